@@ -4,7 +4,7 @@ project(
   default_options: ['c_std=c11', 'buildtype=release', 'default_library=both', 'warning_level=3'],
   license: 'MIT',
   meson_version: '>=1.0.0',
-  version: '1.0.0',
+  version: '1.1.0',
 )
 
 # The soname has the major version alone.

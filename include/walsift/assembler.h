@@ -45,7 +45,12 @@ enum {
      * Delivers, flagged uncertain, a streamed message that a rolled-back subtransaction may have emitted.
      * Its transaction is refused otherwise.
      */
-    WALSIFT_ASSEMBLER_UNCERTAIN_MESSAGES = 2
+    WALSIFT_ASSEMBLER_UNCERTAIN_MESSAGES = 2,
+    /**
+     * Returns WALSIFT_NEED_ABORTS before a streamed transaction that has changes from subtransactions. The
+     * server can omit the abort of one, so every transport that asks for streaming should set this.
+     */
+    WALSIFT_ASSEMBLER_ASK_FOR_ABORTS = 4
 };
 
 /** Options of an assembler. */
@@ -56,6 +61,7 @@ typedef struct walsift_assembler_options {
     uint64_t memory_budget;                 /**< Bytes for all open transactions; 0 means 64 MiB. */
     const char *spill_directory;            /**< For an unlinked file; NULL means $TMPDIR, or /var/tmp. */
     const walsift_spill_store *spill_store; /**< Instead of that file. Its `context` is borrowed. */
+    walsift_heartbeat heartbeat;            /**< Runs while it passes over many rolled-back changes. */
 } walsift_assembler_options;
 
 /** What an assembler holds. */
@@ -80,11 +86,29 @@ WALSIFT_API walsift_status walsift_assembler_push(walsift_assembler *assembler, 
  * Takes the next event. A failure loses nothing, and the call may be repeated.
  *
  * @retval WALSIFT_AGAIN           Push the next event.
+ * @retval WALSIFT_NEED_ABORTS     Call walsift_assembler_set_aborted(), then this again.
  * @retval WALSIFT_ERR_IO          The spill store failed, as on a full disk.
  * @retval WALSIFT_ERR_UNSUPPORTED The event needs one of the flags.
  */
 WALSIFT_API walsift_status walsift_assembler_next(walsift_assembler *assembler, const walsift_event **out,
                                                   walsift_error *error);
+
+/**
+ * After WALSIFT_NEED_ABORTS, the xids of the subtransactions to ask the server about, each once. They last
+ * until the next call that takes an event or resets the assembler. At other times `*count` is 0.
+ */
+WALSIFT_API const uint32_t *walsift_assembler_subtransactions(const walsift_assembler *assembler,
+                                                              size_t *count);
+
+/**
+ * Answers WALSIFT_NEED_ABORTS with those of the xids for which `pg_xact_status()` says `aborted`, in any
+ * order. Their changes are left out. There is no need to wait until the transaction is visible.
+ *
+ * @param xids May be NULL if `count` is 0.
+ * @retval WALSIFT_ERR_USAGE Nothing was asked, or an xid is not among those asked about.
+ */
+WALSIFT_API walsift_status walsift_assembler_set_aborted(walsift_assembler *assembler, const uint32_t *xids,
+                                                         size_t count, walsift_error *error);
 
 /** Prepares for a new connection: drops what is unfinished, which the server sends again in full. */
 WALSIFT_API void walsift_assembler_reset(walsift_assembler *assembler);

@@ -65,7 +65,7 @@
 #endif
 
 /** The version of these headers, for `#if`: 10203 stands for 1.2.3. */
-#define WALSIFT_VERSION_NUMBER 10000
+#define WALSIFT_VERSION_NUMBER 10100
 
 WALSIFT_BEGIN_DECLS
 
@@ -82,6 +82,7 @@ enum {
     WALSIFT_IS_NULL = 5,      /**< The value asked for is SQL NULL. */
     WALSIFT_IS_UNCHANGED = 6, /**< It is a TOAST value that the update left alone. */
     WALSIFT_IS_NOT_SENT = 7,  /**< It is part of an old row, outside the replica identity. */
+    WALSIFT_NEED_ABORTS = 8,  /**< Say which subtransactions were rolled back. Only after an opt-in. */
 
     WALSIFT_ERR_NOMEM = -1,        /**< The allocator refused. */
     WALSIFT_ERR_PROTOCOL = -2,     /**< The input is malformed, or out of order. */
@@ -132,6 +133,17 @@ typedef struct walsift_allocator {
     /** As free(); `memory` is never NULL. */
     void (*release)(void *context, void *memory);
 } walsift_allocator;
+
+/**
+ * Lets a transport report to its server during long work that gives no event, such as a filter on a large
+ * value. It is optional, and the
+ * layout is frozen. The struct is copied, and `context` must outlive the object that it is given to.
+ */
+typedef struct walsift_heartbeat {
+    void *context; /**< The argument of `beat`. */
+    /** Runs every few milliseconds of that work, on its thread. It may only read counters and positions. */
+    void (*beat)(void *context);
+} walsift_heartbeat;
 
 /** A position in the WAL; 0 means none. */
 typedef uint64_t walsift_lsn;

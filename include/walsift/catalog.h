@@ -28,6 +28,8 @@ typedef struct walsift_database_facts {
     uint32_t struct_size;    /**< sizeof, as its writer compiles it. */
     uint32_t server_version; /**< As `server_version_num`; 0 if unknown. */
     const char *encoding;    /**< As `server_encoding`; NULL means UTF8. */
+    /** The `TimeZone` that a query by the stream's user has, which filters follow; NULL if unknown. */
+    const char *time_zone;
 } walsift_database_facts;
 
 /** Kinds of type. */
@@ -91,6 +93,8 @@ typedef struct walsift_table_facts {
     uint32_t flags;                /**< WALSIFT_TABLE_* bits. */
     uint32_t ancestor_count;       /**< Length of `ancestor_oids`. */
     const uint32_t *ancestor_oids; /**< Every table that it is a partition or child of, at any depth. */
+    uint32_t identity;             /**< Its replica identity, a WALSIFT_IDENTITY_* value; 0 if unknown. */
+    uint32_t reserved;             /**< 0. */
 } walsift_table_facts;
 
 /** A column of a table that is already set. */
@@ -100,7 +104,7 @@ typedef struct walsift_column_facts {
     const char *name;       /**< Raw; required. */
     uint32_t type_oid;      /**< Facts about a column of another type are not used; 0 fits any. */
     uint32_t collation_oid; /**< 0 if it has none, or it is unknown. */
-    uint32_t flags;         /**< WALSIFT_COLUMN_PRIMARY_KEY and WALSIFT_COLUMN_PARTITION_OMITS. */
+    uint32_t flags;         /**< WALSIFT_COLUMN_* bits, but not WALSIFT_COLUMN_PARTIAL_KEY. */
     uint32_t number;        /**< Its `attnum`; 0 if unknown. */
 } walsift_column_facts;
 
@@ -159,6 +163,10 @@ WALSIFT_API const walsift_table_facts *walsift_catalog_next_table(const walsift_
 /** A column by its table's OID and its raw name. */
 WALSIFT_API const walsift_column_facts *walsift_catalog_find_column(const walsift_catalog *catalog,
                                                                     uint32_t table_oid, const char *name);
+/** The table's column after `previous`, or its first one if that is NULL, in the order that they were set. */
+WALSIFT_API const walsift_column_facts *walsift_catalog_next_column(const walsift_catalog *catalog,
+                                                                    uint32_t table_oid,
+                                                                    const walsift_column_facts *previous);
 
 WALSIFT_END_DECLS
 #endif

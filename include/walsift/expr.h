@@ -43,6 +43,7 @@ typedef struct walsift_evaluator_options {
     uint32_t struct_size;               /**< sizeof, as the caller compiles it. */
     uint32_t flags;                     /**< 0. */
     const walsift_allocator *allocator; /**< NULL means the C library's. */
+    walsift_heartbeat heartbeat;        /**< None if its `beat` is NULL. */
 } walsift_evaluator_options;
 
 /** The result of an evaluation. Only true passes a filter. */

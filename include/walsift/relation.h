@@ -54,10 +54,22 @@ enum {
 enum {
     /** Part of the replica identity; under FULL every column is. */
     WALSIFT_COLUMN_IDENTITY = 1,
-    /** Part of the primary key. Known under the default identity, or from the catalog facts. */
+    /**
+     * Part of a primary key that names one row at every moment. Known under the default identity, or from the
+     * catalog facts. A key that is deferrable, or that the stream sends only in part, does not have this
+     * flag.
+     */
     WALSIFT_COLUMN_PRIMARY_KEY = 2,
     /** Some partition leaves it out of old rows, whatever this table's identity says. From the facts. */
-    WALSIFT_COLUMN_PARTITION_OMITS = 4
+    WALSIFT_COLUMN_PARTITION_OMITS = 4,
+    /** Part of a deferrable primary key, which rows can share until their transaction ends. From the facts.
+     */
+    WALSIFT_COLUMN_DEFERRABLE_KEY = 8,
+    /** A generated column, which the stream leaves out unless it is published. Only in the facts. */
+    WALSIFT_COLUMN_GENERATED = 16,
+    /** Part of a replica identity that has a generated column which is not sent, so it names no single row.
+     */
+    WALSIFT_COLUMN_PARTIAL_KEY = 32
 };
 
 /** A column that the stream sends, which lasts as long as its relation; or one to build a relation from. */

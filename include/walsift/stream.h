@@ -47,7 +47,9 @@ enum {
      * Puts a router in the suppressor's place; see walsift_stream_router(). It does not go with table sync,
      * two-phase, strict mode, WALSIFT_STREAM_KEEP_EMPTY or WALSIFT_STREAM_NO_IDLE_ADVANCE.
      */
-    WALSIFT_STREAM_ROUTER = 1 << 9
+    WALSIFT_STREAM_ROUTER = 1 << 9,
+    /** As WALSIFT_ASSEMBLER_ASK_FOR_ABORTS; answer on walsift_stream_assembler(). */
+    WALSIFT_STREAM_ASK_FOR_ABORTS = 1 << 10
 };
 
 /** Options of a stream. Most belong to a stage, whose header explains them. */
@@ -64,7 +66,8 @@ typedef struct walsift_stream_options {
     const char *spill_directory;            /**< The assembler's. */
     const walsift_spill_store *spill_store; /**< The assembler's. */
     walsift_lsn end_lsn; /**< Ends the stream after all that commits before this position; 0 means never. */
-    walsift_bytes checkpoint; /**< Resumes there, in strict mode; empty means at the slot's position. */
+    walsift_bytes checkpoint;    /**< Resumes there, in strict mode; empty means at the slot's position. */
+    walsift_heartbeat heartbeat; /**< The evaluator's. */
 } walsift_stream_options;
 
 /** Flags of a source. */
@@ -84,6 +87,12 @@ typedef struct walsift_source {
     const char *timeline_history; /**< What TIMELINE_HISTORY gives for it; NULL on timeline 1. */
     const char *slot;             /**< The slot's name. */
     walsift_lsn slot_position;    /**< Its `confirmed_flush_lsn`. */
+    /**
+     * Any text that stands for the options which decide what transactions the server sends: the publications,
+     * the origin and two-phase. With it the stream notices a server that was put back to a disk snapshot, for
+     * which replication must start exactly where walsift_stream_attach() says. NULL turns that check off.
+     */
+    const char *plugin_options;
 } walsift_source;
 
 /** Where a stream stands, and what it has done. */
@@ -114,6 +123,9 @@ WALSIFT_API walsift_status walsift_stream_new(const walsift_stream_options *opti
 /** Frees a stream that no other thread uses any more. */
 WALSIFT_API void walsift_stream_free(walsift_stream *stream);
 
+/** The stream's assembler, which the stream owns. Use it only to answer WALSIFT_NEED_ABORTS. */
+WALSIFT_API walsift_assembler *walsift_stream_assembler(walsift_stream *stream);
+
 /**
  * The stream's filter, which the stream owns. Add specs to it, resolve them, and decide about failed rows
  * there; leave pushing, taking, finishing and resetting to the stream.
@@ -134,7 +146,9 @@ WALSIFT_API walsift_router *walsift_stream_router(walsift_stream *stream);
  * Checks that a server can carry on where the checkpoint, or the last connection, left off. It copies
  * `source`.
  *
- * @param start Receives the position for START_REPLICATION.
+ * @param start Receives the position for START_REPLICATION. If the slot is behind the last commit that was
+ *              delivered, that commit has to come again, to show that the server still has it. It is not
+ *              delivered twice, and walsift_stream_position() stays at the slot's until it has come.
  * @retval WALSIFT_ERR_RESYNC It is another cluster or slot, its timeline forked before our position, its WAL
  *                            ends before it, or the slot is past it.
  */
@@ -161,6 +175,7 @@ WALSIFT_API void walsift_stream_finish(walsift_stream *stream);
  * @retval WALSIFT_AGAIN      The input is used up; feed more.
  * @retval WALSIFT_END        The input is finished and was whole, or `end_lsn` is reached.
  * @retval WALSIFT_NEED_FACTS `*out` is an event, not yet delivered, whose `relation` needs fresh facts.
+ * @retval WALSIFT_ERR_RESYNC The server does not have the transactions that were delivered.
  */
 WALSIFT_API walsift_status walsift_stream_next(walsift_stream *stream, const walsift_event **out,
                                                walsift_error *error);

@@ -9,7 +9,8 @@
 
 enum {
     /* Two names, far above the server's 63 bytes each. */
-    NAME_KEY_BYTES = 1024
+    NAME_KEY_BYTES = 1024,
+    COLUMN_FLAGS = (WALSIFT_COLUMN_GENERATED << 1) - 1
 };
 
 typedef struct {
@@ -34,6 +35,7 @@ static void pack_database(pack *p, const void *facts)
     walsift_database_facts copy = *(const walsift_database_facts *)facts;
     walsift_database_facts *head = pack_add(p, NULL, sizeof copy);
     copy.encoding = pack_string(p, copy.encoding);
+    copy.time_zone = pack_string(p, copy.time_zone);
     if (head)
         *head = copy;
 }
@@ -214,6 +216,7 @@ walsift_status walsift_catalog_set_table(walsift_catalog *catalog, const walsift
     walsift_table_facts given;
     TRY(walsift_options_load(&given, sizeof given, facts, error));
     TRY(walsift_options_check_flags(given.flags, WALSIFT_TABLE_PUBLISHED | WALSIFT_TABLE_PARTITIONED, error));
+    TRY(walsift_options_check_flags(given.reserved, 0, error));
     if (!given.schema || !given.name || (given.ancestor_count && !given.ancestor_oids))
         return FAIL(error, WALSIFT_ERR_USAGE,
                     "a table's facts need a schema, a name and every ancestor counted");
@@ -246,8 +249,7 @@ walsift_status walsift_catalog_set_column(walsift_catalog *catalog, const walsif
 {
     walsift_column_facts given;
     TRY(walsift_options_load(&given, sizeof given, facts, error));
-    TRY(walsift_options_check_flags(given.flags, WALSIFT_COLUMN_PRIMARY_KEY | WALSIFT_COLUMN_PARTITION_OMITS,
-                                    error));
+    TRY(walsift_options_check_flags(given.flags, COLUMN_FLAGS, error));
     table_entry *table = walsift_map_get(&catalog->tables, &given.table_oid, sizeof given.table_oid);
     if (!given.name)
         return FAIL(error, WALSIFT_ERR_USAGE, "a column's facts need a name");
@@ -347,4 +349,17 @@ const walsift_column_facts *walsift_catalog_find_column(const walsift_catalog *c
     const table_entry *table =
         catalog ? walsift_map_get(&catalog->tables, &table_oid, sizeof table_oid) : NULL;
     return table ? walsift_map_get(&table->columns, name, strlen(name)) : NULL;
+}
+
+const walsift_column_facts *walsift_catalog_next_column(const walsift_catalog *catalog, uint32_t table_oid,
+                                                        const walsift_column_facts *previous)
+{
+    const table_entry *table =
+        catalog ? walsift_map_get(&catalog->tables, &table_oid, sizeof table_oid) : NULL;
+    if (!table)
+        return NULL;
+    map_entry *position = previous
+                              ? walsift_map_after(&table->columns, previous->name, strlen(previous->name))
+                              : table->columns.first;
+    return walsift_map_step(&position);
 }

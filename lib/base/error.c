@@ -4,13 +4,39 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Ends a message that did not fit with an ellipsis, at a character boundary. */
-static void mark_cut(walsift_error *error)
+enum {
+    ESCAPE_BYTES = sizeof "\\x00" - 1
+};
+
+/* The C1 controls, U+0080 to U+009F, take two bytes in UTF-8. */
+static bool is_control(const char *text, size_t index)
 {
-    size_t end = sizeof error->message - sizeof "...";
-    while (end > 0 && ((unsigned char)error->message[end] & 0xC0) == 0x80)
-        end--;
-    memcpy(error->message + end, "...", sizeof "...");
+    const unsigned char *at = (const unsigned char *)text + index;
+    return *at < 0x20 || *at == 0x7F || (*at == 0xC2 && (at[1] & 0xE0) == 0x80) ||
+           ((*at & 0xE0) == 0x80 && index > 0 && at[-1] == 0xC2);
+}
+
+void walsift_message_format(char *out, size_t size, const char *format, va_list arguments)
+{
+    char raw[LONGEST_MESSAGE + 1];
+    vsnprintf(raw, sizeof raw, format, arguments);
+    size_t end = 0;
+    size_t cut_at = 0;
+    for (size_t i = 0; raw[i]; i++) {
+        unsigned char byte = (unsigned char)raw[i];
+        if ((byte & 0xC0) != 0x80 && end + sizeof "..." <= size)
+            cut_at = end;
+        bool escaped = is_control(raw, i);
+        if (end + (escaped ? ESCAPE_BYTES : 1) >= size) {
+            memcpy(out + cut_at, "...", sizeof "...");
+            return;
+        }
+        if (escaped)
+            end += (size_t)snprintf(out + end, size - end, "\\x%02x", byte);
+        else
+            out[end++] = raw[i];
+    }
+    out[end] = '\0';
 }
 
 void walsift_error_format(walsift_error *error, walsift_status status, const char *sqlstate, uint64_t offset,
@@ -24,10 +50,8 @@ void walsift_error_format(walsift_error *error, walsift_status status, const cha
 
     va_list arguments;
     va_start(arguments, format);
-    int size = vsnprintf(error->message, sizeof error->message, format, arguments);
+    walsift_message_format(error->message, sizeof error->message, format, arguments);
     va_end(arguments);
-    if (size >= (int)sizeof error->message)
-        mark_cut(error);
 }
 
 void walsift_error_prefix(walsift_error *error, const char *format, ...)
@@ -63,6 +87,7 @@ const char *walsift_status_name(walsift_status status)
         NAME(WALSIFT_IS_NULL);
         NAME(WALSIFT_IS_UNCHANGED);
         NAME(WALSIFT_IS_NOT_SENT);
+        NAME(WALSIFT_NEED_ABORTS);
         NAME(WALSIFT_ERR_NOMEM);
         NAME(WALSIFT_ERR_PROTOCOL);
         NAME(WALSIFT_ERR_TRUNCATED);

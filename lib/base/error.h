@@ -6,6 +6,19 @@
 
 #include <walsift/base.h>
 
+#include <stdarg.h>
+
+enum {
+    LONGEST_MESSAGE = 2048
+};
+
+/*
+ * Formats one line for people. Names come from the database, so control characters are written as \xNN and
+ * cannot forge a line or steer a terminal. `size` is from 4 to LONGEST_MESSAGE, and text that does not
+ * fit ends in "...". An argument may point into `out`.
+ */
+void walsift_message_format(char *out, size_t size, const char *format, va_list arguments) PRINTF_LIKE(3, 0);
+
 /* `sqlstate` may be NULL. */
 COLD void walsift_error_format(walsift_error *error, walsift_status status, const char *sqlstate,
                                uint64_t offset, const char *format, ...) PRINTF_LIKE(5, 6);

@@ -9,8 +9,43 @@
 #include <inttypes.h>
 
 enum {
-    FACT_FLAGS = WALSIFT_COLUMN_PRIMARY_KEY | WALSIFT_COLUMN_PARTITION_OMITS
+    FACT_FLAGS = WALSIFT_COLUMN_PRIMARY_KEY | WALSIFT_COLUMN_PARTITION_OMITS | WALSIFT_COLUMN_DEFERRABLE_KEY,
+    PRIMARY_KEY_FLAGS = WALSIFT_COLUMN_PRIMARY_KEY | WALSIFT_COLUMN_DEFERRABLE_KEY
 };
+
+/* The flags of the generated columns that the stream leaves out. */
+static uint32_t flags_not_sent(const walsift_relation *relation, const walsift_catalog *catalog)
+{
+    uint32_t flags = 0;
+    for (const walsift_column_facts *facts = NULL;
+         (facts = walsift_catalog_next_column(catalog, relation->oid, facts)) != NULL;) {
+        if ((facts->flags & WALSIFT_COLUMN_GENERATED) &&
+            walsift_relation_find_column(relation, facts->name) < 0)
+            flags |= facts->flags;
+    }
+    return flags;
+}
+
+/* Part of a key is no key. Under FULL the columns that are sent determine the generated ones. */
+static void mark_partial_keys(relation_object *object, const walsift_catalog *catalog)
+{
+    const walsift_relation *relation = &object->public;
+    const walsift_table_facts *table = walsift_catalog_get_table(catalog, relation->oid);
+    uint32_t missing = flags_not_sent(relation, catalog);
+    if (relation->identity == WALSIFT_IDENTITY_DEFAULT)
+        object->identity_is_partial = missing & WALSIFT_COLUMN_PRIMARY_KEY;
+    else if (relation->identity == WALSIFT_IDENTITY_INDEX && table)
+        object->identity_is_partial =
+            (missing & WALSIFT_COLUMN_IDENTITY) && table->identity == WALSIFT_IDENTITY_INDEX;
+    for (uint32_t i = 0; i < relation->column_count; i++) {
+        walsift_column *column = (walsift_column *)relation->columns[i];
+        if (object->identity_is_partial && (column->flags & WALSIFT_COLUMN_IDENTITY))
+            column->flags |= WALSIFT_COLUMN_PARTIAL_KEY;
+        if ((missing & PRIMARY_KEY_FLAGS) ||
+            (relation->identity == WALSIFT_IDENTITY_DEFAULT && (column->flags & WALSIFT_COLUMN_PARTIAL_KEY)))
+            column->flags &= ~(uint32_t)PRIMARY_KEY_FLAGS;
+    }
+}
 
 static void derive_flags(relation_object *object, const walsift_catalog *catalog)
 {
@@ -32,10 +67,11 @@ static void derive_flags(relation_object *object, const walsift_catalog *catalog
         stream_names_key |= (relation->columns[i]->flags & WALSIFT_COLUMN_IDENTITY) != 0;
     for (uint32_t i = 0; i < relation->column_count && stream_names_key; i++) {
         walsift_column *column = (walsift_column *)relation->columns[i];
-        column->flags &= ~(uint32_t)WALSIFT_COLUMN_PRIMARY_KEY;
+        column->flags &= ~(uint32_t)PRIMARY_KEY_FLAGS;
         if (column->flags & WALSIFT_COLUMN_IDENTITY)
             column->flags |= WALSIFT_COLUMN_PRIMARY_KEY;
     }
+    mark_partial_keys(object, catalog);
 }
 
 static void pack_relation(pack *p, const walsift_relation_options *options)
@@ -74,7 +110,7 @@ static void pack_relation(pack *p, const walsift_relation_options *options)
     object->old_null_kinds[1] = null_kinds + count;
     atomic_init(&object->references, 1);
     object->allocator = allocator_or_default(options->allocator);
-    object->facts_settled = false;
+    object->facts_settled = object->identity_is_partial = false;
     derive_flags(object, options->catalog);
 }
 
@@ -94,7 +130,8 @@ walsift_status walsift_relation_new(const walsift_relation_options *options, con
     for (uint32_t i = 0; i < chosen.column_count; i++) {
         walsift_column column;
         TRY(walsift_options_load(&column, sizeof column, chosen.columns ? chosen.columns[i] : NULL, error));
-        TRY(walsift_options_check_flags(column.flags, WALSIFT_COLUMN_IDENTITY | FACT_FLAGS, error));
+        TRY(walsift_options_check_flags(
+            column.flags, WALSIFT_COLUMN_IDENTITY | WALSIFT_COLUMN_PARTIAL_KEY | FACT_FLAGS, error));
         if (!column.name)
             return FAIL(error, WALSIFT_ERR_USAGE, "column %" PRIu32 " of table \"%s\" has no name", i + 1,
                         chosen.name);
@@ -188,9 +225,9 @@ static uint32_t column_changes(const walsift_relation *before, int32_t old_index
     uint32_t flipped = (old ? old->flags : 0) ^ (new ? new->flags : 0);
     bool stays_full =
         before && before->identity == WALSIFT_IDENTITY_FULL && after->identity == WALSIFT_IDENTITY_FULL;
-    if ((flipped & WALSIFT_COLUMN_IDENTITY) && !stays_full)
+    if ((flipped & (WALSIFT_COLUMN_IDENTITY | WALSIFT_COLUMN_PARTIAL_KEY)) && !stays_full)
         changes |= WALSIFT_CHANGE_IDENTITY;
-    if (flipped & WALSIFT_COLUMN_PRIMARY_KEY)
+    if (flipped & PRIMARY_KEY_FLAGS)
         changes |= WALSIFT_CHANGE_PRIMARY_KEY;
     return changes;
 }

@@ -18,11 +18,18 @@ typedef struct {
     atomic_size_t references;
     walsift_allocator allocator;
     bool facts_settled;
+    /* The replica identity has a generated column that the stream leaves out, so old rows are ambiguous. */
+    bool identity_is_partial;
 } relation_object;
 
 static inline const uint8_t *relation_old_null_kinds(const walsift_relation *relation, bool key)
 {
     return ((const relation_object *)relation)->old_null_kinds[key];
+}
+
+static inline bool relation_identity_is_partial(const walsift_relation *relation)
+{
+    return ((const relation_object *)relation)->identity_is_partial;
 }
 
 static inline bool column_is_in_old_rows(const walsift_column *column)

@@ -305,8 +305,9 @@ walsift_status walsift_facts_store(walsift_catalog *catalog, census *counted, co
     const walsift_allocator *allocator = &s->endpoint->allocator;
     const PGresult *types = s->results[first + 1];
     const PGresult *collations = s->results[first + 2];
-    walsift_database_facts database = { sizeof database, (uint32_t)PQserverVersion(s->connection),
-                                        PQparameterStatus(s->connection, "server_encoding") };
+    walsift_database_facts database = { .struct_size = sizeof database,
+                                        .server_version = (uint32_t)PQserverVersion(s->connection),
+                                        .encoding = PQparameterStatus(s->connection, "server_encoding") };
     if (!count_objects(counted, &counted->tables, s->results[first]) ||
         !count_objects(counted, &counted->types, types))
         return REFUSE_NOMEM(error);

@@ -5,20 +5,24 @@
 
 #include <inttypes.h>
 
+enum {
+    CHANGES_PER_HEARTBEAT = 4096
+};
+
 walsift_status walsift_assembler_new(const walsift_assembler_options *options, walsift_assembler **out,
                                      walsift_error *error)
 {
     *out = NULL;
     walsift_assembler_options chosen;
     TRY(walsift_options_load(&chosen, sizeof chosen, options, error));
-    TRY(walsift_options_check_flags(
-        chosen.flags, WALSIFT_ASSEMBLER_TWO_PHASE | WALSIFT_ASSEMBLER_UNCERTAIN_MESSAGES, error));
+    TRY(walsift_options_check_flags(chosen.flags, (WALSIFT_ASSEMBLER_ASK_FOR_ABORTS << 1) - 1, error));
     walsift_allocator allocator = allocator_or_default(chosen.allocator);
     walsift_assembler *assembler = walsift_alloc_zeroed(&allocator, 1, sizeof *assembler);
     if (!assembler)
         return FAIL_NOMEM(error);
     assembler->allocator = allocator;
     assembler->flags = chosen.flags;
+    assembler->heartbeat = chosen.heartbeat;
     assembler->scratch.allocator = assembler->reader.record.allocator = &assembler->allocator;
     walsift_herald_init(&assembler->herald, &assembler->allocator);
     walsift_oid_map_init(&assembler->running, &assembler->allocator);
@@ -134,17 +138,34 @@ static walsift_status start_replay(walsift_assembler *assembler, const walsift_e
     streamed *transaction = oid_map_get(&assembler->running, end->xid);
     if (!transaction)
         return not_started(end, error);
-    if (transaction->doubt_count > 0 && !(assembler->flags & WALSIFT_ASSEMBLER_UNCERTAIN_MESSAGES))
-        return FAIL(error, WALSIFT_ERR_UNSUPPORTED,
-                    "streamed transaction %" PRIu32
-                    " rolled back to a savepoint, and the stream does not say "
-                    "whether that undid one of its messages; read the slot without streaming, or opt in to "
-                    "uncertain messages",
-                    end->xid);
+    if (!(assembler->flags & WALSIFT_ASSEMBLER_ASK_FOR_ABORTS))
+        transaction->writer_count = 0;
+    walsift_streamed_list_writers(transaction);
     walsift_spool_reader_start(&assembler->reader, &transaction->changes);
     assembler->replaying = transaction;
-    assembler->step = REPLAY_BEGIN;
+    assembler->step = transaction->writer_count > 0 ? REPLAY_ASKING : REPLAY_BEGIN;
     assembler->sequence = assembler->doubts_passed = 0;
+    return WALSIFT_OK;
+}
+
+static bool is_asking(const walsift_assembler *assembler)
+{
+    return assembler->replaying && assembler->step == REPLAY_ASKING;
+}
+
+const uint32_t *walsift_assembler_subtransactions(const walsift_assembler *assembler, size_t *count)
+{
+    *count = is_asking(assembler) ? assembler->replaying->writer_count : 0;
+    return *count ? assembler->replaying->writers : NULL;
+}
+
+walsift_status walsift_assembler_set_aborted(walsift_assembler *assembler, const uint32_t *xids, size_t count,
+                                             walsift_error *error)
+{
+    if (!is_asking(assembler))
+        return FAIL(error, WALSIFT_ERR_USAGE, "the assembler has not asked about any subtransaction");
+    TRY(walsift_streamed_set_aborted(assembler->replaying, xids, count, error));
+    assembler->step = REPLAY_BEGIN;
     return WALSIFT_OK;
 }
 
@@ -186,10 +207,15 @@ static bool is_in_doubt(walsift_assembler *assembler, uint64_t offset)
 static walsift_status replay_change(walsift_assembler *assembler, const walsift_event **out,
                                     walsift_error *error)
 {
-    if (!assembler->change) {
+    while (!assembler->change) {
         uint64_t offset = assembler->reader.offset;
         walsift_event *change;
         TRY(walsift_spool_reader_next(&assembler->reader, &change, error));
+        if (UNLIKELY(walsift_streamed_is_writer(assembler->replaying, change->subxid))) {
+            if (++assembler->skipped % CHANGES_PER_HEARTBEAT == 0 && assembler->heartbeat.beat)
+                assembler->heartbeat.beat(assembler->heartbeat.context);
+            continue;
+        }
         make_ordinary(change, assembler->input)->sequence = ++assembler->sequence;
         if (change->kind == WALSIFT_EVENT_MESSAGE && is_in_doubt(assembler, offset))
             change->flags |= WALSIFT_FLAG_UNCERTAIN;
@@ -204,7 +230,17 @@ static walsift_status replay(walsift_assembler *assembler, const walsift_event *
     const walsift_event *end = assembler->input;
     if (!assembler->replaying)
         TRY(start_replay(assembler, end, error));
+    if (assembler->step == REPLAY_ASKING)
+        return WALSIFT_NEED_ABORTS;
     if (assembler->step == REPLAY_BEGIN) {
+        if (assembler->replaying->doubt_count > 0 &&
+            !(assembler->flags & WALSIFT_ASSEMBLER_UNCERTAIN_MESSAGES))
+            return FAIL(
+                error, WALSIFT_ERR_UNSUPPORTED,
+                "streamed transaction %" PRIu32 " rolled back to a savepoint, and the stream does not say "
+                "whether that undid one of its messages; read the slot without streaming, or opt in to "
+                "uncertain messages",
+                end->xid);
         assembler->step = assembler->replaying->origin ? REPLAY_ORIGIN : REPLAY_CHANGES;
         *out = make_begin(assembler, end);
         return WALSIFT_OK;

@@ -6,6 +6,7 @@
 #include "stage/streamed.h"
 
 typedef enum {
+    REPLAY_ASKING, /* The caller has to say which subtransactions were rolled back. */
     REPLAY_BEGIN,
     REPLAY_ORIGIN,
     REPLAY_CHANGES
@@ -28,6 +29,8 @@ struct walsift_assembler {
     const walsift_event *change; /* Read from the spool, and waiting behind its Relation. */
     uint64_t sequence;
     size_t doubts_passed;
+    uint64_t skipped; /* Changes of rolled-back subtransactions. */
+    walsift_heartbeat heartbeat;
     walsift_event made;
 
     uint32_t flags;

@@ -1,25 +1,19 @@
 #include "stage/notices.h"
 
+#include "base/error.h"
 #include "pgoutput/event.h"
-
-#include <stdarg.h>
-#include <stdio.h>
-
-enum {
-    LONGEST_NOTICE = 1024
-};
 
 bool walsift_notices_add(notices *n, const char *format, ...)
 {
     if (n->given == n->texts.size)
         n->given = n->texts.size = 0;
     n->texts.failed = false;
-    char *text = buffer_reserve(&n->texts, LONGEST_NOTICE);
+    char *text = buffer_reserve(&n->texts, LONGEST_MESSAGE);
     if (!text)
         return false;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, LONGEST_NOTICE, format, arguments);
+    walsift_message_format(text, LONGEST_MESSAGE, format, arguments);
     va_end(arguments);
     n->texts.size += strlen(text) + 1;
     return true;

@@ -19,7 +19,7 @@ walsift_status walsift_source_keep(walsift_source *kept, const walsift_source *g
     walsift_dealloc(allocator, kept->slot);
     *kept = *given;
     kept->slot = slot;
-    kept->timeline_history = NULL;
+    kept->timeline_history = kept->plugin_options = NULL;
     return WALSIFT_OK;
 }
 

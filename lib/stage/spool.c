@@ -14,6 +14,8 @@ typedef struct {
     uint16_t flags;
     uint32_t relation;
     uint32_t sequence;
+    uint32_t subxid;
+    uint32_t padding;
     walsift_lsn lsn;
     walsift_time send_time;
 } record_header;
@@ -127,6 +129,7 @@ walsift_status walsift_spool_append(spool *s, const walsift_event *event, buffer
     record_header header = { .kind = (uint16_t)event->kind,
                              .flags = (uint16_t)event->flags,
                              .sequence = (uint32_t)event->sequence,
+                             .subxid = event->subxid,
                              .lsn = event->lsn,
                              .send_time = event->send_time };
     buffer_clear(scratch);
@@ -238,6 +241,7 @@ static walsift_status read_row(spool_reader *r, const record_header *header, cur
         return damaged(error);
     r->row.flags = header->flags;
     r->row.sequence = header->sequence;
+    r->row.subxid = header->subxid;
     r->row.lsn = r->row.wal_end = header->lsn;
     r->row.send_time = header->send_time;
     return WALSIFT_OK;

@@ -33,7 +33,8 @@ typedef struct {
     spool *source;
     uint64_t offset;
     /*
-     * Rows keep their kind, flags, sequence and frame. The transaction's fields are the caller's to set here.
+     * Rows keep their kind, flags, sequence, subxid and frame. The transaction's fields are the caller's to
+     * set here.
      */
     walsift_event row;
     walsift_event other;

@@ -7,7 +7,7 @@
 #include "stage/sync.h"
 
 enum {
-    KNOWN_FLAGS = (WALSIFT_STREAM_ROUTER << 1) - 1
+    KNOWN_FLAGS = (WALSIFT_STREAM_ASK_FOR_ABORTS << 1) - 1
 };
 
 static walsift_status make_stages(walsift_stream *stream, const walsift_stream_options *chosen,
@@ -20,11 +20,13 @@ static walsift_status make_stages(walsift_stream *stream, const walsift_stream_o
         .struct_size = sizeof assembler,
         .flags =
             (chosen->flags & WALSIFT_STREAM_TWO_PHASE ? WALSIFT_ASSEMBLER_TWO_PHASE : 0U) |
-            (chosen->flags & WALSIFT_STREAM_UNCERTAIN_MESSAGES ? WALSIFT_ASSEMBLER_UNCERTAIN_MESSAGES : 0U),
+            (chosen->flags & WALSIFT_STREAM_UNCERTAIN_MESSAGES ? WALSIFT_ASSEMBLER_UNCERTAIN_MESSAGES : 0U) |
+            (chosen->flags & WALSIFT_STREAM_ASK_FOR_ABORTS ? WALSIFT_ASSEMBLER_ASK_FOR_ABORTS : 0U),
         .allocator = allocator,
         .memory_budget = chosen->memory_budget,
         .spill_directory = chosen->spill_directory,
         .spill_store = chosen->spill_store,
+        .heartbeat = chosen->heartbeat,
     };
     walsift_filter_options filter = { sizeof filter, chosen->policy, allocator, chosen->catalog,
                                       chosen->collation };
@@ -92,6 +94,11 @@ void walsift_stream_free(walsift_stream *stream)
     walsift_buffer_free(&stream->checkpoint);
     walsift_dealloc(&stream->allocator, stream->source.slot);
     walsift_dealloc(&stream->allocator, stream);
+}
+
+walsift_assembler *walsift_stream_assembler(walsift_stream *stream)
+{
+    return stream->assembler;
 }
 
 walsift_filter *walsift_stream_filter(walsift_stream *stream)

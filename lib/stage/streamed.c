@@ -2,6 +2,9 @@
 
 #include "stage/stage.h"
 
+#include <inttypes.h>
+#include <stdlib.h>
+
 static const walsift_allocator *allocator_of(const streamed *transaction)
 {
     return transaction->changes.pager->allocator;
@@ -25,6 +28,7 @@ void walsift_streamed_free(streamed *transaction)
     walsift_spool_free(&transaction->changes);
     walsift_dealloc(allocator_of(transaction), transaction->subtransactions);
     walsift_dealloc(allocator_of(transaction), transaction->doubts);
+    walsift_dealloc(allocator_of(transaction), transaction->writers);
     walsift_dealloc(allocator_of(transaction), transaction);
 }
 
@@ -54,7 +58,19 @@ walsift_status walsift_streamed_add(streamed *transaction, const walsift_event *
             return FAIL_NOMEM(error);
         transaction->subtransactions = grown;
     }
+    size_t writers = transaction->writer_count;
+    bool new_writer = sub.age != 0 && (writers == 0 || transaction->writers[writers - 1] != event->subxid);
+    if (new_writer) {
+        uint32_t *grown = walsift_grow(allocator_of(transaction), transaction->writers,
+                                       &transaction->writer_capacity, writers + 1, sizeof *grown);
+        if (!grown)
+            return FAIL_NOMEM(error);
+        transaction->writers = grown;
+    }
     TRY(walsift_spool_append(&transaction->changes, event, scratch, error));
+    if (new_writer)
+        transaction->writers[transaction->writer_count++] = event->subxid;
+    transaction->has_messages |= event->kind == WALSIFT_EVENT_MESSAGE;
     if (youngest)
         transaction->subtransactions[transaction->subtransaction_count++] = sub;
     if (event->kind != WALSIFT_EVENT_MESSAGE)
@@ -78,6 +94,16 @@ static size_t first_at_least(const streamed *transaction, uint32_t age)
     return low;
 }
 
+static bool reserve_doubt(streamed *transaction)
+{
+    spool_range *doubts =
+        walsift_grow(allocator_of(transaction), transaction->doubts, &transaction->doubt_capacity,
+                     transaction->doubt_count + 1, sizeof *doubts);
+    if (doubts)
+        transaction->doubts = doubts;
+    return doubts != NULL;
+}
+
 /*
  * A rollback undoes everything since a savepoint, and xids are assigned in order. So it covers every xid from
  * `subxid` on, and all that arrived since the first change of any of them. Messages carry only the top-level
@@ -85,14 +111,15 @@ static size_t first_at_least(const streamed *transaction, uint32_t age)
  */
 walsift_status walsift_streamed_roll_back(streamed *transaction, uint32_t subxid, walsift_error *error)
 {
-    spool_range *doubts =
-        walsift_grow(allocator_of(transaction), transaction->doubts, &transaction->doubt_capacity,
-                     transaction->doubt_count + 1, sizeof *doubts);
-    if (!doubts)
+    if (!reserve_doubt(transaction))
         return FAIL_NOMEM(error);
-    transaction->doubts = doubts;
+    spool_range *doubts = transaction->doubts;
+    uint32_t age = subxid - transaction->xid;
+    while (transaction->writer_count > 0 &&
+           transaction->writers[transaction->writer_count - 1] - transaction->xid >= age)
+        transaction->writer_count--;
 
-    size_t first = first_at_least(transaction, subxid - transaction->xid);
+    size_t first = first_at_least(transaction, age);
     if (first < transaction->subtransaction_count) {
         walsift_spool_cut(&transaction->changes, transaction->subtransactions[first].offset);
         transaction->messages_from = transaction->subtransactions[first].messages_from;
@@ -104,5 +131,52 @@ walsift_status walsift_streamed_roll_back(streamed *transaction, uint32_t subxid
     if (transaction->messages_from < transaction->changes.size)
         doubts[transaction->doubt_count++] =
             (spool_range){ transaction->messages_from, transaction->changes.size };
+    return WALSIFT_OK;
+}
+
+static int compare_xids(const void *a, const void *b)
+{
+    uint32_t x = *(const uint32_t *)a;
+    uint32_t y = *(const uint32_t *)b;
+    return (x > y) - (x < y);
+}
+
+void walsift_streamed_list_writers(streamed *transaction)
+{
+    uint32_t *writers = transaction->writers;
+    size_t kept = 0;
+    if (transaction->writer_count > 1)
+        qsort(writers, transaction->writer_count, sizeof *writers, compare_xids);
+    for (size_t i = 0; i < transaction->writer_count; i++) {
+        if (kept == 0 || writers[kept - 1] != writers[i])
+            writers[kept++] = writers[i];
+    }
+    transaction->writer_count = kept;
+}
+
+bool walsift_streamed_is_writer(const streamed *transaction, uint32_t subxid)
+{
+    return transaction->writer_count > 0 &&
+           bsearch(&subxid, transaction->writers, transaction->writer_count, sizeof subxid, compare_xids);
+}
+
+walsift_status walsift_streamed_set_aborted(streamed *transaction, const uint32_t *xids, size_t count,
+                                            walsift_error *error)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (i >= transaction->writer_count || !walsift_streamed_is_writer(transaction, xids[i]))
+            return FAIL(error, WALSIFT_ERR_USAGE, "subtransaction %" PRIu32 " was not asked about", xids[i]);
+    }
+    /* The stream does not show where that rollback happened, so it may have undone any message. */
+    if (count > 0 && transaction->has_messages) {
+        if (!reserve_doubt(transaction))
+            return FAIL_NOMEM(error);
+        transaction->doubts[0] = (spool_range){ 0, transaction->changes.size };
+        transaction->doubt_count = 1;
+    }
+    if (count > 0)
+        memmove(transaction->writers, xids, count * sizeof *xids);
+    transaction->writer_count = count;
+    walsift_streamed_list_writers(transaction);
     return WALSIFT_OK;
 }

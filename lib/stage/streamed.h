@@ -25,6 +25,16 @@ typedef struct {
     size_t subtransaction_count;
     size_t subtransaction_capacity;
 
+    /*
+     * The subtransactions that have changes in the spool. An xid can repeat until
+     * walsift_streamed_list_writers(). After walsift_streamed_set_aborted() only the rolled-back ones are
+     * left.
+     */
+    uint32_t *writers;
+    size_t writer_count;
+    size_t writer_capacity;
+    bool has_messages;
+
     uint64_t messages_from; /* The spool ends in messages alone from here on. */
     spool_range *doubts;    /* Messages that a rolled-back subtransaction may have emitted, in order. */
     size_t doubt_count;
@@ -39,5 +49,14 @@ void walsift_streamed_free(streamed *transaction);
 walsift_status walsift_streamed_add(streamed *transaction, const walsift_event *event, buffer *scratch,
                                     walsift_error *error);
 walsift_status walsift_streamed_roll_back(streamed *transaction, uint32_t subxid, walsift_error *error);
+
+/* Sorts `writers` and removes repeats, once the transaction has ended. */
+void walsift_streamed_list_writers(streamed *transaction);
+
+/* Takes the server's word on which writers were rolled back. A failure changes nothing. */
+walsift_status walsift_streamed_set_aborted(streamed *transaction, const uint32_t *xids, size_t count,
+                                            walsift_error *error);
+
+bool walsift_streamed_is_writer(const streamed *transaction, uint32_t subxid);
 
 #endif

@@ -128,7 +128,7 @@ static walsift_catalog *catalog_with(const char *encoding)
     walsift_catalog *catalog;
     walsift_type_facts mood = { sizeof mood, MOOD_OID, "public", "mood",           WALSIFT_TYPE_ENUM,
                                 0,           -1,       2,        ARGS("sad", "ok") };
-    walsift_database_facts database = { sizeof database, 0, encoding };
+    walsift_database_facts database = { .struct_size = sizeof database, .encoding = encoding };
     cr_assert_eq(walsift_catalog_new(NULL, &catalog, NULL), WALSIFT_OK);
     cr_assert_eq(walsift_catalog_set_type(catalog, &mood, NULL), WALSIFT_OK);
     cr_assert_eq(walsift_catalog_set_database(catalog, &database, NULL), WALSIFT_OK);
@@ -229,7 +229,8 @@ Test(expr, survives_each_allocation_failing)
 static void *run_many_rows(void *program)
 {
     test_allocator a;
-    walsift_evaluator_options options = { sizeof options, 0, test_allocator_init(&a, 0, FAIL_NEVER) };
+    walsift_evaluator_options options = { .struct_size = sizeof options,
+                                          .allocator = test_allocator_init(&a, 0, FAIL_NEVER) };
     walsift_evaluator *evaluator;
     walsift_value values[FIXTURE_COLUMNS];
     bool right = walsift_evaluator_new(&options, &evaluator, NULL) == WALSIFT_OK;

@@ -146,8 +146,8 @@ void oracle_open(oracle *o, test_server *server, const char *fill)
     server_sql(server, "%s", fill);
     require_ok(o, walsift_evaluator_new(NULL, &o->evaluator, &o->error));
     require_ok(o, walsift_catalog_new(NULL, &o->catalog, &o->error));
-    walsift_database_facts database = { sizeof database, (uint32_t)PQserverVersion(server->connection),
-                                        NULL };
+    walsift_database_facts database = { .struct_size = sizeof database,
+                                        .server_version = (uint32_t)PQserverVersion(server->connection) };
     require_ok(o, walsift_catalog_set_database(o->catalog, &database, &o->error));
     load_collations(o);
     load_types(o);

@@ -104,8 +104,18 @@ static walsift_catalog *partitioned_catalog(void)
 {
     uint32_t root = SCRIPT_TABLE_OID('a');
     const walsift_table_facts tables[] = {
-        { sizeof *tables, root, "public", "a", WALSIFT_TABLE_PARTITIONED, 0, NULL },
-        { sizeof *tables, SCRIPT_TABLE_OID('b'), "public", "b", WALSIFT_TABLE_PUBLISHED, 1, &root },
+        { .struct_size = sizeof *tables,
+          .oid = root,
+          .schema = "public",
+          .name = "a",
+          .flags = WALSIFT_TABLE_PARTITIONED },
+        { .struct_size = sizeof *tables,
+          .oid = SCRIPT_TABLE_OID('b'),
+          .schema = "public",
+          .name = "b",
+          .flags = WALSIFT_TABLE_PUBLISHED,
+          .ancestor_count = 1,
+          .ancestor_oids = &root },
     };
     walsift_catalog *catalog;
     cr_assert_eq(walsift_catalog_new(NULL, &catalog, NULL), WALSIFT_OK);

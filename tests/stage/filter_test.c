@@ -131,8 +131,13 @@ static void set_table(walsift_catalog *catalog, const char *name, uint32_t flags
                       uint32_t v_flags)
 {
     uint32_t ancestor = SCRIPT_TABLE_OID(parent);
-    walsift_table_facts table = { sizeof table, SCRIPT_TABLE_OID(*name), "public", name, flags, parent != 0,
-                                  &ancestor };
+    walsift_table_facts table = { .struct_size = sizeof table,
+                                  .oid = SCRIPT_TABLE_OID(*name),
+                                  .schema = "public",
+                                  .name = name,
+                                  .flags = flags,
+                                  .ancestor_count = parent != 0,
+                                  .ancestor_oids = &ancestor };
     walsift_column_facts id = { sizeof id, table.oid, "id", 23, 0, WALSIFT_COLUMN_PRIMARY_KEY, 1 };
     walsift_column_facts v = { sizeof v, table.oid, "v", 25, 0, v_flags, 2 };
     if (walsift_catalog_set_table(catalog, &table, NULL) || walsift_catalog_set_column(catalog, &id, NULL) ||

@@ -22,7 +22,13 @@ TestSuite(router_catalog, .init = open_router, .fini = close_router);
 
 static void know_table(uint32_t oid, const char *name, uint32_t flags, uint32_t parent)
 {
-    walsift_table_facts facts = { sizeof facts, oid, "public", name, flags, parent != 0, &parent };
+    walsift_table_facts facts = { .struct_size = sizeof facts,
+                                  .oid = oid,
+                                  .schema = "public",
+                                  .name = name,
+                                  .flags = flags,
+                                  .ancestor_count = parent != 0,
+                                  .ancestor_oids = &parent };
     walsift_column_facts column = { sizeof column, oid, "id", .type_oid = 23 };
     cr_assert_eq(walsift_catalog_set_table(catalog, &facts, NULL), WALSIFT_OK);
     cr_assert_eq(walsift_catalog_set_column(catalog, &column, NULL), WALSIFT_OK);
