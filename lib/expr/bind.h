@@ -76,7 +76,7 @@ bound_node *walsift_node_intrinsic(binding *b, intrinsic which, bound_type resul
                                    int32_t detail, uint32_t offset, bound_node *const *operands,
                                    uint32_t count);
 
-/* bind_names.c */
+/* names.c */
 
 bound_node *walsift_bind_column(binding *b, const syntax *reference);
 /* Its `sql` is NULL after a failure. */
@@ -92,7 +92,7 @@ const enum_order *walsift_bind_enum_order(binding *b, user_type *type, uint32_t 
 bool walsift_is_composite_column(const binding *b, const bound_node *node);
 bound_node *walsift_bind_composite_is_null(binding *b, bound_node *column, bool negated);
 
-/* bind_casts.c */
+/* casts.c */
 
 bool walsift_casts_implicitly(bound_type from, bound_type to);
 /* Any cast that can be written. */
@@ -103,7 +103,7 @@ bool walsift_widen_common_type(bound_type *common, bound_type next);
 /* Casts the nodes, in place, to their common type. Its `sql` is NULL after a failure. */
 bound_type walsift_bind_unify(binding *b, bound_node **nodes, uint32_t count, const char *construct);
 
-/* bind_calls.c */
+/* calls.c */
 
 /* The ACCEPTS_* bits of a comparison; 0 for another operator. */
 uint32_t walsift_comparison_accepts(const char *name);
@@ -115,7 +115,7 @@ bound_node *walsift_bind_infix(binding *b, const char *name, uint32_t offset, bo
 bound_node *walsift_bind_function(binding *b, const char *name, uint32_t offset, bound_node *const *operands,
                                   uint32_t count);
 
-/* bind_lists.c: each takes a construct, and its children already bound. */
+/* lists.c: each takes a construct, and its children already bound. */
 
 typedef bound_node *construct_binder(binding *b, const syntax *s, bound_node **operands);
 construct_binder walsift_bind_in, walsift_bind_quantified, walsift_bind_between, walsift_bind_distinct,
@@ -127,7 +127,7 @@ bound_node *walsift_bind_pair(binding *b, const char *name, uint32_t offset, bou
 bound_node *walsift_bind_array(binding *b, bound_node **elements, uint32_t count, bound_type target,
                                uint32_t offset);
 
-/* bind_collations.c */
+/* collations.c */
 
 /* Sets a new node's collation from those of its operands. */
 void walsift_derive_collation(binding *b, bound_node *node);
@@ -142,7 +142,7 @@ void walsift_require_collation(binding *b, bound_node *call, uint32_t flags);
 
 bound_node *walsift_fold(binding *b, bound_node *node);
 
-/* search.c: these give the node itself where no set serves. */
+/* value_sets.c: these give the node itself where no set serves. */
 
 bound_node *walsift_search_for_quantifier(binding *b, bound_node *call);
 bound_node *walsift_search_in_chain(binding *b, bound_node *connective);

@@ -107,7 +107,7 @@ typedef struct sql_function {
 #define CAST(from, to, ...) FUNCTION(CAST_NAME, (from), to, __VA_ARGS__)
 #define END_OF_FUNCTIONS FUNCTION(NULL, (0), 0, NULL)
 
-/* Each family is an array that ends in END_OF_FUNCTIONS, declared here and listed in functions.c. */
+/* Each family is an array that ends in END_OF_FUNCTIONS, declared here and listed in lookup.c. */
 extern const sql_function walsift_comparison_functions[];
 extern const sql_function walsift_integer_functions[];
 extern const sql_function walsift_text_functions[];

@@ -23,7 +23,7 @@ typedef enum {
     STEP_CHOOSE,   /* Pushes the place for the result of a CASE or a COALESCE. */
     STEP_WHEN,     /* Pops a condition; unless it is true, jumps to `number`, right after the next THEN. */
     STEP_THEN,     /* Pops the result, of `type`, and jumps to `number`. */
-    STEP_OFFER     /* The same, unless it is NULL. */
+    STEP_THEN_UNLESS_NULL /* The same, unless it is NULL. */
 } step_kind;
 
 typedef struct {

@@ -78,13 +78,13 @@ struct walsift_expr {
 
 typedef struct {
     lexer tokens;
-    const walsift_expr *source;
+    const walsift_expr *expr;
     uint32_t nesting;
     uint32_t terms;
     syntax placeholder; /* Stands for any node once `tokens` has failed. */
 } sql_parser;
 
-void walsift_parse_open(sql_parser *p, const walsift_expr *source, arena *memory, walsift_error *error);
+void walsift_parse_open(sql_parser *p, const walsift_expr *expr, arena *memory, walsift_error *error);
 /* Gives the first failure, if there was one. */
 walsift_status walsift_parse_close(sql_parser *p);
 

@@ -6,8 +6,8 @@ enum {
     ARRAY_MAX_ITEMS = 134217727
 };
 
-walsift_status walsift_array_draft(const sql_type *element, size_t count, array_draft *out,
-                                   type_context *context)
+walsift_status walsift_array_builder_open(const sql_type *element, size_t count, array_builder *out,
+                                          type_context *context)
 {
     if (count > ARRAY_MAX_ITEMS)
         return FAIL_VALUE(context, "54000", "array size exceeds the maximum allowed (%d)", ARRAY_MAX_ITEMS);
@@ -110,22 +110,22 @@ bool walsift_array_overlaps(const array *a, const array *b)
 static walsift_status join_items(const array *a, const array *b, const array *shape, int32_t growth,
                                  datum *out, type_context *context)
 {
-    array_draft draft;
-    TRY(walsift_array_draft(shape->element, (size_t)a->count + b->count, &draft, context));
-    for (size_t i = 0; i < draft.array->count; i++) {
+    array_builder builder;
+    TRY(walsift_array_builder_open(shape->element, (size_t)a->count + b->count, &builder, context));
+    for (size_t i = 0; i < builder.array->count; i++) {
         const array *from = i < a->count ? a : b;
         size_t index = i < a->count ? i : i - a->count;
-        draft.items[i] = from->items[index];
-        draft.nulls[i] = from->nulls[index];
+        builder.items[i] = from->items[index];
+        builder.nulls[i] = from->nulls[index];
     }
     if (shape->dimension_count) {
-        draft.array->dimension_count = shape->dimension_count;
-        memcpy(draft.array->lengths, shape->lengths, sizeof shape->lengths);
-        memcpy(draft.array->lower_bounds, shape->lower_bounds, sizeof shape->lower_bounds);
-        draft.array->lengths[0] += growth;
+        builder.array->dimension_count = shape->dimension_count;
+        memcpy(builder.array->lengths, shape->lengths, sizeof shape->lengths);
+        memcpy(builder.array->lower_bounds, shape->lower_bounds, sizeof shape->lower_bounds);
+        builder.array->lengths[0] += growth;
     }
-    out->array = draft.array;
-    return walsift_array_check_bounds(draft.array, context);
+    out->array = builder.array;
+    return walsift_array_check_bounds(builder.array, context);
 }
 
 walsift_status walsift_array_concatenate(const array *a, const array *b, datum *out, type_context *context)
@@ -160,19 +160,19 @@ walsift_status walsift_array_remove(const array *a, const datum *item, datum *ou
     if (a->dimension_count > 1)
         return FAIL_VALUE(context, "0A000",
                           "removing elements from multidimensional arrays is not supported");
-    array_draft draft;
-    TRY(walsift_array_draft(a->element, a->count, &draft, context));
+    array_builder builder;
+    TRY(walsift_array_builder_open(a->element, a->count, &builder, context));
     uint32_t kept = 0;
     for (size_t i = 0; i < a->count; i++)
         if (!item_is(a, i, item)) {
-            draft.items[kept] = a->items[i];
-            draft.nulls[kept++] = a->nulls[i];
+            builder.items[kept] = a->items[i];
+            builder.nulls[kept++] = a->nulls[i];
         }
-    draft.array->count = kept;
-    draft.array->dimension_count = kept > 0;
-    draft.array->lengths[0] = (int32_t)kept;
-    draft.array->lower_bounds[0] = a->lower_bounds[0];
-    out->array = draft.array;
+    builder.array->count = kept;
+    builder.array->dimension_count = kept > 0;
+    builder.array->lengths[0] = (int32_t)kept;
+    builder.array->lower_bounds[0] = a->lower_bounds[0];
+    out->array = builder.array;
     return WALSIFT_OK;
 }
 

@@ -9,11 +9,11 @@ typedef struct {
     array *array;
     datum *items;
     bool *nulls;
-} array_draft;
+} array_builder;
 
 /* One dimension from 1 with room for `count` items, none of them NULL. */
-walsift_status walsift_array_draft(const sql_type *element, size_t count, array_draft *out,
-                                   type_context *context);
+walsift_status walsift_array_builder_open(const sql_type *element, size_t count, array_builder *out,
+                                          type_context *context);
 
 /* Fails unless each dimension's last subscript is below the largest integer. */
 walsift_status walsift_array_check_bounds(const array *a, type_context *context);

@@ -10,7 +10,7 @@ enum {
 
 typedef struct {
     scanner text;
-    array_draft draft; /* Its items first hold their text. */
+    array_builder builder; /* Its items first hold their text. */
     uint32_t count;
     uint32_t depth; /* Of the items; 0 until the first. */
     int32_t lengths[ARRAY_MAX_DIMENSIONS];
@@ -101,9 +101,9 @@ static walsift_status parse_item(array_parser *p)
         return fail_malformed(p->context, "unexpected end of input");
     if (quoted ? !scan_take(s, '"') : start == end)
         return fail_malformed(p->context, "an element is missing");
-    walsift_bytes *item = &p->draft.items[p->count].bytes;
+    walsift_bytes *item = &p->builder.items[p->count].bytes;
     *item = bytes_between(start, end);
-    p->draft.nulls[p->count++] = !quoted && bytes_spell(*item, "null");
+    p->builder.nulls[p->count++] = !quoted && bytes_spell(*item, "null");
     return escaped ? unescape(item, p->context) : WALSIFT_OK;
 }
 
@@ -142,9 +142,9 @@ static walsift_status parse_list(array_parser *p, uint32_t depth)
     return length ? WALSIFT_OK : note_depth(p, depth);
 }
 
-static walsift_status settle_shape(const array_parser *p, const array *declared)
+static walsift_status check_dimensions(const array_parser *p, const array *declared)
 {
-    array *a = p->draft.array;
+    array *a = p->builder.array;
     if (declared->dimension_count && (declared->dimension_count != p->depth ||
                                       memcmp(declared->lengths, p->lengths, p->depth * sizeof(int32_t)) != 0))
         return fail_malformed(p->context, "the dimensions do not match the contents");
@@ -166,17 +166,17 @@ walsift_status walsift_array_read_text(const sql_type *element, walsift_bytes in
     size_t most_items = 1;
     for (size_t i = 0; i < input.size; i++)
         most_items += input.data[i] == ',';
-    TRY(walsift_array_draft(element, most_items, &p.draft, context));
+    TRY(walsift_array_builder_open(element, most_items, &p.builder, context));
     p.text.at++;
     TRY(parse_list(&p, 1));
     scan_spaces(&p.text);
     if (!scan_done(&p.text))
         return fail_malformed(context, "junk after the closing brace");
-    TRY(settle_shape(&p, &declared));
+    TRY(check_dimensions(&p, &declared));
     for (size_t i = 0; i < p.count; i++)
-        if (!p.draft.nulls[i])
-            TRY(element->read_text(p.draft.items[i].bytes, &p.draft.items[i], context));
-    out->array = p.draft.array;
+        if (!p.builder.nulls[i])
+            TRY(element->read_text(p.builder.items[i].bytes, &p.builder.items[i], context));
+    out->array = p.builder.array;
     return WALSIFT_OK;
 }
 
@@ -209,20 +209,20 @@ walsift_status walsift_array_read_binary(const sql_type *element, walsift_bytes 
     if (!receive_shape(&c, &shape))
         return FAIL_BINARY_FORMAT(context, "array");
     TRY(walsift_array_check_bounds(&shape, context));
-    array_draft draft;
-    TRY(walsift_array_draft(element, shape.count, &draft, context));
-    shape.items = draft.items;
-    shape.nulls = draft.nulls;
-    *draft.array = shape;
+    array_builder builder;
+    TRY(walsift_array_builder_open(element, shape.count, &builder, context));
+    shape.items = builder.items;
+    shape.nulls = builder.nulls;
+    *builder.array = shape;
     for (size_t i = 0; i < shape.count && !c.failed; i++) {
         uint32_t size = cursor_u32(&c);
-        draft.nulls[i] = size == UINT32_MAX;
-        draft.items[i] = (datum){ 0 };
-        const char *bytes = draft.nulls[i] ? NULL : (const char *)cursor_take(&c, size);
+        builder.nulls[i] = size == UINT32_MAX;
+        builder.items[i] = (datum){ 0 };
+        const char *bytes = builder.nulls[i] ? NULL : (const char *)cursor_take(&c, size);
         if (bytes)
-            TRY(element->read_binary((walsift_bytes){ bytes, size }, &draft.items[i], context));
+            TRY(element->read_binary((walsift_bytes){ bytes, size }, &builder.items[i], context));
     }
-    out->array = draft.array;
+    out->array = builder.array;
     return c.failed || cursor_left(&c) ? FAIL_BINARY_FORMAT(context, "array") : WALSIFT_OK;
 }
 

@@ -252,7 +252,7 @@ static COLD walsift_status refuse(walsift_bytes input, const char *type_name, ty
                             type_name);
 }
 
-static walsift_status settle_time(const fields *f, int64_t *time, int64_t *offset, type_context *context)
+static walsift_status compute_time(const fields *f, int64_t *time, int64_t *offset, type_context *context)
 {
     TRY(walsift_time_from_fields(f->hour, f->minute, f->second, f->micros, time, context));
     if (f->zone_hours > MAX_ZONE_HOURS || f->zone_minutes > 59 || f->zone_seconds > 59)
@@ -319,7 +319,7 @@ static NOINLINE walsift_status read_any_moment(walsift_bytes input, const char *
     fields f = { .text = scan_over(input) };
     *out = (moment){ .days = UNIX_EPOCH_DAY };
     if (LIKELY(input.size <= MAX_INPUT_BYTES && take_date_and_time(&f))) {
-        TRY(settle_time(&f, &out->time, &out->offset, context));
+        TRY(compute_time(&f, &out->time, &out->offset, context));
         return walsift_days_from_fields(f.year, f.month, f.day, f.before_christ, &out->days, context);
     }
     if (bytes_spell(input, "+infinity") && !server_at_least(context, 16))
@@ -382,7 +382,7 @@ walsift_status walsift_time_read(walsift_bytes input, datum *out, type_context *
         out->integer = 0;
         return bytes_spell(input, "allballs") ? WALSIFT_OK : refuse(input, "time", context);
     }
-    TRY(settle_time(&f, &out->integer, &ignored, context));
+    TRY(compute_time(&f, &out->integer, &ignored, context));
     if (out->integer > MICROS_PER_DAY)
         return FAIL_TIME_RANGE(context, "date/time field value");
     return dated ? walsift_days_from_fields(f.year, f.month, f.day, f.before_christ, &ignored, context)
@@ -402,7 +402,7 @@ walsift_status walsift_zone_offset(walsift_bytes name, int64_t *out, type_contex
                   (ascii_is_digit(*f.text.at) || f.text.end - f.text.at > 3);
     int64_t ignored;
     if ((prefix.size && !bytes_spell(prefix, "utc") && !bytes_spell(prefix, "gmt")) || packed ||
-        !take_offset(&f) || !scan_done(&f.text) || settle_time(&f, &ignored, out, context) != WALSIFT_OK)
+        !take_offset(&f) || !scan_done(&f.text) || compute_time(&f, &ignored, out, context) != WALSIFT_OK)
         return FAIL_UNSUPPORTED(context, "a time zone other than UTC or a fixed offset is not supported");
     *out = -*out;
     return WALSIFT_OK;

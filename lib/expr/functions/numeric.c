@@ -1,6 +1,6 @@
 /* Operators, functions and casts of numeric. */
-#include "expr/function.h"
 #include "types/numeric.h"
+#include "expr/function.h"
 
 #define DEFINE_OPERATOR(name)                                                                                \
     static walsift_status name(const datum *arguments, datum *out, function_call *call)                      \

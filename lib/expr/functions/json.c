@@ -60,10 +60,10 @@ static walsift_status get_path(const datum *arguments, datum *out, function_call
 /* The arguments from the second on, as a text[]. */
 static walsift_status gather_names(const datum *arguments, datum *out, function_call *call)
 {
-    array_draft draft;
-    TRY(walsift_array_draft(walsift_type_by_oid(OID_TEXT), call->count - 1, &draft, &call->context));
-    memcpy(draft.items, arguments + 1, (call->count - 1) * sizeof *arguments);
-    out->array = draft.array;
+    array_builder builder;
+    TRY(walsift_array_builder_open(walsift_type_by_oid(OID_TEXT), call->count - 1, &builder, &call->context));
+    memcpy(builder.items, arguments + 1, (call->count - 1) * sizeof *arguments);
+    out->array = builder.array;
     return WALSIFT_OK;
 }
 

@@ -1,4 +1,4 @@
-#include "expr/source.h"
+#include "expr/expr_text.h"
 
 #include "base/options.h"
 #include "expr/characters.h"
@@ -8,12 +8,12 @@ typedef struct {
     walsift_allocator allocator;
 } expr_object;
 
-static walsift_status check_parameters(const walsift_expr *source, walsift_error *error)
+static walsift_status check_parameters(const walsift_expr *expr, walsift_error *error)
 {
-    if (source->parameter_count && !source->parameters)
+    if (expr->parameter_count && !expr->parameters)
         return FAIL(error, WALSIFT_ERR_USAGE, "parameter_count is set, but parameters is NULL");
-    for (uint32_t i = 0; i < source->parameter_count; i++) {
-        const char *value = source->parameters[i] ? source->parameters[i] : "";
+    for (uint32_t i = 0; i < expr->parameter_count; i++) {
+        const char *value = expr->parameters[i] ? expr->parameters[i] : "";
         size_t size = strnlen(value, MAX_TEXT_BYTES + 1);
         if (size > MAX_TEXT_BYTES)
             return FAIL_SQL(error, WALSIFT_ERR_LIMIT, "54000", "parameter $%u is longer than %d bytes", i + 1,
@@ -24,7 +24,7 @@ static walsift_status check_parameters(const walsift_expr *source, walsift_error
     return WALSIFT_OK;
 }
 
-walsift_status walsift_expr_check(const char *text, const walsift_expr_options *options, walsift_expr *source,
+walsift_status walsift_expr_check(const char *text, const walsift_expr_options *options, walsift_expr *expr,
                                   walsift_allocator *allocator, walsift_error *error)
 {
     walsift_expr_options settings;
@@ -39,28 +39,28 @@ walsift_status walsift_expr_check(const char *text, const walsift_expr_options *
     if (valid != size)
         return FAIL_AT(error, WALSIFT_ERR_SYNTAX, "22021", valid,
                        "invalid byte sequence for encoding \"UTF8\"");
-    *source = (walsift_expr){ text, settings.parameters, settings.parameter_count, 0 };
+    *expr = (walsift_expr){ text, settings.parameters, settings.parameter_count, 0 };
     *allocator = allocator_or_default(settings.allocator);
-    return check_parameters(source, error);
+    return check_parameters(expr, error);
 }
 
-walsift_expr walsift_expr_pack(pack *p, const walsift_expr *source)
+walsift_expr walsift_expr_pack(pack *p, const walsift_expr *expr)
 {
-    const char **parameters = pack_add(p, NULL, source->parameter_count * sizeof *parameters);
-    for (uint32_t i = 0; i < source->parameter_count; i++) {
-        const char *value = pack_string(p, source->parameters[i]);
+    const char **parameters = pack_add(p, NULL, expr->parameter_count * sizeof *parameters);
+    for (uint32_t i = 0; i < expr->parameter_count; i++) {
+        const char *value = pack_string(p, expr->parameters[i]);
         if (parameters)
             parameters[i] = value;
     }
-    return (walsift_expr){ pack_string(p, source->text), parameters, source->parameter_count, 0 };
+    return (walsift_expr){ pack_string(p, expr->text), parameters, expr->parameter_count, 0 };
 }
 
-static walsift_status check_syntax(const walsift_expr *source, const walsift_allocator *allocator,
+static walsift_status check_syntax(const walsift_expr *expr, const walsift_allocator *allocator,
                                    walsift_error *error)
 {
     arena memory = { .allocator = allocator };
     sql_parser parser;
-    walsift_parse_open(&parser, source, &memory, error);
+    walsift_parse_open(&parser, expr, &memory, error);
     walsift_parse_expression(&parser);
     if (parser.tokens.current.kind != TOKEN_END)
         walsift_lexer_reject(&parser.tokens);
@@ -72,17 +72,17 @@ walsift_status walsift_expr_new(const char *text, const walsift_expr_options *op
                                 walsift_error *error)
 {
     *out = NULL;
-    walsift_expr source;
+    walsift_expr expr;
     walsift_allocator allocator;
-    TRY(walsift_expr_check(text, options, &source, &allocator, error));
-    TRY(check_syntax(&source, &allocator, error));
+    TRY(walsift_expr_check(text, options, &expr, &allocator, error));
+    TRY(check_syntax(&expr, &allocator, error));
 
     pack p = { .size = sizeof(expr_object) };
-    walsift_expr_pack(&p, &source);
+    walsift_expr_pack(&p, &expr);
     if (!pack_allocate(&p, &allocator))
         return FAIL_NOMEM(error);
     expr_object *object = pack_add(&p, NULL, sizeof *object);
-    *object = (expr_object){ walsift_expr_pack(&p, &source), allocator };
+    *object = (expr_object){ walsift_expr_pack(&p, &expr), allocator };
     *out = &object->public;
     return WALSIFT_OK;
 }

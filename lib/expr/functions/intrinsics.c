@@ -135,21 +135,21 @@ static walsift_status stack_arrays(const datum *arguments, datum *out, function_
         if (!same_shape(first, call->nulls[i] ? &empty : arguments[i].array))
             return FAIL_VALUE(&call->context, "2202E",
                               "multidimensional arrays must have array expressions with matching dimensions");
-    array_draft draft;
+    array_builder builder;
     size_t each = first->count;
-    TRY(walsift_array_draft(call->result_type->element, each * call->count, &draft, &call->context));
-    out->array = draft.array;
+    TRY(walsift_array_builder_open(call->result_type->element, each * call->count, &builder, &call->context));
+    out->array = builder.array;
     if (each == 0)
         return WALSIFT_OK;
     for (uint32_t i = 0; i < call->count; i++) {
-        memcpy(draft.items + i * each, arguments[i].array->items, each * sizeof *draft.items);
-        memcpy(draft.nulls + i * each, arguments[i].array->nulls, each * sizeof *draft.nulls);
+        memcpy(builder.items + i * each, arguments[i].array->items, each * sizeof *builder.items);
+        memcpy(builder.nulls + i * each, arguments[i].array->nulls, each * sizeof *builder.nulls);
     }
-    draft.array->dimension_count = first->dimension_count + 1;
-    draft.array->lengths[0] = (int32_t)call->count;
+    builder.array->dimension_count = first->dimension_count + 1;
+    builder.array->lengths[0] = (int32_t)call->count;
     for (uint32_t i = 0; i < first->dimension_count; i++) {
-        draft.array->lengths[i + 1] = first->lengths[i];
-        draft.array->lower_bounds[i + 1] = first->lower_bounds[i];
+        builder.array->lengths[i + 1] = first->lengths[i];
+        builder.array->lower_bounds[i + 1] = first->lower_bounds[i];
     }
     return WALSIFT_OK;
 }
@@ -158,13 +158,13 @@ static walsift_status construct_array(const datum *arguments, datum *out, functi
 {
     if (call->count && call->types[0]->element)
         return stack_arrays(arguments, out, call);
-    array_draft draft;
-    TRY(walsift_array_draft(call->result_type->element, call->count, &draft, &call->context));
+    array_builder builder;
+    TRY(walsift_array_builder_open(call->result_type->element, call->count, &builder, &call->context));
     for (uint32_t i = 0; i < call->count; i++) {
-        draft.items[i] = arguments[i];
-        draft.nulls[i] = call->nulls[i];
+        builder.items[i] = arguments[i];
+        builder.nulls[i] = call->nulls[i];
     }
-    out->array = draft.array;
+    out->array = builder.array;
     return WALSIFT_OK;
 }
 
@@ -188,20 +188,20 @@ static walsift_status cast_by_text(const datum *arguments, datum *out, function_
 static walsift_status cast_elements(const datum *arguments, datum *out, function_call *call)
 {
     const array *from = arguments[0].array;
-    array_draft draft;
-    TRY(walsift_array_draft(call->result_type->element, from->count, &draft, &call->context));
-    draft.array->dimension_count = from->dimension_count;
-    memcpy(draft.array->lengths, from->lengths, sizeof from->lengths);
-    memcpy(draft.array->lower_bounds, from->lower_bounds, sizeof from->lower_bounds);
+    array_builder builder;
+    TRY(walsift_array_builder_open(call->result_type->element, from->count, &builder, &call->context));
+    builder.array->dimension_count = from->dimension_count;
+    memcpy(builder.array->lengths, from->lengths, sizeof from->lengths);
+    memcpy(builder.array->lower_bounds, from->lower_bounds, sizeof from->lower_bounds);
     for (uint32_t i = 0; i < from->count; i++) {
         uint8_t is_null = from->nulls[i];
-        draft.items[i] = from->items[i];
-        draft.nulls[i] = is_null;
+        builder.items[i] = from->items[i];
+        builder.nulls[i] = is_null;
         if (call->inner)
-            TRY(make_call(call->inner, &from->items[i], &is_null, &draft.items[i], &draft.nulls[i],
+            TRY(make_call(call->inner, &from->items[i], &is_null, &builder.items[i], &builder.nulls[i],
                           &call->context));
     }
-    out->array = draft.array;
+    out->array = builder.array;
     return WALSIFT_OK;
 }
 

@@ -21,7 +21,7 @@ static bool is_bytes(const sql_type *type)
 }
 
 /* A value with parts of its own is printed, and read again into the program's extras. */
-static walsift_status settle_value(binding *b, const sql_type *type, datum *value)
+static walsift_status copy_nested_value(binding *b, const sql_type *type, datum *value)
 {
     if (!type->element && type->category != CATEGORY_NETWORK &&
         (type->oid != OID_NUMERIC || value->numeric.form != NUMERIC_LONG))
@@ -43,7 +43,7 @@ static const datum *pack_values(generator *g, const sql_type *type, const datum 
         if (packed && bytes)
             packed[i].bytes.data = bytes;
         else if (packed && g->binding->status == WALSIFT_OK)
-            walsift_bind_check(g->binding, settle_value(g->binding, type, &packed[i]), offset);
+            walsift_bind_check(g->binding, copy_nested_value(g->binding, type, &packed[i]), offset);
     }
     return packed;
 }
@@ -88,7 +88,7 @@ NOINLINE static uint32_t emit(generator *g, step_kind kind, uint32_t number, con
 }
 
 /* Jumps that wait for their target are chained through `number`; no program starts with one. */
-static void land_jumps(generator *g, uint32_t last)
+static void patch_jumps(generator *g, uint32_t last)
 {
     while (g->steps && last) {
         uint32_t earlier = g->steps[last].number;
@@ -143,8 +143,8 @@ NOINLINE static uint32_t emit_branch(generator *g, const bound_node *node, uint3
             g->steps[to_end].first = i == 0;
         return to_end;
     }
-    bool offers = node->kind == NODE_COALESCE && i + 1 < node->count;
-    return emit(g, offers ? STEP_OFFER : STEP_THEN, to_end, node->type.sql, -1);
+    bool skips_null = node->kind == NODE_COALESCE && i + 1 < node->count;
+    return emit(g, skips_null ? STEP_THEN_UNLESS_NULL : STEP_THEN, to_end, node->type.sql, -1);
 }
 
 static void generate(generator *g, const bound_node *node)
@@ -167,12 +167,12 @@ static void generate(generator *g, const bound_node *node)
             to_next_arm = emit(g, STEP_WHEN, 0, NULL, -1);
         } else if (branches) {
             to_end = emit_branch(g, node, i, to_end);
-            land_jumps(g, to_next_arm);
+            patch_jumps(g, to_next_arm);
             to_next_arm = 0;
         }
     }
     if (branches)
-        land_jumps(g, to_end);
+        patch_jumps(g, to_end);
     else
         emit_operation(g, node);
 }

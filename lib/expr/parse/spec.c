@@ -2,7 +2,7 @@
 
 #include "base/map.h"
 #include "expr/characters.h"
-#include "expr/source.h"
+#include "expr/expr_text.h"
 
 #include <stdatomic.h>
 
@@ -20,16 +20,16 @@ struct walsift_spec {
 };
 
 /* An entry while it is being parsed. */
-typedef struct draft {
+typedef struct spec_entry {
     walsift_spec_table table;
     const syntax *columns;
     uint32_t where_start; /* 0 without a row filter. */
-    struct draft *next;
-} draft;
+    struct spec_entry *next;
+} spec_entry;
 
 typedef struct {
     sql_parser parser;
-    draft *first, *last;
+    spec_entry *first, *last;
     size_t count;
     uint32_t actions;
     bool in_schemas; /* A bare name continues the kind of entry before it. */
@@ -68,7 +68,7 @@ static const syntax *parse_columns(sql_parser *p)
     return list;
 }
 
-static void parse_table(sql_parser *p, draft *entry)
+static void parse_table(sql_parser *p, spec_entry *entry)
 {
     lexer *l = &p->tokens;
     entry->table.only = walsift_lexer_accept(l, "only");
@@ -89,12 +89,12 @@ static void parse_table(sql_parser *p, draft *entry)
 static void parse_entry(spec_parser *s)
 {
     lexer *l = &s->parser.tokens;
-    draft *entry = arena_alloc(l->memory, sizeof *entry);
+    spec_entry *entry = arena_alloc(l->memory, sizeof *entry);
     if (!entry) {
         walsift_lexer_out_of_memory(l);
         return;
     }
-    *entry = (draft){ .table.struct_size = sizeof entry->table };
+    *entry = (spec_entry){ .table.struct_size = sizeof entry->table };
     *(s->last ? &s->last->next : &s->first) = entry;
     s->last = entry;
     s->count++;
@@ -191,7 +191,7 @@ static void parse_spec(spec_parser *s)
         walsift_lexer_reject(l);
 }
 
-static walsift_spec_table pack_table(pack *p, const draft *entry, walsift_expr source)
+static walsift_spec_table pack_table(pack *p, const spec_entry *entry, walsift_expr expr)
 {
     walsift_spec_table table = entry->table;
     table.schema = pack_string(p, table.schema);
@@ -205,24 +205,24 @@ static walsift_spec_table pack_table(pack *p, const draft *entry, walsift_expr s
                 names[table.column_count++] = name;
         }
     }
-    source.start = entry->where_start;
+    expr.start = entry->where_start;
     if (entry->where_start)
-        table.where = pack_add(p, &source, sizeof source);
+        table.where = pack_add(p, &expr, sizeof expr);
     return table;
 }
 
 static walsift_spec *pack_spec(pack *p, const spec_parser *s, const walsift_allocator *allocator)
 {
     walsift_spec *spec = pack_add(p, NULL, sizeof *spec + s->count * sizeof spec->tables[0]);
-    walsift_expr source = walsift_expr_pack(p, s->parser.source);
+    walsift_expr expr = walsift_expr_pack(p, s->parser.expr);
     if (spec) {
         atomic_init(&spec->references, 1);
         spec->allocator = *allocator;
-        spec->text = source.text;
+        spec->text = expr.text;
         spec->table_count = 0;
     }
-    for (const draft *entry = s->first; entry; entry = entry->next) {
-        walsift_spec_table table = pack_table(p, entry, source);
+    for (const spec_entry *entry = s->first; entry; entry = entry->next) {
+        walsift_spec_table table = pack_table(p, entry, expr);
         table.actions = s->actions;
         if (spec)
             spec->tables[spec->table_count++] = table;
@@ -234,13 +234,13 @@ walsift_status walsift_spec_new(const char *text, const walsift_expr_options *op
                                 const walsift_spec **out, walsift_error *error)
 {
     *out = NULL;
-    walsift_expr source;
+    walsift_expr expr;
     walsift_allocator allocator;
-    TRY(walsift_expr_check(text, options, &source, &allocator, error));
+    TRY(walsift_expr_check(text, options, &expr, &allocator, error));
 
     arena memory = { .allocator = &allocator };
     spec_parser s = { .actions = ALL_ACTIONS };
-    walsift_parse_open(&s.parser, &source, &memory, error);
+    walsift_parse_open(&s.parser, &expr, &memory, error);
     parse_spec(&s);
     walsift_status status = walsift_parse_close(&s.parser);
     if (status == WALSIFT_OK) {

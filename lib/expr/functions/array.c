@@ -1,6 +1,6 @@
 /* Operators and functions of arrays. */
-#include "expr/function.h"
 #include "types/array.h"
+#include "expr/function.h"
 
 static const array no_items = { 0 };
 

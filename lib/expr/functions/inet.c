@@ -1,6 +1,6 @@
 /* Operators, functions and casts of inet and cidr. */
-#include "expr/function.h"
 #include "types/inet.h"
+#include "expr/function.h"
 
 enum {
     OUTER_IS_RIGHT = 1,

@@ -46,7 +46,7 @@ typedef struct {
     uint8_t *state;
     uint32_t next;
     uint32_t doubtful_until; /* The server may not reach the steps before this one. */
-} machine;
+} run_state;
 
 walsift_status walsift_evaluator_new(const walsift_evaluator_options *options, walsift_evaluator **out,
                                      walsift_error *error)
@@ -99,35 +99,35 @@ COLD static bool make_room(walsift_evaluator *e, const walsift_program *program)
     return states != NULL;
 }
 
-static uint8_t outcomes_at(const machine *m, int place)
+static uint8_t outcomes_at(const run_state *m, int place)
 {
     return m->state[place] ? m->state[place] : m->top[place].integer ? MAY_BE_TRUE : MAY_BE_FALSE;
 }
 
-static void set_outcomes(machine *m, uint8_t outcomes)
+static void set_outcomes(run_state *m, uint8_t outcomes)
 {
     m->top[-1].integer = outcomes == MAY_BE_TRUE;
     m->state[-1] = outcomes == MAY_BE_TRUE || outcomes == MAY_BE_FALSE ? 0 : outcomes;
 }
 
 /* Sets whether the top, whose outcomes are given, is `wanted`. */
-static void set_whether(machine *m, uint8_t outcomes, uint8_t wanted)
+static void set_whether(run_state *m, uint8_t outcomes, uint8_t wanted)
 {
     set_outcomes(m, (outcomes & wanted ? MAY_BE_TRUE : 0) | (outcomes & ~wanted ? MAY_BE_FALSE : 0));
 }
 
-static void move_top(machine *m, ptrdiff_t places)
+static void move_top(run_state *m, ptrdiff_t places)
 {
     m->top += places;
     m->state += places;
 }
 
-static void doubt_until(machine *m, uint32_t step)
+static void doubt_until(run_state *m, uint32_t step)
 {
     m->doubtful_until = step > m->doubtful_until ? step : m->doubtful_until;
 }
 
-static walsift_status convert_column(machine *m, const program_step *step, const walsift_value *value,
+static walsift_status convert_column(run_state *m, const program_step *step, const walsift_value *value,
                                      datum *out)
 {
     type_context context = m->context;
@@ -140,7 +140,7 @@ static walsift_status convert_column(machine *m, const program_step *step, const
     return walsift_binary_to_text(step->column, NULL, out->bytes, &out->bytes, &context);
 }
 
-static walsift_status push_column(machine *m, const program_step *step)
+static walsift_status push_column(run_state *m, const program_step *step)
 {
     const walsift_value *value = &m->values[step->number];
     move_top(m, 1);
@@ -166,7 +166,7 @@ static walsift_status push_column(machine *m, const program_step *step)
     return WALSIFT_OK;
 }
 
-static walsift_status call_function(machine *m, const function_call *call)
+static walsift_status call_function(run_state *m, const function_call *call)
 {
     move_top(m, 1 - (ptrdiff_t)call->count);
     datum *arguments = m->top - 1;
@@ -198,7 +198,7 @@ static walsift_status call_function(machine *m, const function_call *call)
     return WALSIFT_OK;
 }
 
-static void search(machine *m, const value_set *set)
+static void search(run_state *m, const value_set *set)
 {
     uint8_t if_absent = set->has_null ? MAY_BE_NULL : MAY_BE_FALSE;
     if (m->state[-1]) {
@@ -221,14 +221,14 @@ static void search(machine *m, const value_set *set)
     set_outcomes(m, if_absent);
 }
 
-static void negate(machine *m)
+static void negate(run_state *m)
 {
     uint8_t outcomes = outcomes_at(m, -1);
     set_outcomes(m, (uint8_t)((outcomes & MAY_BE_NULL) | (outcomes & MAY_BE_FALSE) << 1 |
                               (outcomes & MAY_BE_TRUE) >> 1));
 }
 
-static void connect(machine *m, const program_step *step, uint8_t decisive)
+static void connect(run_state *m, const program_step *step, uint8_t decisive)
 {
     uint8_t outcomes = outcomes_at(m, -1);
     if (!step->first) {
@@ -246,7 +246,7 @@ static void connect(machine *m, const program_step *step, uint8_t decisive)
         doubt_until(m, step->number);
 }
 
-static void test_arm(machine *m, const program_step *step)
+static void test_arm(run_state *m, const program_step *step)
 {
     uint8_t outcomes = outcomes_at(m, -1);
     move_top(m, -1);
@@ -258,10 +258,10 @@ static void test_arm(machine *m, const program_step *step)
     }
 }
 
-static void take_arm(machine *m, const program_step *step)
+static void take_arm(run_state *m, const program_step *step)
 {
     move_top(m, -1);
-    if (step->kind == STEP_OFFER && m->state[0] & MAY_BE_NULL) {
+    if (step->kind == STEP_THEN_UNLESS_NULL && m->state[0] & MAY_BE_NULL) {
         if (m->state[0] == MAY_BE_NULL)
             return;
         m->state[0] ^= MAY_BE_NULL;
@@ -286,7 +286,7 @@ static void take_arm(machine *m, const program_step *step)
 }
 
 /* A step that fails has left the place of its result on top. */
-static inline walsift_status run_step(machine *m, const program_step *step)
+static inline walsift_status run_step(run_state *m, const program_step *step)
 {
     static const uint8_t outcome_of_truth[] = { MAY_BE_FALSE, MAY_BE_TRUE, MAY_BE_NULL };
     switch ((step_kind)step->kind) {
@@ -324,7 +324,7 @@ static inline walsift_status run_step(machine *m, const program_step *step)
         test_arm(m, step);
         break;
     case STEP_THEN:
-    case STEP_OFFER:
+    case STEP_THEN_UNLESS_NULL:
         take_arm(m, step);
         break;
     }
@@ -348,12 +348,12 @@ NOINLINE static walsift_status run_steps(walsift_evaluator *e, const walsift_pro
     walsift_arena_reset(&e->program_memory);
     /* A failure that the server may not reach is dropped, and must leave the caller's error alone. */
     walsift_error failure;
-    machine m = { .evaluator = e,
-                  .values = values,
-                  .steps = program->steps,
-                  .context = { &e->program_memory, &failure, program->server_version },
-                  .top = e->stack,
-                  .state = e->states };
+    run_state m = { .evaluator = e,
+                    .values = values,
+                    .steps = program->steps,
+                    .context = { &e->program_memory, &failure, program->server_version },
+                    .top = e->stack,
+                    .state = e->states };
     while (m.next < program->step_count) {
         walsift_status status = run_step(&m, &m.steps[m.next++]);
         if (LIKELY(status == WALSIFT_OK))

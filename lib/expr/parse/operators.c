@@ -24,10 +24,10 @@ typedef enum {
 
 static syntax *parse_above(sql_parser *p, precedence floor, bool restricted);
 
-void walsift_parse_open(sql_parser *p, const walsift_expr *source, arena *memory, walsift_error *error)
+void walsift_parse_open(sql_parser *p, const walsift_expr *expr, arena *memory, walsift_error *error)
 {
-    *p = (sql_parser){ .source = source, .placeholder.text = "" };
-    walsift_lexer_open(&p->tokens, source->text, source->start, memory, error);
+    *p = (sql_parser){ .expr = expr, .placeholder.text = "" };
+    walsift_lexer_open(&p->tokens, expr->text, expr->start, memory, error);
 }
 
 walsift_status walsift_parse_close(sql_parser *p)

@@ -24,11 +24,11 @@ NOINLINE static syntax *parse_parameter(sql_parser *p)
     uint64_t number = 0;
     for (const char *digit = node->text; *digit && number <= UINT32_MAX; digit++)
         number = number * 10 + (uint64_t)(*digit - '0');
-    if (number == 0 || number > p->source->parameter_count)
+    if (number == 0 || number > p->expr->parameter_count)
         walsift_lexer_fail(&p->tokens, WALSIFT_ERR_SYNTAX, "42P02", node->offset,
                            "there is no parameter $%.20s", node->text);
-    else if (p->source->parameters[number - 1])
-        node->text = p->source->parameters[number - 1];
+    else if (p->expr->parameters[number - 1])
+        node->text = p->expr->parameters[number - 1];
     else
         node->kind = SYNTAX_NULL;
     return node;
