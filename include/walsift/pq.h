@@ -55,6 +55,12 @@ WALSIFT_API walsift_status walsift_slot_drop(const walsift_slot_options *options
  */
 WALSIFT_API const char *walsift_connection_settings(void);
 
+/**
+ * The same for one transaction only, so that nothing stays behind in a pooler's session. Send it after BEGIN,
+ * and await its result before you send your queries, because it changes how they are read.
+ */
+WALSIFT_API const char *walsift_transaction_settings(void);
+
 /** A replication client. It starts no thread, and works only inside its calls. */
 typedef struct walsift_client walsift_client;
 

@@ -11,11 +11,15 @@ enum {
     TABLE_PUBLISHED,
     TABLE_PARTITIONED,
     TABLE_ANCESTORS,
+    TABLE_IDENTITY,
+    TABLE_KEY_DEFERRABLE,
     COLUMN_NAME,
     COLUMN_TYPE,
     COLUMN_COLLATION,
     COLUMN_NUMBER,
     COLUMN_IN_KEY,
+    COLUMN_IN_IDENTITY,
+    COLUMN_GENERATED,
     COLUMN_OMITTED
 };
 enum {
@@ -114,10 +118,16 @@ static void add_table_query(text *command, const session *s, const text *publica
                            : "SELECT l.ancestor, false FROM members m JOIN lineage l ON l.oid = m.oid");
     walsift_text_add(
         command,
-        ") u(oid, published) GROUP BY 1)"
-        " SELECT c.oid, n.nspname, c.relname, w.published, c.relkind = 'p', g.ancestors,"
+        ") u(oid, published) GROUP BY 1),"
+        /* A partition's key can be deferrable although its root's is not. */
+        " deferred(oid) AS MATERIALIZED (SELECT l.ancestor FROM lineage l, LATERAL (SELECT FROM pg_index"
+        " WHERE indrelid = l.oid AND indisprimary AND NOT indimmediate OFFSET 0) i)"
+        " SELECT c.oid, n.nspname, c.relname, w.published, c.relkind = 'p', g.ancestors, c.relreplident,"
+        " NOT k.indimmediate OR (c.relkind = 'p' AND c.oid IN (TABLE deferred)),"
         " a.attname, a.atttypid, a.attcollation, a.attnum,"
         " a.attnum = ANY ((k.indkey::int2[])[0:k.indnkeyatts - 1]),"
+        " c.relreplident = 'f' OR a.attnum = ANY ((r.indkey::int2[])[0:r.indnkeyatts - 1]),"
+        " a.attgenerated <> '',"
         " CASE WHEN c.relkind = 'p' AND w.published THEN EXISTS ("
         "  SELECT FROM lineage l JOIN pg_class leaf ON leaf.oid = l.oid AND leaf.relkind = 'r'"
         "  JOIN pg_index i ON i.indrelid = leaf.oid"
@@ -128,6 +138,8 @@ static void add_table_query(text *command, const session *s, const text *publica
         " LEFT JOIN (SELECT oid, string_agg(ancestor::text, ' ') FROM lineage GROUP BY 1) g(oid, ancestors) "
         "ON g.oid = c.oid"
         " LEFT JOIN pg_index k ON k.indrelid = c.oid AND k.indisprimary"
+        " LEFT JOIN pg_index r ON r.indrelid = c.oid AND r.indisvalid AND r.indimmediate"
+        " AND CASE c.relreplident WHEN 'd' THEN r.indisprimary WHEN 'i' THEN r.indisreplident END"
         " LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped"
         " ORDER BY c.oid, a.attnum;");
 }
@@ -219,6 +231,7 @@ static walsift_status store_table(walsift_catalog *catalog, const PGresult *resu
         .flags = (walsift_cell_bool(result, row, TABLE_PUBLISHED) ? WALSIFT_TABLE_PUBLISHED : 0U) |
                  (walsift_cell_bool(result, row, TABLE_PARTITIONED) ? WALSIFT_TABLE_PARTITIONED : 0U),
         .ancestor_oids = ancestors,
+        .identity = (unsigned char)*PQgetvalue(result, row, TABLE_IDENTITY),
     };
     for (; list && *list; list = strchr(list + 1, ' '))
         ancestors[table.ancestor_count++] = (uint32_t)strtoul(list, NULL, 10);
@@ -231,13 +244,18 @@ static walsift_status store_tables(walsift_catalog *catalog, const PGresult *res
                                    const walsift_allocator *allocator, walsift_error *error)
 {
     for (int row = 0; row < PQntuples(result); row++) {
+        uint32_t key_flag = walsift_cell_bool(result, row, TABLE_KEY_DEFERRABLE)
+                                ? WALSIFT_COLUMN_DEFERRABLE_KEY
+                                : WALSIFT_COLUMN_PRIMARY_KEY;
         walsift_column_facts column = {
             .struct_size = sizeof column,
             .table_oid = cell_oid(result, row, TABLE_OID),
             .name = walsift_cell_text(result, row, COLUMN_NAME),
             .type_oid = cell_oid(result, row, COLUMN_TYPE),
             .collation_oid = cell_oid(result, row, COLUMN_COLLATION),
-            .flags = (walsift_cell_bool(result, row, COLUMN_IN_KEY) ? WALSIFT_COLUMN_PRIMARY_KEY : 0U) |
+            .flags = (walsift_cell_bool(result, row, COLUMN_IN_KEY) ? key_flag : 0U) |
+                     (walsift_cell_bool(result, row, COLUMN_IN_IDENTITY) ? WALSIFT_COLUMN_IDENTITY : 0U) |
+                     (walsift_cell_bool(result, row, COLUMN_GENERATED) ? WALSIFT_COLUMN_GENERATED : 0U) |
                      (walsift_cell_bool(result, row, COLUMN_OMITTED) ? WALSIFT_COLUMN_PARTITION_OMITS : 0U),
             .number = cell_oid(result, row, COLUMN_NUMBER),
         };
@@ -305,13 +323,9 @@ walsift_status walsift_facts_store(walsift_catalog *catalog, census *counted, co
     const walsift_allocator *allocator = &s->endpoint->allocator;
     const PGresult *types = s->results[first + 1];
     const PGresult *collations = s->results[first + 2];
-    walsift_database_facts database = { .struct_size = sizeof database,
-                                        .server_version = (uint32_t)PQserverVersion(s->connection),
-                                        .encoding = PQparameterStatus(s->connection, "server_encoding") };
     if (!count_objects(counted, &counted->tables, s->results[first]) ||
         !count_objects(counted, &counted->types, types))
         return REFUSE_NOMEM(error);
-    PROCEED(walsift_catalog_set_database(catalog, &database, error));
     for (int row = 0; row < PQntuples(types); row = end_of_group(types, row))
         PROCEED(store_type(catalog, types, row, end_of_group(types, row), allocator, error));
     for (int row = 0; row < PQntuples(collations); row++)

@@ -13,22 +13,30 @@ enum {
 };
 
 /* Those that bear on a value's text, or on which rows a query sees. */
-#define VALUE_SETTINGS                                                                                       \
-    "SET DateStyle = 'ISO, YMD'; SET TimeZone = 'UTC'; SET IntervalStyle = postgres;"                        \
-    "SET extra_float_digits = 3; SET bytea_output = hex; SET lc_monetary = 'C';"                             \
-    "SET search_path = pg_catalog; SET quote_all_identifiers = off;"                                         \
-    "SET standard_conforming_strings = on; SET array_nulls = on; SET transform_null_equals = off;"           \
-    "SET row_security = off; SET default_transaction_isolation = 'read committed';"
+#define VALUE_SETTINGS(SET)                                                                                  \
+    SET "DateStyle = 'ISO, YMD';" SET "TimeZone = 'UTC';" SET "IntervalStyle = postgres;" SET                \
+        "extra_float_digits = 3;" SET "bytea_output = hex;" SET "lc_monetary = 'C';" SET                     \
+        "search_path = pg_catalog;" SET "quote_all_identifiers = off;" SET                                   \
+        "standard_conforming_strings = on;" SET "array_nulls = on;" SET "transform_null_equals = off;" SET   \
+        "row_security = off;" SET "default_transaction_isolation = 'read committed';"
 
 /* A SET outranks the server's, the role's and the conninfo's settings, and holds through a reload. */
 static const char pinned_settings[] =
     "SET statement_timeout = 0; SET lock_timeout = 0; SET idle_in_transaction_session_timeout = 0;"
-    "SET client_min_messages = notice; SET jit = off;" VALUE_SETTINGS;
+    "SET client_min_messages = notice; SET jit = off;" VALUE_SETTINGS("SET ");
 
 const char *walsift_connection_settings(void)
 {
-    return VALUE_SETTINGS "SELECT set_config('client_encoding', CASE current_setting('server_encoding')"
-                          " WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END, false)";
+    return VALUE_SETTINGS(
+        "SET ") "SELECT set_config('client_encoding', CASE current_setting('server_encoding')"
+                " WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END, false)";
+}
+
+const char *walsift_transaction_settings(void)
+{
+    return VALUE_SETTINGS(
+        "SET LOCAL ") "SELECT set_config('client_encoding', CASE current_setting('server_encoding')"
+                      " WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END, true)";
 }
 
 static void ignore_notice(void *context, const PGresult *notice)

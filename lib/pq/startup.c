@@ -17,7 +17,8 @@ enum {
     SETTING_SENDER_TIMEOUT,
     SETTING_SYNCHRONOUS,
     SETTING_STANDBY,
-    SETTING_POSITION
+    SETTING_POSITION,
+    SETTING_TIME_ZONE
 };
 enum {
     SLOT_PLUGIN,
@@ -94,7 +95,8 @@ static walsift_status inspect(walsift_client *client, walsift_error *error)
         "SELECT current_setting('wal_level'), (SELECT setting FROM pg_settings WHERE name = "
         "'wal_sender_timeout'),"
         " current_setting('synchronous_standby_names') <> '', pg_is_in_recovery(),"
-        " CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END;"
+        " CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END,"
+        " (SELECT reset_val FROM pg_settings WHERE name = 'TimeZone');"
         "SELECT wanted FROM unnest(ARRAY[");
     walsift_text_add_text(&command, &client->publication_literals, false);
     /*
@@ -158,7 +160,12 @@ static walsift_status take_settings(walsift_client *client, walsift_error *error
     client->source = (walsift_source){ .struct_size = sizeof client->source,
                                        .flags = standby ? WALSIFT_SOURCE_STANDBY : 0,
                                        .slot = client->slot.data };
-    return WALSIFT_OK;
+    walsift_database_facts database = { .struct_size = sizeof database,
+                                        .server_version = (uint32_t)PQserverVersion(client->main.connection),
+                                        .encoding =
+                                            PQparameterStatus(client->main.connection, "server_encoding"),
+                                        .time_zone = walsift_cell_text(settings, 0, SETTING_TIME_ZONE) };
+    return walsift_catalog_set_database(client->catalog, &database, error);
 }
 
 static walsift_status take_slot(walsift_client *client, const PGresult *slot, walsift_error *error)

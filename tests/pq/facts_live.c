@@ -118,3 +118,72 @@ Test(live_specs, a_refused_second_connection_costs_only_a_reconnect)
     cr_expect(strstr(r->notices.data, "second connection"), "%s", r->notices.data);
     reader_free(r);
 }
+
+Test(live_facts, tell_keys_identities_and_generated_columns)
+{
+    enum {
+        KEY = WALSIFT_COLUMN_PRIMARY_KEY,
+        DEFERRABLE = WALSIFT_COLUMN_DEFERRABLE_KEY,
+        IDENTITY = WALSIFT_COLUMN_IDENTITY
+    };
+    static const struct {
+        const char *table;
+        const char *column;
+        uint32_t identity;
+        uint32_t flags;
+    } rows[] = {
+        { "plain", "id", 'd', KEY | IDENTITY },
+        { "plain", "twice", 'd', WALSIFT_COLUMN_GENERATED },
+        { "indexed", "id", 'i', KEY },
+        { "indexed", "u", 'i', IDENTITY },
+        { "whole", "id", 'f', DEFERRABLE | IDENTITY },
+        { "whole", "v", 'f', IDENTITY },
+        { "shifting", "id", 'd', DEFERRABLE },
+        { "root", "id", 'd', DEFERRABLE | IDENTITY },
+    };
+    test_server *s = server_new(NULL);
+    server_sql(
+        s,
+        "CREATE TABLE plain (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED);"
+        "CREATE TABLE indexed (id int PRIMARY KEY, u int NOT NULL UNIQUE);"
+        "ALTER TABLE indexed REPLICA IDENTITY USING INDEX indexed_u_key;"
+        "CREATE TABLE whole (id int PRIMARY KEY DEFERRABLE, v text);"
+        "ALTER TABLE whole REPLICA IDENTITY FULL; CREATE TABLE shifting (id int PRIMARY KEY DEFERRABLE);"
+        "CREATE TABLE root (id int PRIMARY KEY) PARTITION BY RANGE (id);"
+        "CREATE TABLE leaf (id int PRIMARY KEY DEFERRABLE); ALTER TABLE root ATTACH PARTITION leaf DEFAULT;"
+        "CREATE PUBLICATION p FOR ALL TABLES WITH (publish_via_partition_root)");
+    source_add_slot(s);
+    reader *r = READER(s, .spec = NULL);
+    reader_connect(r);
+    const walsift_catalog *catalog = walsift_client_catalog(r->client);
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        const walsift_table_facts *table = walsift_catalog_find_table(catalog, "public", rows[i].table);
+        uint32_t flags = walsift_catalog_find_column(catalog, table->oid, rows[i].column)->flags;
+        cr_expect_eq(table->identity, rows[i].identity, "%s", rows[i].table);
+        cr_expect_eq(flags, rows[i].flags, "%s.%s has flags %u", rows[i].table, rows[i].column, flags);
+    }
+    reader_free(r);
+}
+
+Test(live_facts, tell_the_time_zone_of_an_ordinary_query)
+{
+    static const struct {
+        const char *conninfo;
+        const char *zone;
+    } rows[] = {
+        { "", "Asia/Tokyo" },
+        { "user=roaming", "Europe/Oslo" },
+        { "user=roaming options=-cTimeZone=America/Lima", "America/Lima" },
+    };
+    test_server *s = source_new(NULL);
+    server_sql(s,
+               "ALTER DATABASE postgres SET TimeZone = 'Asia/Tokyo'; CREATE ROLE roaming LOGIN REPLICATION;"
+               "ALTER ROLE roaming SET TimeZone = 'Europe/Oslo'");
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        reader *r = READER(s, .client.conninfo = format_text("%s %s", s->conninfo, rows[i].conninfo));
+        reader_connect(r);
+        cr_expect_str_eq(walsift_catalog_get_database(walsift_client_catalog(r->client))->time_zone,
+                         rows[i].zone);
+        reader_free(r);
+    }
+}
