@@ -8,7 +8,7 @@ const cli_program program = {
     .about =
         "Filters a capture as a publication would, and writes a capture. Emptied transactions stay in it;\n"
         "walsift-suppress removes them." OFFLINE_ABOUT,
-    .options = { filter_options, spill_options },
+    .options = { spec_options, filter_options, spill_options },
 };
 
 int main(int argc, char **argv)

@@ -29,7 +29,7 @@ const cli_program program = {
     .name = "walsift-tail",
     .synopsis = LIVE_SYNOPSIS " [OPTION]...",
     .about = "Prints a PostgreSQL change stream, and acknowledges each transaction once it is written.",
-    .options = { live_options, own_options, filter_options, json_options, spill_options },
+    .options = { live_options, own_options, spec_options, filter_options, json_options, spill_options },
 };
 
 typedef struct {

@@ -22,7 +22,7 @@ typedef struct {
     const char *name;
     const char *synopsis;
     const char *about;
-    const cli_option *options[6];
+    const cli_option *options[8];
 } cli_program;
 
 /* Each program defines this. */

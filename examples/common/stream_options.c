@@ -17,19 +17,25 @@ enum {
     OPTION_UNCERTAIN_MESSAGES
 };
 
-const cli_option filter_options[] = {
+const cli_option spec_options[] = {
     { OPTION_TABLE, "table", "SPEC", "keep what this selects: 'orders (id, total) WHERE (total > 100)'" },
     { OPTION_PARAMETER, "parameter", "TEXT", "the value of $1 in the specs; given again, of $2, and so on" },
-    { OPTION_COLLATION, "collation", "NAME", "orders and folds text whose collation is unknown, such as C" },
-    { OPTION_POLICY, "policy", "POLICY",
-      "when a filter needs an unsent value: converge (default), drop, fail" },
     { 0 },
 };
 
-const cli_option route_filter_options[] = {
-    { OPTION_COLLATION, "collation", "NAME", "orders and folds text whose collation is unknown, such as C" },
+static const char collation_help[] = "orders and folds text whose collation is unknown, such as C";
+
+const cli_option filter_options[] = {
+    { OPTION_COLLATION, "collation", "NAME", collation_help },
     { OPTION_POLICY, "policy", "POLICY",
       "when a filter needs an unsent value: fail (default), drop, converge" },
+    { 0 },
+};
+
+const cli_option converging_filter_options[] = {
+    { OPTION_COLLATION, "collation", "NAME", collation_help },
+    { OPTION_POLICY, "policy", "POLICY",
+      "when a filter needs an unsent value: converge (default), drop, fail" },
     { 0 },
 };
 

@@ -4,8 +4,10 @@
 
 #include "cli.h"
 
+extern const cli_option spec_options[];
 extern const cli_option filter_options[];
-extern const cli_option route_filter_options[];
+/* In place of `filter_options`, for a program that sets WALSIFT_POLICY_CONVERGE as its default. */
+extern const cli_option converging_filter_options[];
 extern const cli_option spill_options[];
 extern const cli_option json_options[];
 

@@ -40,6 +40,7 @@ fetcher *fetcher_new(walsift_client *client, const char *conninfo, stream_settin
     f->link.conninfo = conninfo;
     walsift_filter_options filter = { .struct_size = sizeof filter,
                                       .catalog = f->catalog,
+                                      .policy = WALSIFT_POLICY_CONVERGE,
                                       .collation = specs->stream.collation };
     walsift_value_reader_options reader = { .struct_size = sizeof reader, .catalog = f->catalog };
     walsift_error error;

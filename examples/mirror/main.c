@@ -17,7 +17,7 @@ const cli_program program = {
     .name = "walsift-mirror",
     .synopsis = LIVE_SYNOPSIS " [OPTION]... FILE.db",
     .about = "Copies the published tables into a SQLite database, and keeps them current.",
-    .options = { live_options, filter_options, spill_options },
+    .options = { live_options, spec_options, converging_filter_options, spill_options },
 };
 
 typedef struct {
@@ -118,6 +118,8 @@ int main(int argc, char **argv)
     static live_settings settings = LIVE_SETTINGS_INIT;
     static stream_settings fetch_specs = STREAM_SETTINGS_INIT;
     static follower f;
+    /* The mirror knows which rows it holds, so it can apply uncertain changes exactly. */
+    settings.shared.stream.policy = WALSIFT_POLICY_CONVERGE;
     const char *value;
     for (int id; (id = cli_next_option(argc, argv, &value)) != 0;) {
         live_take_option(&settings, id, value);

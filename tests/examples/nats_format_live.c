@@ -201,7 +201,7 @@ Test(nats_format, filtered_rows_stay_update_only)
 {
     nats_bed *bed = bed_with_toast("DEFAULT");
     server_sql(bed->db, "UPDATE t SET id = 1; UPDATE t SET id = 2");
-    bed_publish(bed, ARGS("--table", "t WHERE (body <> '')"));
+    bed_publish(bed, ARGS("--policy=converge", "--table", "t WHERE (body <> '')"));
     expect_same_lines("messages", stream_listing(bed),
                       "cdc.public.t.2 {action:I,schema:public,table:t,columns:[{id=2}],identity:[{id=1}],"
                       "unchanged:[body],update_only:true}\n"
@@ -214,7 +214,7 @@ Test(nats_format, filtered_rows_stay_uncertain)
 {
     nats_bed *bed = bed_new("CREATE TABLE t (id int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 0)", 1, "");
     server_sql(bed->db, "UPDATE t SET id = 2, v = 1; UPDATE t SET id = 3, v = 0");
-    bed_publish(bed, ARGS("--table", "t WHERE (v > 0)"));
+    bed_publish(bed, ARGS("--policy=converge", "--table", "t WHERE (v > 0)"));
     expect_same_lines(
         "messages", stream_listing(bed),
         "cdc.public.t.2 {action:I,schema:public,table:t,columns:[{id=2},{v=1}],uncertain:true}\n"

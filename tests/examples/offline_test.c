@@ -36,7 +36,7 @@ Test(offline, usage_and_failures_have_their_exit_codes)
         { "walsift-filter --table \"a WHERE (v < 'y')\"", 1, "collation" },
         { "walsift-filter --table \"a WHERE (v < 'y')\" --collation C --policy fail", 1,
           "REPLICA IDENTITY FULL" },
-        { "walsift-filter --table \"a WHERE (v = 'x')\"", 1, "update-only" },
+        { "walsift-filter --table \"a WHERE (v = 'x')\" --policy converge", 1, "update-only" },
         { "walsift-filter --table typo", 0, "the spec for \"public.typo\" matched no table" },
         { "walsift-suppress -", 0, "dropped 1 of 2 transactions, and saved 107 bytes" },
     };
