@@ -5,7 +5,7 @@ examples_common = static_library(
   'common/offline.c',
   'common/output.c',
   'common/stream_options.c',
-  'common/support.c',
+  'common/failure.c',
   dependencies: walsift_dep,
 )
 
@@ -82,7 +82,7 @@ if sqlite.found()
       'mirror/main.c',
       'mirror/mirror.c',
       'mirror/registry.c',
-      'mirror/source.c',
+      'mirror/query_connection.c',
       'mirror/sql.c',
       'mirror/store.c',
       'mirror/table.c',

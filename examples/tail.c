@@ -39,7 +39,7 @@ typedef struct {
     walsift_lsn unacknowledged; /* The last position that has gone into the output. */
 } tail;
 
-static walsift_status settle(tail *t, walsift_error *error)
+static walsift_status acknowledge_written(tail *t, walsift_error *error)
 {
     if (!t->unacknowledged)
         return output_flush(error);
@@ -60,13 +60,13 @@ static walsift_status follow(tail *t, walsift_error *error)
         if (status == WALSIFT_AGAIN) {
             if (timeout_ms == IDLE_CHECK_MS)
                 output_is_closed();
-            status = settle(t, error);
+            status = acknowledge_written(t, error);
         } else if (status == WALSIFT_OK) {
             status = t->write(t->writer, event, error);
             if (status == WALSIFT_OK && event->position)
                 t->unacknowledged = event->position;
             if (status == WALSIFT_OK && event->position && output_unsynced() >= ACK_BYTES)
-                status = settle(t, error);
+                status = acknowledge_written(t, error);
         }
     }
     return status;
@@ -116,8 +116,8 @@ int main(int argc, char **argv)
     t.writer = capture ? (void *)encoder : json;
 
     walsift_status status = follow(&t, &error);
-    walsift_status settled = settle(&t, status < 0 ? NULL : &error);
-    int code = live_close(status < 0 ? status : settled, &error);
+    walsift_status acknowledged = acknowledge_written(&t, status < 0 ? NULL : &error);
+    int code = live_close(status < 0 ? status : acknowledged, &error);
     write_last_events(&t);
     walsift_encoder_free(encoder);
     walsift_json_free(json);

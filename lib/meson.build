@@ -5,7 +5,7 @@ subdir('xid')
 subdir('pgoutput')
 subdir('expr')
 subdir('stage')
-subdir('json')
+subdir('output')
 subdir('wal')
 
 if not cc.has_header('uthash.h')

@@ -55,7 +55,7 @@ static void reserve_standard_descriptors(void)
     for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++) {
         if (fcntl(descriptor, F_GETFD) < 0 &&
             open("/dev/null", descriptor == STDIN_FILENO ? O_WRONLY : O_RDONLY) < 0)
-            cli_give_up("open", "/dev/null");
+            cli_exit_errno("open", "/dev/null");
     }
 }
 

@@ -2,7 +2,7 @@
 #ifndef WALSIFT_EXAMPLES_CLI_H
 #define WALSIFT_EXAMPLES_CLI_H
 
-#include "support.h"
+#include "failure.h"
 
 enum {
     EXIT_USAGE = 2,
@@ -39,7 +39,7 @@ void cli_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 _Noreturn void cli_usage_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Says that it cannot `verb` a file, by errno, and exits with EXIT_FAILURE. */
-_Noreturn void cli_give_up(const char *verb, const char *path);
+_Noreturn void cli_exit_errno(const char *verb, const char *path);
 
 /*
  * Prints an error, and returns EXIT_FAILURE. If its offset lies in `text`, it shows that line with a caret.

@@ -53,7 +53,7 @@ void cli_usage_error(const char *format, ...)
     exit(EXIT_USAGE);
 }
 
-void cli_give_up(const char *verb, const char *path)
+void cli_exit_errno(const char *verb, const char *path)
 {
     cli_say("cannot %s %s: %s", verb, path, strerror(errno));
     exit(EXIT_FAILURE);

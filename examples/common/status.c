@@ -1,6 +1,7 @@
 #include "status.h"
 
 #include "cli.h"
+#include "clock.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -59,7 +59,7 @@ const cli_option json_options[] = {
 
 void append_value(const char ***list, size_t *count, const char *value)
 {
-    const char **longer = must_have(realloc(*list, (*count + 1) * sizeof *longer));
+    const char **longer = check_alloc(realloc(*list, (*count + 1) * sizeof *longer));
     longer[(*count)++] = value;
     *list = longer;
 }

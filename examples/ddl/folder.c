@@ -1,6 +1,6 @@
 #include "folder.h"
 
-#include "../common/support.h"
+#include "../common/failure.h"
 #include "names.h"
 
 #include <errno.h>

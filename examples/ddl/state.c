@@ -1,6 +1,6 @@
 #include "state.h"
 
-#include "../common/support.h"
+#include "../common/failure.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -33,20 +33,20 @@ static void upsert(table *t, row_id id, const new_row *row)
         table_update(t, id, row->values, !row->key_changed);
 }
 
-static const char *fetch_and_store(table *t, fetcher *source, uint32_t xid, row_id id, const new_row *row)
+static const char *fetch_and_store(table *t, fetcher *fetch, uint32_t xid, row_id id, const new_row *row)
 {
     if (!t->fetched)
         registry_set_fetched(t->relation->oid);
     t->fetched = true;
-    fetch_outcome outcome = fetch_row(source, t->relation, xid, row->values);
+    fetch_outcome outcome = fetch_row(fetch, t->relation, xid, row->values);
     if (outcome == FETCH_FOUND)
         upsert(t, id, row);
     else if (outcome == FETCH_GONE && id != ROW_ABSENT)
         table_delete(t, id);
-    return outcome == FETCH_FAILED ? fetch_failure(source) : NULL;
+    return outcome == FETCH_FAILED ? fetch_failure(fetch) : NULL;
 }
 
-static const char *write_row(table *t, fetcher *source, const walsift_event *change)
+static const char *write_row(table *t, fetcher *fetch, const walsift_event *change)
 {
     new_row row = { .values = t->scratch_row,
                     .has_gaps = walsift_event_fill_row(change, t->scratch_row) > 0,
@@ -57,13 +57,13 @@ static const char *write_row(table *t, fetcher *source, const walsift_event *cha
     if (id == ROW_UNKNOWN)
         return unidentified;
     if (needs_fetch(t, change, &row, id))
-        return fetch_and_store(t, source, change->xid, id, &row);
+        return fetch_and_store(t, fetch, change->xid, id, &row);
     if (id != ROW_ABSENT || !(change->flags & WALSIFT_FLAG_UPDATE_ONLY))
         upsert(t, id, &row);
     return NULL;
 }
 
-const char *change_apply(table *t, fetcher *source, const walsift_event *change)
+const char *change_apply(table *t, fetcher *fetch, const walsift_event *change)
 {
     walsift_value_reader_reset(t->reader);
     if (change->flags & WALSIFT_FLAG_COPIED) {
@@ -71,7 +71,7 @@ const char *change_apply(table *t, fetcher *source, const walsift_event *change)
         return NULL;
     }
     if (change->kind != WALSIFT_EVENT_DELETE)
-        return write_row(t, source, change);
+        return write_row(t, fetch, change);
     row_id id = table_find(t, change->old_values);
     if (id > 0)
         table_delete(t, id);

@@ -6,6 +6,6 @@
 #include "table.h"
 
 /* Returns NULL, or why the table needs a new copy instead. */
-const char *change_apply(table *t, fetcher *source, const walsift_event *change);
+const char *change_apply(table *t, fetcher *fetch, const walsift_event *change);
 
 #endif

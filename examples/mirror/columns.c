@@ -13,14 +13,14 @@
 static void check_name(const walsift_relation *relation, uint32_t index)
 {
     const char *name = relation->columns[index]->name;
-    const char *rival = sqlite3_stricmp(name, "_rowid_") == 0 ? "_rowid_" : NULL;
-    for (uint32_t i = 0; i < index && !rival; i++)
-        rival = sqlite3_stricmp(name, relation->columns[i]->name) == 0 ? relation->columns[i]->name : NULL;
-    if (rival)
+    const char *clash = sqlite3_stricmp(name, "_rowid_") == 0 ? "_rowid_" : NULL;
+    for (uint32_t i = 0; i < index && !clash; i++)
+        clash = sqlite3_stricmp(name, relation->columns[i]->name) == 0 ? relation->columns[i]->name : NULL;
+    if (clash)
         sql_refuse(
             "table \"%s.%s\": SQLite cannot tell column \"%s\" from its \"%s\"; rename it, or leave it "
             "out with a column list in --table",
-            relation->schema, relation->name, name, rival);
+            relation->schema, relation->name, name, clash);
 }
 
 char *columns_define(const walsift_relation *relation, const walsift_value_reader *reader)
@@ -75,7 +75,7 @@ typedef struct {
 static difference compare(const walsift_relation *relation, const char *target,
                           const walsift_value_reader *reader)
 {
-    difference found = { .present = must_have(calloc(relation->column_count + 1, sizeof(bool))),
+    difference found = { .present = check_alloc(calloc(relation->column_count + 1, sizeof(bool))),
                          .missing = relation->column_count };
     sqlite3_str *drops = sqlite3_str_new(NULL);
     sqlite3_stmt *query = sql_prepare("SELECT name, type FROM pragma_table_info(%Q)", target);

@@ -1,8 +1,9 @@
 #include "fetch.h"
 
+#include "../common/clock.h"
 #include "../common/live.h"
 #include "columns.h"
-#include "source.h"
+#include "query_connection.h"
 #include "sql.h"
 #include "values.h"
 
@@ -10,7 +11,7 @@
 
 enum {
     /* The wait must end: a commit may stay invisible, or hold a lock, until we acknowledge it. */
-    PATIENCE_MS = 5000,
+    TIMEOUT_MS = 5000,
     VISIBILITY_PAUSE_MS = 5
 };
 
@@ -27,17 +28,17 @@ struct fetcher {
     const walsift_catalog *catalog;
     walsift_filter *filter;
     walsift_value_reader *reader;
-    source_link link;
+    query_connection queries;
     const walsift_event *current; /* The row last read, with all published columns. */
     char *failure;
 };
 
 fetcher *fetcher_new(walsift_client *client, const char *conninfo, stream_settings *specs)
 {
-    fetcher *f = must_have(calloc(1, sizeof *f));
+    fetcher *f = check_alloc(calloc(1, sizeof *f));
     f->sync = walsift_stream_sync(walsift_client_stream(client));
     f->catalog = walsift_client_catalog(client);
-    f->link.conninfo = conninfo;
+    f->queries.conninfo = conninfo;
     walsift_filter_options filter = { .struct_size = sizeof filter,
                                       .catalog = f->catalog,
                                       .policy = WALSIFT_POLICY_CONVERGE,
@@ -52,7 +53,7 @@ fetcher *fetcher_new(walsift_client *client, const char *conninfo, stream_settin
 
 void fetcher_free(fetcher *f)
 {
-    source_close(&f->link);
+    query_connection_close(&f->queries);
     walsift_filter_free(f->filter);
     walsift_event_free(f->current);
     walsift_value_reader_free(f->reader);
@@ -71,7 +72,7 @@ const char *fetch_failure(const fetcher *f)
     return f->failure;
 }
 
-static fetch_outcome give_up(fetcher *f, const char *reason)
+static fetch_outcome record_failure(fetcher *f, const char *reason)
 {
     sqlite3_free(f->failure);
     f->failure = sql_format("a value that the stream left out could not be fetched: %s", reason);
@@ -109,7 +110,7 @@ static bool make_request(fetcher *f, request *r, const walsift_relation *publish
     const walsift_table_facts *facts = walsift_catalog_get_table(f->catalog, relation->oid);
     if (!facts)
         return false;
-    r->parameters = must_have(calloc(relation->column_count + 1, sizeof *r->parameters));
+    r->parameters = check_alloc(calloc(relation->column_count + 1, sizeof *r->parameters));
     r->parameters[r->parameter_count++] = sql_format("\"%w\".\"%w\"", facts->schema, facts->name);
     sqlite3_str *query = sqlite3_str_new(NULL);
     sqlite3_str_appendf(query,
@@ -147,27 +148,27 @@ static bool sees_transaction(const PGresult *answer, uint32_t xid)
 /* The stream can bring a commit before queries see it. */
 static fetch_outcome ask(fetcher *f, const request *r, uint32_t xid, PGresult **answer)
 {
-    for (int64_t deadline_ms = now_ms() + PATIENCE_MS; now_ms() < deadline_ms;) {
+    for (int64_t deadline_ms = now_ms() + TIMEOUT_MS; now_ms() < deadline_ms;) {
         PQclear(*answer);
-        *answer = source_query(&f->link, r->query, r->parameter_count, (const char *const *)r->parameters,
-                               deadline_ms);
+        *answer = query_connection_run(&f->queries, r->query, r->parameter_count,
+                                       (const char *const *)r->parameters, deadline_ms);
         if (live_keepalive() < 0)
             return FETCH_INTERRUPTED;
         if (!*answer)
-            return give_up(f, f->link.failure);
+            return record_failure(f, f->queries.failure);
         if (PQntuples(*answer) != 1 || *PQgetvalue(*answer, 0, ANSWER_IS_SAME_TABLE) != 't')
-            return give_up(f, "the table's name or key has changed");
+            return record_failure(f, "the table's name or key has changed");
         if (sees_transaction(*answer, xid))
             return PQgetisnull(*answer, 0, ANSWER_FOUND) ? FETCH_GONE : FETCH_FOUND;
         sqlite3_sleep(VISIBILITY_PAUSE_MS);
     }
-    return give_up(f, "its transaction is not visible yet");
+    return record_failure(f, "its transaction is not visible yet");
 }
 
 /* As an update that changes nothing, it passes exactly if the row is inside the filter. */
 static void keep_row(fetcher *f, const walsift_relation *published, const PGresult *answer)
 {
-    walsift_value *values = must_have(calloc(published->column_count + 1, sizeof *values));
+    walsift_value *values = check_alloc(calloc(published->column_count + 1, sizeof *values));
     for (uint32_t i = 0; i < published->column_count; i++) {
         int field = ANSWER_VALUES + (int)i;
         values[i] =
@@ -199,7 +200,7 @@ static fetch_outcome apply_filter(fetcher *f)
     if (status == WALSIFT_AGAIN)
         return outcome;
     walsift_filter_reset(f->filter);
-    return give_up(f, error.message);
+    return record_failure(f, error.message);
 }
 
 static fetch_outcome fill_gaps(fetcher *f, const walsift_relation *relation, walsift_value *row)
@@ -209,7 +210,7 @@ static fetch_outcome fill_gaps(fetcher *f, const walsift_relation *relation, wal
             continue;
         int32_t index = walsift_relation_find_column(f->current->relation, relation->columns[i]->name);
         if (index < 0)
-            return give_up(f, "the table's columns have changed");
+            return record_failure(f, "the table's columns have changed");
         row[i] = f->current->new_values[index];
     }
     return FETCH_FOUND;
@@ -223,8 +224,9 @@ fetch_outcome fetch_row(fetcher *f, const walsift_relation *relation, uint32_t x
         known && known->relation->column_count > 0 ? known->relation : relation;
     request r = { 0 };
     PGresult *answer = NULL;
-    fetch_outcome outcome = make_request(f, &r, published, relation, row) ? ask(f, &r, xid, &answer)
-                                                                          : give_up(f, "its key is unknown");
+    fetch_outcome outcome = make_request(f, &r, published, relation, row)
+                                ? ask(f, &r, xid, &answer)
+                                : record_failure(f, "its key is unknown");
     if (outcome == FETCH_FOUND) {
         keep_row(f, published, answer);
         outcome = apply_filter(f);

@@ -1,4 +1,5 @@
 /* walsift-mirror: a SQLite copy of the published tables, kept current exactly once. */
+#include "../common/clock.h"
 #include "../common/live.h"
 #include "mirror.h"
 #include "sql.h"
@@ -22,7 +23,7 @@ const cli_program program = {
 
 typedef struct {
     walsift_client *client;
-    fetcher *source;
+    fetcher *fetch;
     mirror *tables;
     bool connected;
     bool in_batch;
@@ -63,7 +64,7 @@ static void discard_transaction(follower *f)
 static void take(follower *f, const walsift_event *event)
 {
     if (!f->connected)
-        fetcher_resolve(f->source);
+        fetcher_resolve(f->fetch);
     f->connected = true;
     if (!f->in_batch) {
         store_begin_batch();
@@ -142,13 +143,13 @@ int main(int argc, char **argv)
         store_open(path);
     check_slot(&f, settings.client.slot);
     sql_keep_client_alive();
-    f.source = fetcher_new(f.client, settings.client.conninfo, &fetch_specs);
-    f.tables = mirror_new(f.client, f.source);
+    f.fetch = fetcher_new(f.client, settings.client.conninfo, &fetch_specs);
+    f.tables = mirror_new(f.client, f.fetch);
 
     walsift_error error;
     walsift_status status = follow(&f, &error);
     mirror_free(f.tables);
-    fetcher_free(f.source);
+    fetcher_free(f.fetch);
     store_close();
     int code = live_close(status, &error);
     walsift_client_free(f.client);

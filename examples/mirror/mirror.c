@@ -21,15 +21,15 @@ typedef struct open_table {
 struct mirror {
     walsift_sync *sync;
     walsift_value_reader *reader;
-    fetcher *source;
+    fetcher *fetch;
     open_table *buckets[BUCKET_COUNT];
 };
 
-mirror *mirror_new(walsift_client *client, fetcher *source)
+mirror *mirror_new(walsift_client *client, fetcher *fetch)
 {
-    mirror *m = must_have(calloc(1, sizeof *m));
+    mirror *m = check_alloc(calloc(1, sizeof *m));
     m->sync = walsift_stream_sync(walsift_client_stream(client));
-    m->source = source;
+    m->fetch = fetch;
     walsift_value_reader_options options = { .struct_size = sizeof options,
                                              .catalog = walsift_client_catalog(client) };
     walsift_error error;
@@ -101,11 +101,11 @@ static void apply_row(mirror *m, const walsift_event *row)
             return;
         if (!(row->flags & WALSIFT_FLAG_COPIED))
             columns_index(relation, target);
-        open_table *opened = must_have(malloc(sizeof *opened));
+        open_table *opened = check_alloc(malloc(sizeof *opened));
         *opened = (open_table){ *place, table_new(relation, target, m->reader) };
         *place = opened;
     }
-    const char *trouble = change_apply((*place)->table, m->source, row);
+    const char *trouble = change_apply((*place)->table, m->fetch, row);
     if (trouble)
         copy_again(m, relation, trouble);
 }

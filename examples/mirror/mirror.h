@@ -6,7 +6,7 @@
 
 typedef struct mirror mirror;
 
-mirror *mirror_new(walsift_client *client, fetcher *source);
+mirror *mirror_new(walsift_client *client, fetcher *fetch);
 void mirror_free(mirror *m);
 
 /* Only inside a batch. Events that change no table are ignored. */

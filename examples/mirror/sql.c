@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 enum {
-    STARTUP_PATIENCE_MS = 10000,
+    STARTUP_TIMEOUT_MS = 10000,
     BUSY_PAUSE_MS = 10,
     STEPS_PER_KEEPALIVE = 200000
 };
@@ -39,7 +39,7 @@ void sql_open(const char *path)
     char *plain = sql_format("%s%s", *path == '/' ? "" : "./", path);
     sql_check(sqlite3_open_v2(plain, &database, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL));
     sqlite3_free(plain);
-    sqlite3_busy_timeout(database, STARTUP_PATIENCE_MS);
+    sqlite3_busy_timeout(database, STARTUP_TIMEOUT_MS);
 }
 
 void sql_close(void)
@@ -74,7 +74,7 @@ void sql_keep_client_alive(void)
 #define FORMAT_ARGUMENTS(format)                                                                             \
     va_list arguments;                                                                                       \
     va_start(arguments, format);                                                                             \
-    char *text = must_have(sqlite3_vmprintf(format, arguments));                                             \
+    char *text = check_alloc(sqlite3_vmprintf(format, arguments));                                           \
     va_end(arguments)
 
 char *sql_format(const char *format, ...)
@@ -151,5 +151,5 @@ char *sql_finish(sqlite3_str *string)
 {
     bool whole = sqlite3_str_errcode(string) == SQLITE_OK;
     char *text = sqlite3_str_finish(string);
-    return whole && !text ? sql_format("") : must_have(text);
+    return whole && !text ? sql_format("") : check_alloc(text);
 }

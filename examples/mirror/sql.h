@@ -2,7 +2,7 @@
 #ifndef WALSIFT_MIRROR_SQL_H
 #define WALSIFT_MIRROR_SQL_H
 
-#include "../common/support.h"
+#include "../common/failure.h"
 
 #include <sqlite3.h>
 

@@ -71,7 +71,7 @@ void store_open(const char *path)
     sqlite3_stmt *query = sql_prepare("SELECT checkpoint FROM _walsift_mirror");
     if (!sql_step(query))
         sql_refuse("the mirror has lost its checkpoint; name a new file");
-    checkpoint_at_start = must_have(sqlite3_value_dup(sqlite3_column_value(query, 0)));
+    checkpoint_at_start = check_alloc(sqlite3_value_dup(sqlite3_column_value(query, 0)));
     sqlite3_finalize(query);
     savepoint = sql_prepare("SAVEPOINT source");
     release = sql_prepare("RELEASE source");

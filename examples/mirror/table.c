@@ -9,12 +9,12 @@
 table *table_new(const walsift_relation *relation, char *target, walsift_value_reader *reader)
 {
     uint32_t count = relation->column_count;
-    table *t = must_have(calloc(1, sizeof *t));
+    table *t = check_alloc(calloc(1, sizeof *t));
     t->relation = walsift_relation_retain(relation);
     t->target = target;
     t->reader = reader;
-    t->storages = must_have(calloc(count + 1, sizeof *t->storages));
-    t->scratch_row = must_have(calloc(count + 1, sizeof *t->scratch_row));
+    t->storages = check_alloc(calloc(count + 1, sizeof *t->storages));
+    t->scratch_row = check_alloc(calloc(count + 1, sizeof *t->scratch_row));
     for (uint32_t i = 0; i < count; i++) {
         t->storages[i] = storage_of(reader, relation->columns[i]);
         t->key_count += is_key(relation->columns[i]);

@@ -1,7 +1,8 @@
 #include "broker.h"
 
+#include "../common/clock.h"
+#include "../common/failure.h"
 #include "../common/live.h"
-#include "../common/support.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -123,7 +124,7 @@ static natsStatus create_stream(jsCtx *js, const broker_settings *settings, jsSt
 /*
  * What a cluster says while it starts or elects a leader, or when another program has just made the stream.
  */
-static bool may_pass(natsStatus status, jsErrCode code)
+static bool is_transient(natsStatus status, jsErrCode code)
 {
     return status == NATS_TIMEOUT || code == JSClusterNotAvailErr || code == JSClusterNoPeersErr ||
            code == JSStreamOfflineErr || code == JSStreamNameExistErr;
@@ -145,7 +146,7 @@ static walsift_status find_or_create(jsCtx *js, const broker_settings *settings,
             return WALSIFT_OK;
         if (status == NATS_NO_RESPONDERS)
             return fail(error, WALSIFT_ERR_SERVER, "the NATS server does not run JetStream");
-        if (!may_pass(status, code) || now_ms() >= deadline) {
+        if (!is_transient(status, code) || now_ms() >= deadline) {
             /* The server's words come after the place in the client's source. */
             const char *detail = code ? nats_GetLastError(NULL) : NULL;
             const char *words = detail ? strstr(detail, "): ") : NULL;
@@ -170,7 +171,7 @@ static bool takes_our_subjects(const jsStreamConfig *config)
 }
 
 /* Another count would move keys to other partitions, where they could overtake their own past. */
-static walsift_status settle_partitions(broker *b, const char *description, uint32_t wanted,
+static walsift_status choose_partitions(broker *b, const char *description, uint32_t wanted,
                                         walsift_error *error)
 {
     const char *label = description ? strstr(description, PARTITIONS_LABEL) : NULL;
@@ -194,8 +195,8 @@ static walsift_status settle_partitions(broker *b, const char *description, uint
     return WALSIFT_OK;
 }
 
-static walsift_status adopt(broker *b, const jsStreamConfig *config, const broker_settings *settings,
-                            walsift_error *error)
+static walsift_status check_stream(broker *b, const jsStreamConfig *config, const broker_settings *settings,
+                                   walsift_error *error)
 {
     if (!takes_our_subjects(config))
         return fail(error, WALSIFT_ERR_SERVER, "the stream %s exists, but %s.> is not among its subjects",
@@ -211,7 +212,7 @@ static walsift_status adopt(broker *b, const jsStreamConfig *config, const broke
     if (settings->window_seconds && settings->window_seconds != b->window_ms / 1000)
         cli_say("the stream %s exists, and keeps its duplicate window of %" PRId64 " s", b->stream,
                 b->window_ms / 1000);
-    return settle_partitions(b, config->Description, settings->partitions, error);
+    return choose_partitions(b, config->Description, settings->partitions, error);
 }
 
 walsift_status broker_open(broker *b, const broker_settings *settings, walsift_error *error)
@@ -231,7 +232,7 @@ walsift_status broker_open(broker *b, const broker_settings *settings, walsift_e
     jsStreamInfo *info = NULL;
     walsift_status status = find_or_create(js, settings, &info, error);
     if (status == WALSIFT_OK && info)
-        status = adopt(b, info->Config, settings, error);
+        status = check_stream(b, info->Config, settings, error);
     jsStreamInfo_Destroy(info);
     jsCtx_Destroy(js);
     return status;

@@ -1,6 +1,6 @@
 #include "key.h"
 
-#include "../common/support.h"
+#include "../common/failure.h"
 
 /* FNV-1a, whose low bits are weak, and then the finalizer of SplitMix64. */
 static uint64_t hash_text(walsift_bytes text)

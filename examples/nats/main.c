@@ -1,4 +1,5 @@
 /* walsift-nats: a live stream fanned out to NATS JetStream, acknowledged once the broker has stored it. */
+#include "../common/clock.h"
 #include "../common/live.h"
 #include "publisher.h"
 

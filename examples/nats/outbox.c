@@ -1,7 +1,8 @@
 #include "outbox.h"
 
 #include "../common/cli.h"
-#include "../common/support.h"
+#include "../common/clock.h"
+#include "../common/failure.h"
 #include "reply.h"
 
 #include <inttypes.h>
@@ -25,7 +26,7 @@ static const char id_header[] = "Nats-Msg-Id";
 
 typedef struct entry {
     struct entry *next;
-    struct entry *next_in_lane;
+    struct entry *next_in_partition;
     walsift_lsn position; /* To acknowledge once this and all before it are stored. */
     walsift_time commit_time;
     bool stored;
@@ -40,12 +41,12 @@ typedef struct entry {
 typedef struct {
     entry *first;
     entry *last;
-    uint64_t ticket; /* Comes back with each answer about `first`, and so tells late ones apart. */
+    uint64_t request_number; /* Comes back with each answer about `first`, and so tells late ones apart. */
     int64_t started_at;
     int64_t resend_at;
     uint64_t maybe_repeated; /* The stream's sequence of the last message that it may now hold twice. */
     char cause[CAUSE_SIZE];  /* Why `first` is not stored yet. */
-} lane;
+} partition_queue;
 
 struct outbox {
     const broker *broker;
@@ -59,12 +60,12 @@ struct outbox {
     int64_t check_at;
     bool stalled;
     bool told_of_repeats;
-    lane lanes[];
+    partition_queue queues[];
 };
 
 walsift_status outbox_new(const broker *b, walsift_client *client, outbox **out, walsift_error *error)
 {
-    outbox *o = *out = calloc(1, sizeof *o + b->partitions * sizeof(lane));
+    outbox *o = *out = calloc(1, sizeof *o + b->partitions * sizeof(partition_queue));
     if (!o)
         return fail_without_memory(error);
     o->broker = b;
@@ -110,22 +111,22 @@ bool outbox_is_full(const outbox *o)
     return o->count >= MOST_MESSAGES || o->bytes >= MOST_BYTES;
 }
 
-static void retry_soon(lane *l, const char *cause)
+static void retry_soon(partition_queue *q, const char *cause)
 {
-    snprintf(l->cause, sizeof l->cause, "%s", cause);
-    l->resend_at = now_ms() + RETRY_MS;
+    snprintf(q->cause, sizeof q->cause, "%s", cause);
+    q->resend_at = now_ms() + RETRY_MS;
 }
 
-static void send_first(outbox *o, lane *l)
+static void send_first(outbox *o, partition_queue *q)
 {
     /* While it reconnects, the client would pile up copies in a buffer of its own. */
     if (natsConnection_Status(o->broker->connection) != NATS_CONN_STATUS_CONNECTED) {
-        retry_soon(l, "there is no connection");
+        retry_soon(q, "there is no connection");
         return;
     }
-    const entry *e = l->first;
+    const entry *e = q->first;
     char reply_to[REPLY_SUBJECT_SIZE];
-    snprintf(reply_to, sizeof reply_to, "%s.%td.%" PRIu64, o->inbox, l - o->lanes, l->ticket);
+    snprintf(reply_to, sizeof reply_to, "%s.%td.%" PRIu64, o->inbox, q - o->queues, q->request_number);
     natsMsg *wire = NULL;
     natsStatus status = natsMsg_Create(&wire, e->subject, reply_to, e->body, (int)e->body_size);
     if (status == NATS_OK)
@@ -134,18 +135,18 @@ static void send_first(outbox *o, lane *l)
         status = natsConnection_PublishMsg(o->broker->connection, wire);
     natsMsg_Destroy(wire);
     if (status == NATS_OK)
-        l->resend_at = now_ms() + ANSWER_TIMEOUT_MS;
+        q->resend_at = now_ms() + ANSWER_TIMEOUT_MS;
     else
-        retry_soon(l, natsStatus_GetText(status));
+        retry_soon(q, natsStatus_GetText(status));
 }
 
-static void start_first(outbox *o, lane *l)
+static void start_first(outbox *o, partition_queue *q)
 {
-    l->ticket++;
-    l->cause[0] = '\0';
-    l->started_at = now_ms();
-    if (l->first)
-        send_first(o, l);
+    q->request_number++;
+    q->cause[0] = '\0';
+    q->started_at = now_ms();
+    if (q->first)
+        send_first(o, q);
 }
 
 static walsift_status check_size(const broker *b, const message *m, walsift_error *error)
@@ -186,11 +187,11 @@ walsift_status outbox_add(outbox *o, const message *m, walsift_error *error)
     o->count++;
     o->bytes += e->body_size;
 
-    lane *l = &o->lanes[m->partition];
-    *(l->first ? &l->last->next_in_lane : &l->first) = e;
-    l->last = e;
-    if (l->first == e)
-        start_first(o, l);
+    partition_queue *q = &o->queues[m->partition];
+    *(q->first ? &q->last->next_in_partition : &q->first) = e;
+    q->last = e;
+    if (q->first == e)
+        start_first(o, q);
     return WALSIFT_OK;
 }
 
@@ -215,48 +216,48 @@ static bool may_be_forgotten(const outbox *o, const entry *e)
  * At the edge of the duplicate window, the broker stores the start of a replay again and drops the rest,
  * which would leave a key with an old change as its last. So the rest is repeated too, under new ids.
  */
-static void repeat_first(outbox *o, lane *l)
+static void repeat_first(outbox *o, partition_queue *q)
 {
     if (!o->told_of_repeats)
         cli_say(
             "a replay reaches back beyond the stream's duplicate window, so some changes are stored twice");
     o->told_of_repeats = true;
-    snprintf(l->first->id + l->first->id_size, REPEAT_MARK_SIZE + 1, ":R%" PRIu64, l->maybe_repeated);
-    start_first(o, l);
+    snprintf(q->first->id + q->first->id_size, REPEAT_MARK_SIZE + 1, ":R%" PRIu64, q->maybe_repeated);
+    start_first(o, q);
 }
 
-/* The lane whose first message an answer is about; NULL if that was settled by an earlier answer. */
-static lane *lane_of(outbox *o, natsMsg *answer)
+/* The queue whose first message an answer is about; NULL if that was settled by an earlier answer. */
+static partition_queue *queue_of(outbox *o, natsMsg *answer)
 {
     char *rest;
     unsigned long index = strtoul(natsMsg_GetSubject(answer) + strlen(o->inbox) + 1, &rest, 10);
     if (index >= o->broker->partitions || *rest != '.')
         return NULL;
-    lane *l = &o->lanes[index];
-    return l->first && l->ticket == strtoull(rest + 1, NULL, 10) ? l : NULL;
+    partition_queue *q = &o->queues[index];
+    return q->first && q->request_number == strtoull(rest + 1, NULL, 10) ? q : NULL;
 }
 
 static walsift_status take_answer(outbox *o, natsMsg *answer, walsift_error *error)
 {
-    lane *l = lane_of(o, answer);
-    if (!l)
+    partition_queue *q = queue_of(o, answer);
+    if (!q)
         return WALSIFT_OK;
-    entry *e = l->first;
+    entry *e = q->first;
     reply r = reply_read(answer);
     if (r.too_large)
         return fail(error, WALSIFT_ERR_LIMIT, "the message %s for %s is too large: %s", e->id, e->subject,
                     r.cause);
     /* The duplicate of a message that nobody wanted has no sequence. */
     if (!r.sequence && !(r.duplicate && o->broker->keeps_by_interest)) {
-        retry_soon(l, r.cause);
-    } else if (r.duplicate && r.sequence && r.sequence < l->maybe_repeated && !e->id[e->id_size]) {
-        repeat_first(o, l);
+        retry_soon(q, r.cause);
+    } else if (r.duplicate && r.sequence && r.sequence < q->maybe_repeated && !e->id[e->id_size]) {
+        repeat_first(o, q);
     } else {
         if (r.sequence && may_be_forgotten(o, e))
-            l->maybe_repeated = r.sequence;
+            q->maybe_repeated = r.sequence;
         e->stored = true;
-        l->first = e->next_in_lane;
-        start_first(o, l);
+        q->first = e->next_in_partition;
+        start_first(o, q);
     }
     return WALSIFT_OK;
 }
@@ -298,20 +299,20 @@ static walsift_status resend_overdue(outbox *o, walsift_error *error)
         return WALSIFT_OK;
     o->check_at = now + CHECK_INTERVAL_MS;
     bool stalled = false;
-    for (lane *l = o->lanes; l < o->lanes + o->broker->partitions; l++) {
-        if (l->first && now >= l->resend_at) {
-            if (!*l->cause)
-                snprintf(l->cause, sizeof l->cause, "there is no answer");
-            if (now - l->started_at >= (int64_t)o->broker->timeout_seconds * 1000)
+    for (partition_queue *q = o->queues; q < o->queues + o->broker->partitions; q++) {
+        if (q->first && now >= q->resend_at) {
+            if (!*q->cause)
+                snprintf(q->cause, sizeof q->cause, "there is no answer");
+            if (now - q->started_at >= (int64_t)o->broker->timeout_seconds * 1000)
                 return fail(error, WALSIFT_ERR_TIMEOUT,
                             "the broker has not stored the message %s for %s in %" PRIu32 " s: %s",
-                            l->first->id, l->first->subject, o->broker->timeout_seconds, l->cause);
+                            q->first->id, q->first->subject, o->broker->timeout_seconds, q->cause);
             if (!o->stalled)
-                cli_say("retrying a message for %s: %s", l->first->subject, l->cause);
+                cli_say("retrying a message for %s: %s", q->first->subject, q->cause);
             o->stalled = true;
-            send_first(o, l);
+            send_first(o, q);
         }
-        stalled |= *l->cause != '\0';
+        stalled |= *q->cause != '\0';
     }
     o->stalled &= stalled;
     return WALSIFT_OK;

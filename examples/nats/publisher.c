@@ -1,7 +1,7 @@
 #include "publisher.h"
 
 #include "../common/cli.h"
-#include "../common/support.h"
+#include "../common/failure.h"
 #include "key.h"
 #include "names.h"
 

@@ -2,7 +2,7 @@
 #ifndef WALSIFT_ROUTE_BYTES_H
 #define WALSIFT_ROUTE_BYTES_H
 
-#include "../common/support.h"
+#include "../common/failure.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +18,7 @@ static inline void append(bytes *b, const char *data, size_t size)
 {
     if (size >= b->capacity - b->size) {
         b->capacity = 2 * (b->size + size) + 1;
-        b->data = must_have(realloc(b->data, b->capacity));
+        b->data = check_alloc(realloc(b->data, b->capacity));
     }
     memcpy(b->data + b->size, data, size);
     b->size += size;

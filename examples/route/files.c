@@ -14,12 +14,12 @@ enum {
 static void write_out(route_files *files, route *r, const char *mode)
 {
     size_t size = strlen(files->folder) + sizeof "/18446744073709551615.jsonl";
-    char *path = must_have(malloc(size));
+    char *path = check_alloc(malloc(size));
     snprintf(path, size, "%s/%zu.jsonl", files->folder, r->line);
     FILE *file = fopen(path, mode);
     if (!file || (r->waiting.size && fwrite(r->waiting.data, r->waiting.size, 1, file) != 1) ||
         fclose(file) != 0)
-        cli_give_up("write", path);
+        cli_exit_errno("write", path);
     free(path);
     files->waiting_bytes -= r->waiting.size;
     free(r->waiting.data);
@@ -37,7 +37,7 @@ void files_flush(route_files *files)
 void files_create(route_files *files)
 {
     if (mkdir(files->folder, 0777) != 0 && errno != EEXIST)
-        cli_give_up("create", files->folder);
+        cli_exit_errno("create", files->folder);
     for (route *r = files->routes->all; r < files->routes->all + files->routes->count; r++)
         write_out(files, r, "wb");
 }

@@ -13,7 +13,7 @@ static size_t read_text(route_list *routes)
 {
     FILE *file = fopen(routes->path, "rb");
     if (!file)
-        cli_give_up("read", routes->path);
+        cli_exit_errno("read", routes->path);
     size_t lines = 1;
     for (int byte, last = 0; (byte = getc(file)) != EOF; last = byte) {
         if (byte == '\0') {
@@ -32,7 +32,7 @@ static size_t read_text(route_list *routes)
             routes->text.size = mark;
     }
     if (ferror(file))
-        cli_give_up("read", routes->path);
+        cli_exit_errno("read", routes->path);
     fclose(file);
     append(&routes->text, "\n", 1);
     return lines;
@@ -50,7 +50,7 @@ void routes_report(route_list *routes, const route *r, const walsift_error *caus
 
 static void add_route(route_list *routes, walsift_router *router, route *r, size_t size)
 {
-    char *line = must_have(strndup(routes->text.data + r->offset, size));
+    char *line = check_alloc(strndup(routes->text.data + r->offset, size));
     const walsift_spec *spec;
     walsift_error error;
     if (walsift_spec_new(line, NULL, &spec, &error) == WALSIFT_OK) {
@@ -68,7 +68,7 @@ static void add_route(route_list *routes, walsift_router *router, route *r, size
 void routes_load(route_list *routes, walsift_router *router)
 {
     size_t lines = read_text(routes);
-    routes->all = must_have(calloc(lines, sizeof *routes->all));
+    routes->all = check_alloc(calloc(lines, sizeof *routes->all));
     for (size_t line = 1, offset = 0; line <= lines; line++) {
         const char *text = routes->text.data + offset;
         size_t size = strcspn(text, "\n");

@@ -11,13 +11,13 @@ live_sources += files(
 
 if is_variable('libnats') and libnats.found()
   example_test_deps += libnats
-  live_sources += files('nats_bed.c', 'nats_delivery_live.c', 'nats_format_live.c', 'nats_setup_live.c')
+  live_sources += files('nats_fixture.c', 'nats_delivery_live.c', 'nats_format_live.c', 'nats_setup_live.c')
 endif
 
 if is_variable('sqlite') and sqlite.found()
   example_test_deps += sqlite
   live_sources += files(
-    'mirror_bed.c',
+    'mirror_fixture.c',
     'mirror_delivery_live.c',
     'mirror_file_live.c',
     'mirror_rows_live.c',

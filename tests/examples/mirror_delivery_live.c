@@ -1,5 +1,5 @@
 /* walsift-mirror under kills, lost connections and readers: each change is stored once, and whole. */
-#include "examples/mirror_bed.h"
+#include "examples/mirror_fixture.h"
 #include "support/proxy.h"
 
 #include <signal.h>
@@ -50,7 +50,7 @@ Test(mirror, ends_equal_to_the_source_after_random_kills_under_pgbench)
     static const char *const options[] = { "", "-j 1", "--binary", "--streaming",
                                            "-j 4 --binary --streaming" };
     test_random r = random_start();
-    test_server *s = mirror_source("CREATE TABLE late (id int PRIMARY KEY, n int)");
+    test_server *s = mirror_server("CREATE TABLE late (id int PRIMARY KEY, n int)");
     test_process *load = start_pgbench(s, test_size(1));
     server_sql(s,
                "CREATE PUBLICATION p FOR TABLE pgbench_accounts, pgbench_branches, pgbench_tellers,"
@@ -93,7 +93,7 @@ Test(mirror, ends_equal_to_the_source_after_random_kills_under_pgbench)
 
 Test(mirror, shows_readers_only_whole_transactions)
 {
-    test_server *s = mirror_source(PUBLISH_ALL);
+    test_server *s = mirror_server(PUBLISH_ALL);
     test_process *load = start_pgbench(s, 1);
     mirror_run(s, "");
     test_process *p = mirror_start(s, "");
@@ -144,7 +144,7 @@ static void crash_in_state(test_server *s, const char *state)
 
 Test(mirror, starts_an_unfinished_copy_again_and_keeps_the_old_rows_for_readers)
 {
-    test_server *s = mirror_source("CREATE TABLE t (id int, v text); CREATE PUBLICATION p;" FILLER(20000));
+    test_server *s = mirror_server("CREATE TABLE t (id int, v text); CREATE PUBLICATION p;" FILLER(20000));
     mirror_run(s, "");
     server_sql(s, "ALTER PUBLICATION p ADD TABLE t");
     expect_mirror_rows(FAIL_AT_HANDOVER, "");
@@ -166,7 +166,7 @@ Test(mirror, starts_an_unfinished_copy_again_and_keeps_the_old_rows_for_readers)
 Test(mirror, undoes_only_the_transaction_that_was_cut_off)
 {
     test_server *s =
-        mirror_source("CREATE TABLE t (id int, v text); ALTER TABLE t REPLICA IDENTITY FULL;" PUBLISH_ALL);
+        mirror_server("CREATE TABLE t (id int, v text); ALTER TABLE t REPLICA IDENTITY FULL;" PUBLISH_ALL);
     mirror_run(s, "");
     expect_mirror_rows(NOTE_COMMITS, "");
     /* A cut can hit another connection, or come before the mirror has seen a row, so several are made. */
@@ -188,7 +188,7 @@ Test(mirror, undoes_only_the_transaction_that_was_cut_off)
 
 Test(mirror, stores_what_came_before_a_row_that_the_filter_fails_on)
 {
-    test_server *s = mirror_source("CREATE TABLE t (id int);" PUBLISH_ALL);
+    test_server *s = mirror_server("CREATE TABLE t (id int);" PUBLISH_ALL);
     const char *spec = "--table 't WHERE (10 / id > 0)'";
     mirror_run(s, spec);
     server_sql(s, "INSERT INTO t VALUES (1)");
@@ -210,7 +210,7 @@ static void expect_slot_not_past_the_file(test_server *s)
 
 Test(mirror, acknowledges_only_what_is_stored_and_stays_connected_while_locked_out)
 {
-    test_server *s = mirror_source("CREATE TABLE t (id int, v text);" PUBLISH_ALL);
+    test_server *s = mirror_server("CREATE TABLE t (id int, v text);" PUBLISH_ALL);
     test_process *p = mirror_start(s, format_text("-d \"%s options=-cwal_sender_timeout=2s\"", s->conninfo));
     mirror_await(p, "SELECT state FROM _walsift_tables", "ready\n");
     sqlite3 *writer = mirror_connect();
@@ -238,7 +238,7 @@ Test(mirror, acknowledges_only_what_is_stored_and_stays_connected_while_locked_o
 
 Test(mirror, draws_a_progress_bar_on_a_terminal)
 {
-    test_server *s = mirror_source("CREATE TABLE t (id int); CREATE TABLE busy (id int);" PUBLISH_ALL);
+    test_server *s = mirror_server("CREATE TABLE t (id int); CREATE TABLE busy (id int);" PUBLISH_ALL);
     mirror_run(s, "");
     /* An open writer holds up the snapshot for the new table. */
     PGconn *writer = server_connect(s, NULL);

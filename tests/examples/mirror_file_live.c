@@ -1,5 +1,5 @@
 /* Which files and command lines walsift-mirror takes, and its stored format. */
-#include "examples/mirror_bed.h"
+#include "examples/mirror_fixture.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -39,7 +39,7 @@ static void expect_refused_untouched(test_server *s, const char *more, const cha
 
 Test(mirror, refuses_a_file_that_is_not_its_own)
 {
-    test_server *s = mirror_source(FIXTURE_SOURCE);
+    test_server *s = mirror_server(FIXTURE_SOURCE);
     file_write(mirror_path(), "some notes\n", strlen("some notes\n"));
     expect_refused_untouched(s, "", "not a database");
     unlink(mirror_path());
@@ -68,7 +68,7 @@ Test(mirror, writes_and_resumes_the_frozen_format)
     static const char format[] = "PRAGMA application_id; PRAGMA user_version; PRAGMA journal_mode;"
                                  "SELECT sql FROM sqlite_master WHERE type = 'table' ORDER BY name;"
                                  "SELECT name, stored_as, state, indexed, fetched FROM _walsift_tables";
-    test_server *s = mirror_source(FIXTURE_SOURCE);
+    test_server *s = mirror_server(FIXTURE_SOURCE);
     mirror_run(s, "");
     const char *written = mirror_rows(format);
     const char *adoption =

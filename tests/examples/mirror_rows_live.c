@@ -1,5 +1,5 @@
 /* What walsift-mirror makes of values, keys, unchanged TOAST values and filters. */
-#include "examples/mirror_bed.h"
+#include "examples/mirror_fixture.h"
 
 #include <string.h>
 
@@ -20,7 +20,7 @@ static void stream_quietly(test_server *s, const char *more)
 
 Test(mirror, keeps_every_value_exactly_in_text_and_in_binary)
 {
-    test_server *s = mirror_source(
+    test_server *s = mirror_server(
         "CREATE TYPE mood AS ENUM ('sad', '007'); CREATE DOMAIN amount AS bigint;"
         "CREATE TABLE samples (a int2, b int8, c oid, d amount, n numeric, r real, f float8, yes bool, raw "
         "bytea,"
@@ -123,7 +123,7 @@ Test(mirror, finds_rows_under_every_replica_identity)
         { "shadows", "(rowid int PRIMARY KEY, oid int); INSERT INTO shadows VALUES (7, 1), (1, 1)",
           "UPDATE shadows SET oid = 2 WHERE rowid = 7; DELETE FROM shadows WHERE rowid = 1", "rowid\n" },
     };
-    test_server *s = mirror_source("CREATE PUBLICATION p FOR ALL TABLES WITH (publish_via_partition_root)");
+    test_server *s = mirror_server("CREATE PUBLICATION p FOR ALL TABLES WITH (publish_via_partition_root)");
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         server_sql(s, "CREATE TABLE %s %s", rows[i].table, rows[i].setup);
     mirror_run(s, "");
@@ -146,7 +146,7 @@ Test(mirror, follows_a_keyless_table_of_the_greatest_width)
     for (int i = 2; i <= 1600; i++)
         blob_printf(&columns, ", c%d bool", i);
     test_server *s =
-        mirror_source(format_text("CREATE TABLE wide (c1 int %s); INSERT INTO wide VALUES (1), (2);"
+        mirror_server(format_text("CREATE TABLE wide (c1 int %s); INSERT INTO wide VALUES (1), (2);"
                                   "ALTER TABLE wide REPLICA IDENTITY FULL;" PUBLISH_ALL,
                                   blob_keep(columns).data));
     mirror_run(s, "");
@@ -180,7 +180,7 @@ Test(mirror, fetches_what_a_row_lacks_when_it_enters_a_filter)
         { "t (id, shown) WHERE (shown = (big < '3'))", "UPDATE t SET shown = true WHERE id IN (1, 3)",
           "SELECT id, shown FROM t WHERE shown = (big < '3')" },
     };
-    test_server *s = mirror_source("ALTER ROLE postgres SET DateStyle = German;" PUBLISH_ALL);
+    test_server *s = mirror_server("ALTER ROLE postgres SET DateStyle = German;" PUBLISH_ALL);
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         const char *more = format_text("%s --table \"%s\"", form(s, i), rows[i].spec);
         server_sql(s, "DROP TABLE IF EXISTS t;" DOCUMENTS);
@@ -203,7 +203,7 @@ Test(mirror, fetches_what_a_row_lacks_when_it_enters_a_filter)
 
 Test(mirror, waits_until_a_commit_is_visible_before_it_fetches)
 {
-    test_server *s = mirror_source(DOCUMENTS PUBLISH_ALL);
+    test_server *s = mirror_server(DOCUMENTS PUBLISH_ALL);
     test_process *p = mirror_start(s, "--table 't WHERE (shown)'");
     mirror_await(p, "SELECT state FROM _walsift_tables", "ready\n");
     server_sql(s, "ALTER SYSTEM SET synchronous_standby_names = absent");
@@ -221,7 +221,7 @@ Test(mirror, waits_until_a_commit_is_visible_before_it_fetches)
 Test(mirror, copies_a_table_again_when_it_cannot_fetch_or_find_a_row)
 {
     /* The root has no key, so a partition's changes name no row. */
-    test_server *s = mirror_source(
+    test_server *s = mirror_server(
         DOCUMENTS
         "CREATE TABLE root (id int, v int) PARTITION BY LIST (id);"
         "CREATE TABLE leaf PARTITION OF root (PRIMARY KEY (id)) DEFAULT; INSERT INTO root VALUES (1), (2);"
@@ -260,7 +260,7 @@ Test(mirror, converges_under_filters_on_unsent_values)
 {
     static const char *const conditions[] = { "shown", "big < '5'", "id > 3 AND (shown OR big < '5')" };
     test_random r = random_start();
-    test_server *s = mirror_source(DOCUMENTS PUBLISH_ALL);
+    test_server *s = mirror_server(DOCUMENTS PUBLISH_ALL);
     for (size_t i = 0; i < COUNT_OF(conditions); i++) {
         const char *spec = format_text("--table \"t WHERE (%s)\"", conditions[i]);
         mirror_run(s, spec);
@@ -275,7 +275,7 @@ Test(mirror, converges_under_filters_on_unsent_values)
 
 Test(mirror, follows_specs_that_change_between_runs)
 {
-    test_server *s = mirror_source("CREATE TABLE a (id int PRIMARY KEY, v int); CREATE TABLE b (LIKE a);"
+    test_server *s = mirror_server("CREATE TABLE a (id int PRIMARY KEY, v int); CREATE TABLE b (LIKE a);"
                                    "INSERT INTO a SELECT i, i % 2 FROM generate_series(1, 6) i;"
                                    "INSERT INTO b TABLE a;" PUBLISH_ALL);
     static const struct {
@@ -302,7 +302,7 @@ Test(mirror, follows_specs_that_change_between_runs)
 
 Test(mirror, copies_again_under_another_policy)
 {
-    test_server *s = mirror_source(
+    test_server *s = mirror_server(
         "CREATE TABLE t (id int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 1), (2, 1);" PUBLISH_ALL);
     mirror_run(s, "--table 't WHERE (v = 1)' --policy drop");
     server_sql(s, "DELETE FROM t WHERE id = 1");
@@ -314,7 +314,7 @@ Test(mirror, copies_again_under_another_policy)
 
 Test(mirror, keeps_inserts_apart_when_a_column_list_leaves_out_part_of_the_key)
 {
-    test_server *s = mirror_source(
+    test_server *s = mirror_server(
         "CREATE TABLE t (a int, b int, PRIMARY KEY (a, b)); INSERT INTO t VALUES (1, 1);" PUBLISH_ALL);
     mirror_run(s, "--table 't (a)'");
     server_sql(s, "INSERT INTO t VALUES (1, 2), (1, 3)");

@@ -1,5 +1,5 @@
 /* How walsift-mirror follows DDL, and what it calls its tables. */
-#include "examples/mirror_bed.h"
+#include "examples/mirror_fixture.h"
 
 #include <string.h>
 
@@ -46,7 +46,7 @@ static void create_tables(test_server *s, const char *suffix)
 Test(mirror, follows_column_changes_with_and_without_later_rows)
 {
     static const char *const suffixes[] = { "_quiet", "_busy" };
-    test_server *s = mirror_source(PUBLISH_ALL);
+    test_server *s = mirror_server(PUBLISH_ALL);
     for (size_t k = 0; k < COUNT_OF(suffixes); k++)
         create_tables(s, suffixes[k]);
     mirror_run(s, "");
@@ -69,7 +69,7 @@ Test(mirror, follows_column_changes_with_and_without_later_rows)
 
 Test(mirror, stops_at_the_end_position_and_goes_on_past_later_ddl)
 {
-    test_server *s = mirror_source("CREATE TABLE a (id int PRIMARY KEY, v int); CREATE TABLE b (LIKE a);"
+    test_server *s = mirror_server("CREATE TABLE a (id int PRIMARY KEY, v int); CREATE TABLE b (LIKE a);"
                                    "CREATE TABLE c (LIKE a); INSERT INTO a VALUES (0, 0);" PUBLISH_ALL);
     mirror_run(s, "-E 0/1");
     expect_mirrored(s, "a");
@@ -104,7 +104,7 @@ Test(mirror, follows_tables_that_join_leave_and_trade_names)
           "a other.b" },
         { "TRUNCATE a, other.b; INSERT INTO a VALUES (8)", "a other.b" },
     };
-    test_server *s = mirror_source("CREATE TABLE a AS SELECT 1 AS x; CREATE TABLE b AS SELECT 2 AS y;"
+    test_server *s = mirror_server("CREATE TABLE a AS SELECT 1 AS x; CREATE TABLE b AS SELECT 2 AS y;"
                                    "CREATE PUBLICATION p FOR TABLE a, b");
     mirror_run(s, "");
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
@@ -133,7 +133,7 @@ Test(mirror, gives_a_spare_name_where_sqlite_cannot_have_the_real_one)
         { "a.sqlite_x", "a.sqlite_x", false },
         { "_walsift_tables", "_walsift_tables", true },
     };
-    test_server *s = mirror_source("CREATE SCHEMA a;" PUBLISH_ALL);
+    test_server *s = mirror_server("CREATE SCHEMA a;" PUBLISH_ALL);
     for (size_t parity = 0; parity < 2; parity++) {
         for (size_t i = parity; i < COUNT_OF(rows); i += 2)
             server_sql(s, "CREATE TABLE %s AS SELECT %zu AS \"select \"\"%%\"", rows[i].source, i);
@@ -157,7 +157,7 @@ Test(mirror, gives_a_spare_name_where_sqlite_cannot_have_the_real_one)
 
 Test(mirror, refuses_columns_that_sqlite_cannot_tell_apart)
 {
-    test_server *s = mirror_source("CREATE TABLE t AS SELECT 1 AS a, 2 AS \"A\";" PUBLISH_ALL);
+    test_server *s = mirror_server("CREATE TABLE t AS SELECT 1 AS a, 2 AS \"A\";" PUBLISH_ALL);
     expect_mirror_exit(mirror_try(s, ""), 1,
                        "table \"public.t\": SQLite cannot tell column \"A\" from its \"a\"");
     mirror_run(s, "--table 't (a)'");
@@ -168,7 +168,7 @@ Test(mirror, refuses_columns_that_sqlite_cannot_tell_apart)
 
 Test(mirror, keeps_the_rows_of_a_table_without_columns)
 {
-    test_server *s = mirror_source("CREATE TABLE t (); ALTER TABLE t REPLICA IDENTITY FULL;"
+    test_server *s = mirror_server("CREATE TABLE t (); ALTER TABLE t REPLICA IDENTITY FULL;"
                                    "INSERT INTO t SELECT FROM generate_series(1, 3);" PUBLISH_ALL);
     mirror_run(s, "");
     server_sql(s, "DELETE FROM t WHERE ctid = '(0,1)'; INSERT INTO t SELECT FROM generate_series(1, 2)");
@@ -184,7 +184,7 @@ Test(mirror, keeps_the_rows_of_a_table_without_columns)
 
 Test(mirror, keeps_a_readers_views_and_copies_past_an_index_in_the_way)
 {
-    test_server *s = mirror_source("CREATE TABLE t AS SELECT 1 AS a, 2 AS b;" PUBLISH_ALL);
+    test_server *s = mirror_server("CREATE TABLE t AS SELECT 1 AS a, 2 AS b;" PUBLISH_ALL);
     mirror_run(s, "");
     expect_mirror_rows("CREATE VIEW v AS SELECT a FROM t; CREATE INDEX mine ON t (b)", "");
     server_sql(s, "ALTER TABLE t DROP b");

@@ -1,9 +1,9 @@
 /* How walsift-nats starts: its command line, its connection, and the stream that it finds or creates. */
-#include "examples/nats_bed.h"
+#include "examples/nats_fixture.h"
 
 #include <string.h>
 
-TestSuite(nats_setup, .fini = bed_close);
+TestSuite(nats_setup, .fini = fixture_close);
 
 static void expect_failure(const char *name, process_result result, int status, const char *words)
 {
@@ -38,7 +38,7 @@ Test(nats_setup, wrong_usage_is_named)
 
 Test(nats_setup, a_wrong_broker_shows_no_password_and_leaves_no_slot)
 {
-    nats_bed *bed = bed_new("SELECT", 1, "");
+    nats_fixture *f = fixture_new("SELECT", 1, "");
     nats_node plain = { .port = reserve_port() };
     node_configure(&plain, "authorization { user: me, password: secret }");
     node_start(&plain);
@@ -50,32 +50,31 @@ Test(nats_setup, a_wrong_broker_shows_no_password_and_leaves_no_slot)
         { "no TLS", format_text("tls://me:secret@127.0.0.1:%d", plain.port), "Secure Connection" },
         { "no JetStream", format_text("nats://me:secret@127.0.0.1:%d", plain.port), "not run JetStream" },
     };
-    bed->slot = "new";
+    f->slot = "new";
     for (size_t i = 0; i < COUNT_OF(rows); i++)
-        expect_failure(rows[i].name, bed_run(bed, ARGS("--create-slot", "--nats", rows[i].url)), 1,
+        expect_failure(rows[i].name, fixture_run(f, ARGS("--create-slot", "--nats", rows[i].url)), 1,
                        rows[i].words);
-    expect_failure("replicas on one node", bed_run(bed, ARGS("--create-slot", "--replicas", "3")), 1,
+    expect_failure("replicas on one node", fixture_run(f, ARGS("--create-slot", "--replicas", "3")), 1,
                    "cannot create the stream cdc: replicas > 1 not supported");
-    cr_expect_str_eq(
-        server_value(bed->db, "SELECT count(*) FROM pg_replication_slots WHERE slot_name = 'new'"), "0");
+    cr_expect_str_eq(server_value(f->db, "SELECT count(*) FROM pg_replication_slots WHERE slot_name = 'new'"),
+                     "0");
 }
 
 Test(nats_setup, a_new_stream_keeps_its_settings)
 {
-    nats_bed *bed = bed_new("CREATE TABLE t (id int PRIMARY KEY)", 1, "");
-    bed_publish(bed, ARGS("--partitions", "4", "--duplicate-window", "600"));
-    jsStreamInfo *info = stream_info(bed);
+    nats_fixture *f = fixture_new("CREATE TABLE t (id int PRIMARY KEY)", 1, "");
+    fixture_publish(f, ARGS("--partitions", "4", "--duplicate-window", "600"));
+    jsStreamInfo *info = stream_info(f);
     cr_expect_str_eq(info->Config->Description, "walsift-partitions=4");
     cr_expect_eq(info->Config->Duplicates, INT64_C(600000000000));
     cr_expect_eq(info->Config->Storage, js_FileStorage);
     jsStreamInfo_Destroy(info);
 
-    server_sql(bed->db, "INSERT INTO t VALUES (1)");
-    expect_failure("another count", bed_run(bed, ARGS("--partitions", "8")), 1, "has 4 partitions, not 8");
-    const char *notices = bed_publish(bed, ARGS("--replicas", "3", "--duplicate-window", "5"));
+    server_sql(f->db, "INSERT INTO t VALUES (1)");
+    expect_failure("another count", fixture_run(f, ARGS("--partitions", "8")), 1, "has 4 partitions, not 8");
+    const char *notices = fixture_publish(f, ARGS("--replicas", "3", "--duplicate-window", "5"));
     cr_expect(strstr(notices, "replica count of 1") && strstr(notices, "window of 600 s"), "%s", notices);
-    cr_expect_str_eq(stream_listing(bed),
-                     "cdc.public.t.3 {action:I,schema:public,table:t,columns:[{id=1}]}\n");
+    cr_expect_str_eq(stream_listing(f), "cdc.public.t.3 {action:I,schema:public,table:t,columns:[{id=1}]}\n");
 }
 
 Test(nats_setup, an_existing_stream_must_fit)
@@ -93,15 +92,15 @@ Test(nats_setup, an_existing_stream_must_fit)
         { "no count", "cdc", "cdc.>", "ours", false, 0, "add walsift-partitions=16 to the description" },
         { "subjects taken", "rival", "cdc.>", NULL, false, 1, "overlap" },
     };
-    nats_bed *bed = bed_new("SELECT", 1, "");
+    nats_fixture *f = fixture_new("SELECT", 1, "");
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         jsStreamConfig config = stream_config();
         config.Name = rows[i].stream;
         config.Subjects = (const char *[]){ rows[i].subject };
         config.Description = rows[i].description;
         config.NoAck = rows[i].no_ack;
-        stream_create(bed, config);
-        expect_failure(rows[i].name, bed_run(bed, NO_OPTIONS), rows[i].status, rows[i].words);
-        cr_assert_eq(js_DeleteStream(bed->js, config.Name, NULL, NULL), NATS_OK);
+        stream_create(f, config);
+        expect_failure(rows[i].name, fixture_run(f, NO_OPTIONS), rows[i].status, rows[i].words);
+        cr_assert_eq(js_DeleteStream(f->js, config.Name, NULL, NULL), NATS_OK);
     }
 }

@@ -1,6 +1,7 @@
-/* A test bed for walsift-mirror: the slot is "s", the publication "p", and the file mirror_path(). */
-#ifndef TESTS_EXAMPLES_MIRROR_BED_H
-#define TESTS_EXAMPLES_MIRROR_BED_H
+/* The servers and helpers that test walsift-mirror: the slot is "s", the publication "p", and the file
+ * mirror_path(). */
+#ifndef TESTS_EXAMPLES_MIRROR_FIXTURE_H
+#define TESTS_EXAMPLES_MIRROR_FIXTURE_H
 
 #include "support/support.h"
 
@@ -12,7 +13,7 @@
 #define EXTERNAL(table, column) "ALTER TABLE " table " ALTER " column " SET STORAGE EXTERNAL;"
 #define BIG(text) "repeat(" text ", 3000)"
 
-test_server *mirror_source(const char *setup);
+test_server *mirror_server(const char *setup);
 const char *mirror_path(void);
 
 /* `more` is for the shell, and overrides earlier options. */

@@ -1,8 +1,8 @@
-#include "json/table.h"
+#include "output/table.h"
 
+#include "output/type_name.h"
 #include "types/scan.h"
 #include "types/type.h"
-#include "json/type_name.h"
 
 enum {
     /* The stream never says that a table is dropped, so the cache starts afresh at this size. */

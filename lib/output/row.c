@@ -1,9 +1,9 @@
-#include "json/row.h"
+#include "output/row.h"
 
 #include "base/words.h"
+#include "output/binary.h"
+#include "output/table.h"
 #include "types/scan.h"
-#include "json/binary.h"
-#include "json/table.h"
 
 enum {
     /* Up to this many bytes of values, reserving for the worst case is cheaper than counting escapes. */

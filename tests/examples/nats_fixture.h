@@ -1,6 +1,7 @@
-/* A test bed for walsift-nats: PostgreSQL, and real NATS servers on loopback. The stream is named "cdc". */
-#ifndef TESTS_EXAMPLES_NATS_BED_H
-#define TESTS_EXAMPLES_NATS_BED_H
+/* The servers and helpers that test walsift-nats: PostgreSQL, and real NATS servers on loopback. The stream
+ * is named "cdc". */
+#ifndef TESTS_EXAMPLES_NATS_FIXTURE_H
+#define TESTS_EXAMPLES_NATS_FIXTURE_H
 
 #include "support/support.h"
 
@@ -23,7 +24,7 @@ typedef struct {
     const char *urls;
     natsConnection *connection;
     jsCtx *js;
-} nats_bed;
+} nats_fixture;
 
 typedef struct {
     const char *subject;
@@ -38,10 +39,10 @@ typedef struct {
 } stored_messages;
 
 /* Runs `schema`, then makes the publication "p" of all tables and the slot "s". `settings` are for NATS. */
-nats_bed *bed_new(const char *schema, size_t node_count, const char *settings);
+nats_fixture *fixture_new(const char *schema, size_t node_count, const char *settings);
 
 /* The `.fini` of each suite. */
-void bed_close(void);
+void fixture_close(void);
 
 /* A loopback port that stays the test's own, and where nothing listens yet. */
 int reserve_port(void);
@@ -50,26 +51,26 @@ void node_start(nats_node *node);
 void node_kill(nats_node *node);
 
 /* Starts walsift-nats, or runs it to the end of the WAL. Later options override earlier ones. */
-test_process *bed_start(nats_bed *bed, const char *const *options);
-process_result bed_run(nats_bed *bed, const char *const *options);
+test_process *fixture_start(nats_fixture *f, const char *const *options);
+process_result fixture_run(nats_fixture *f, const char *const *options);
 /* The same, but it must succeed. Returns its standard error. */
-const char *bed_publish(nats_bed *bed, const char *const *options);
+const char *fixture_publish(nats_fixture *f, const char *const *options);
 
 /* Takes the slot back to where it was made, as if nothing had been acknowledged. */
-void bed_rewind(nats_bed *bed);
-void bed_await_slot_free(nats_bed *bed);
-bool bed_has_confirmed(nats_bed *bed, const char *lsn);
+void fixture_rewind(nats_fixture *f);
+void fixture_await_slot_free(nats_fixture *f);
+bool fixture_has_confirmed(nats_fixture *f, const char *lsn);
 
 /* As walsift-nats would make it, with one partition. */
 jsStreamConfig stream_config(void);
-void stream_create(nats_bed *bed, jsStreamConfig config);
+void stream_create(nats_fixture *f, jsStreamConfig config);
 /* Waits for the stream to exist and have a leader. The caller destroys the result. */
-jsStreamInfo *stream_info(nats_bed *bed);
-uint64_t stream_count(nats_bed *bed);
-void stream_await(nats_bed *bed, uint64_t count);
-stored_messages stream_read(nats_bed *bed);
+jsStreamInfo *stream_info(nats_fixture *f);
+uint64_t stream_count(nats_fixture *f);
+void stream_await(nats_fixture *f, uint64_t count);
+stored_messages stream_read(nats_fixture *f);
 
 /* A line "subject body" for each message, by partition and then in the stream's order. Types are left out. */
-const char *stream_listing(nats_bed *bed);
+const char *stream_listing(nats_fixture *f);
 
 #endif

@@ -1,6 +1,6 @@
 /* The names of column types, as wal2json prints them. */
-#ifndef WALSIFT_JSON_TYPE_NAME_H
-#define WALSIFT_JSON_TYPE_NAME_H
+#ifndef WALSIFT_OUTPUT_TYPE_NAME_H
+#define WALSIFT_OUTPUT_TYPE_NAME_H
 
 #include "base/buffer.h"
 

@@ -1,4 +1,4 @@
-#include "examples/mirror_bed.h"
+#include "examples/mirror_fixture.h"
 
 #include <locale.h>
 #include <math.h>
@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-test_server *mirror_source(const char *setup)
+test_server *mirror_server(const char *setup)
 {
     test_server *s = server_new(&(server_options){ .settings = "logical_decoding_work_mem = 64kB" });
     server_sql(s, "%s", setup);

@@ -1,6 +1,6 @@
 /* The inside of a JSON string, with the escapes that the server's own JSON output uses. */
-#ifndef WALSIFT_JSON_ESCAPE_H
-#define WALSIFT_JSON_ESCAPE_H
+#ifndef WALSIFT_OUTPUT_ESCAPE_H
+#define WALSIFT_OUTPUT_ESCAPE_H
 
 #include "base/buffer.h"
 

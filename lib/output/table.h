@@ -1,9 +1,9 @@
 /* The parts of a table's lines that are the same in every row, prepared once for each definition. */
-#ifndef WALSIFT_JSON_TABLE_H
-#define WALSIFT_JSON_TABLE_H
+#ifndef WALSIFT_OUTPUT_TABLE_H
+#define WALSIFT_OUTPUT_TABLE_H
 
 #include "base/error.h"
-#include "json/writer.h"
+#include "output/writer.h"
 
 typedef enum {
     STYLE_STRING,

@@ -1,4 +1,4 @@
-#include "json/escape.h"
+#include "output/escape.h"
 
 #include "types/scan.h"
 

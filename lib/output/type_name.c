@@ -1,4 +1,4 @@
-#include "json/type_name.h"
+#include "output/type_name.h"
 
 #include "types/scan.h"
 #include "types/type.h"

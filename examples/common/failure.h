@@ -1,6 +1,6 @@
-/* A program's own failures, in the form of the library's, and its clock. */
-#ifndef WALSIFT_EXAMPLES_SUPPORT_H
-#define WALSIFT_EXAMPLES_SUPPORT_H
+/* A program's own failures, in the form of the library's. */
+#ifndef WALSIFT_EXAMPLES_FAILURE_H
+#define WALSIFT_EXAMPLES_FAILURE_H
 
 #include <walsift/walsift.h>
 
@@ -15,9 +15,6 @@ static inline walsift_status fail_without_memory(walsift_error *error)
 }
 
 /* For a program that cannot go on without the memory: exits if the allocation failed. */
-void *must_have(void *allocated);
-
-/* On a clock that never jumps. */
-int64_t now_ms(void);
+void *check_alloc(void *allocated);
 
 #endif

@@ -1,8 +1,8 @@
 /* Binary values as the text that the server would have sent. */
-#ifndef WALSIFT_JSON_BINARY_H
-#define WALSIFT_JSON_BINARY_H
+#ifndef WALSIFT_OUTPUT_BINARY_H
+#define WALSIFT_OUTPUT_BINARY_H
 
-#include "json/writer.h"
+#include "output/writer.h"
 
 /* Turns a binary value into a text value, whose bytes may be in the writer's scratch arena. */
 walsift_status walsift_json_binary_to_text(walsift_json *json, const walsift_column *column,

@@ -1,10 +1,10 @@
 /* The state of a JSON writer, shared by its files. */
-#ifndef WALSIFT_JSON_WRITER_H
-#define WALSIFT_JSON_WRITER_H
+#ifndef WALSIFT_OUTPUT_WRITER_H
+#define WALSIFT_OUTPUT_WRITER_H
 
 #include "base/arena.h"
 #include "base/oid_map.h"
-#include "json/escape.h"
+#include "output/escape.h"
 
 #include <walsift/json.h>
 

@@ -1,11 +1,10 @@
-#include "support.h"
+#include "failure.h"
 
 #include "cli.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 walsift_status fail(walsift_error *error, walsift_status status, const char *format, ...)
 {
@@ -18,17 +17,10 @@ walsift_status fail(walsift_error *error, walsift_status status, const char *for
     return walsift_error_set(error, status, message);
 }
 
-void *must_have(void *allocated)
+void *check_alloc(void *allocated)
 {
     if (allocated)
         return allocated;
     cli_say("out of memory");
     exit(EXIT_FAILURE);
-}
-
-int64_t now_ms(void)
-{
-    struct timespec clock;
-    clock_gettime(CLOCK_MONOTONIC, &clock);
-    return (int64_t)clock.tv_sec * 1000 + clock.tv_nsec / 1000000;
 }

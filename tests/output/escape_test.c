@@ -1,5 +1,5 @@
+#include "output/escape.h"
 #include "support/support.h"
-#include "json/escape.h"
 
 #include <stdlib.h>
 

@@ -1,10 +1,10 @@
-#include "json/writer.h"
+#include "output/writer.h"
 
 #include "base/options.h"
+#include "output/row.h"
+#include "output/table.h"
 #include "types/scan.h"
 #include "types/type.h"
-#include "json/row.h"
-#include "json/table.h"
 
 enum {
     STAMP_FLAGS = WALSIFT_JSON_XIDS | WALSIFT_JSON_TIMESTAMPS,

@@ -1,5 +1,5 @@
 /* Escaping and UTF-8 checking, 32 bytes at a time. */
-#include "json/escape.h"
+#include "output/escape.h"
 
 #if defined(__GNUC__) && defined(__x86_64__)
 

@@ -1,4 +1,4 @@
-#include "examples/nats_bed.h"
+#include "examples/nats_fixture.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-static nats_bed the_bed;
+static nats_fixture the_fixture;
 
 static void require(natsStatus status)
 {
@@ -52,70 +52,68 @@ void node_kill(nats_node *node)
     process_wait(node->process, PATIENCE);
 }
 
-static void start_nodes(nats_bed *bed, const char *settings)
+static void start_nodes(nats_fixture *f, const char *settings)
 {
     const char *routes = "";
-    for (size_t i = 0; i < bed->node_count; i++) {
-        nats_node *node = &bed->nodes[i];
+    for (size_t i = 0; i < f->node_count; i++) {
+        nats_node *node = &f->nodes[i];
         node->port = reserve_port();
         node->route_port = reserve_port();
         routes = format_text("%s\"nats://127.0.0.1:%d\"\n", routes, node->route_port);
-        bed->urls = format_text("%s%snats://127.0.0.1:%d", i ? bed->urls : "", i ? "," : "", node->port);
+        f->urls = format_text("%s%snats://127.0.0.1:%d", i ? f->urls : "", i ? "," : "", node->port);
     }
-    for (size_t i = 0; i < bed->node_count; i++) {
-        nats_node *node = &bed->nodes[i];
+    for (size_t i = 0; i < f->node_count; i++) {
+        nats_node *node = &f->nodes[i];
         const char *cluster = format_text("cluster { name: c, listen: \"127.0.0.1:%d\", routes: [\n%s] }",
                                           node->route_port, routes);
         node_configure(node, format_text("jetstream { store_dir: \"%s\", max_file_store: 1GB }\n%s\n%s",
                                          scratch_path(format_text("store-%zu", i)),
-                                         bed->node_count > 1 ? cluster : "", settings));
+                                         f->node_count > 1 ? cluster : "", settings));
         node_start(node);
     }
 }
 
-static void connect_to_nodes(nats_bed *bed)
+static void connect_to_nodes(nats_fixture *f)
 {
-    const char *urls[COUNT_OF(bed->nodes)];
-    for (size_t i = 0; i < bed->node_count; i++)
-        urls[i] = format_text("nats://127.0.0.1:%d", bed->nodes[i].port);
+    const char *urls[COUNT_OF(f->nodes)];
+    for (size_t i = 0; i < f->node_count; i++)
+        urls[i] = format_text("nats://127.0.0.1:%d", f->nodes[i].port);
     natsOptions *options;
     require(natsOptions_Create(&options));
-    require(natsOptions_SetServers(options, urls, (int)bed->node_count));
+    require(natsOptions_SetServers(options, urls, (int)f->node_count));
     require(natsOptions_SetTimeout(options, (int64_t)PATIENCE * 1000));
     require(natsOptions_SetMaxReconnect(options, -1));
     require(natsOptions_SetReconnectWait(options, 50));
-    require(natsConnection_Connect(&bed->connection, options));
+    require(natsConnection_Connect(&f->connection, options));
     natsOptions_Destroy(options);
-    require(natsConnection_JetStream(&bed->js, bed->connection, NULL));
+    require(natsConnection_JetStream(&f->js, f->connection, NULL));
 }
 
-nats_bed *bed_new(const char *schema, size_t node_count, const char *settings)
+nats_fixture *fixture_new(const char *schema, size_t node_count, const char *settings)
 {
-    nats_bed *bed = &the_bed;
-    *bed = (nats_bed){ .slot = "s", .node_count = node_count };
+    nats_fixture *f = &the_fixture;
+    *f = (nats_fixture){ .slot = "s", .node_count = node_count };
     signal(SIGPIPE, SIG_IGN);
-    start_nodes(bed, settings);
-    bed->db = server_new(&(server_options){ .settings = "logical_decoding_work_mem = 64kB" });
-    server_sql(bed->db, "%s; CREATE PUBLICATION p FOR ALL TABLES", schema);
-    server_sql(bed->db, "SELECT pg_create_logical_replication_slot('start', 'pgoutput')");
-    server_sql(bed->db, "SELECT pg_copy_logical_replication_slot('start', 's')");
-    connect_to_nodes(bed);
-    return bed;
+    start_nodes(f, settings);
+    f->db = server_new(&(server_options){ .settings = "logical_decoding_work_mem = 64kB" });
+    server_sql(f->db, "%s; CREATE PUBLICATION p FOR ALL TABLES", schema);
+    server_sql(f->db, "SELECT pg_create_logical_replication_slot('start', 'pgoutput')");
+    server_sql(f->db, "SELECT pg_copy_logical_replication_slot('start', 's')");
+    connect_to_nodes(f);
+    return f;
 }
 
-void bed_close(void)
+void fixture_close(void)
 {
-    jsCtx_Destroy(the_bed.js);
-    natsConnection_Destroy(the_bed.connection);
+    jsCtx_Destroy(the_fixture.js);
+    natsConnection_Destroy(the_fixture.connection);
     nats_CloseAndWait(5000);
 }
 
-static test_process *start(nats_bed *bed, const char *end, const char *const *options)
+static test_process *start(nats_fixture *f, const char *end, const char *const *options)
 {
-    const char *line[40] = {
-        "walsift-nats", "-d",      bed->db->conninfo, "-S", bed->slot, "--publication", "p",
-        "--nats",       bed->urls, "--stream",        "cdc"
-    };
+    const char *line[40] = { "walsift-nats", "-d",    f->db->conninfo, "-S", f->slot, "--publication", "p",
+                             "--nats",       f->urls, "--stream",      "cdc" };
     size_t count = 0;
     while (line[count])
         count++;
@@ -123,45 +121,45 @@ static test_process *start(nats_bed *bed, const char *end, const char *const *op
         line[count++] = format_text("--endpos=%s", end);
     while (*options)
         line[count++] = *options++;
-    bed_await_slot_free(bed);
+    fixture_await_slot_free(f);
     return process_start(line, NULL);
 }
 
-test_process *bed_start(nats_bed *bed, const char *const *options)
+test_process *fixture_start(nats_fixture *f, const char *const *options)
 {
-    return start(bed, NULL, options);
+    return start(f, NULL, options);
 }
 
-process_result bed_run(nats_bed *bed, const char *const *options)
+process_result fixture_run(nats_fixture *f, const char *const *options)
 {
-    return process_wait(start(bed, server_lsn_text(bed->db), options), PATIENCE);
+    return process_wait(start(f, server_lsn_text(f->db), options), PATIENCE);
 }
 
-const char *bed_publish(nats_bed *bed, const char *const *options)
+const char *fixture_publish(nats_fixture *f, const char *const *options)
 {
-    process_result result = bed_run(bed, options);
+    process_result result = fixture_run(f, options);
     process_require_success("walsift-nats", result);
     return result.err.data;
 }
 
-void bed_await_slot_free(nats_bed *bed)
+void fixture_await_slot_free(nats_fixture *f)
 {
-    server_await(bed->db, "SELECT count(*) = 0 FROM pg_replication_slots WHERE slot_name = '%s' AND active",
-                 bed->slot);
+    server_await(f->db, "SELECT count(*) = 0 FROM pg_replication_slots WHERE slot_name = '%s' AND active",
+                 f->slot);
 }
 
-void bed_rewind(nats_bed *bed)
+void fixture_rewind(nats_fixture *f)
 {
-    bed_await_slot_free(bed);
-    server_sql(bed->db, "SELECT pg_drop_replication_slot('%s')", bed->slot);
-    server_sql(bed->db, "SELECT pg_copy_logical_replication_slot('start', '%s')", bed->slot);
+    fixture_await_slot_free(f);
+    server_sql(f->db, "SELECT pg_drop_replication_slot('%s')", f->slot);
+    server_sql(f->db, "SELECT pg_copy_logical_replication_slot('start', '%s')", f->slot);
 }
 
-bool bed_has_confirmed(nats_bed *bed, const char *lsn)
+bool fixture_has_confirmed(nats_fixture *f, const char *lsn)
 {
     return *server_value(
-               bed->db, "SELECT confirmed_flush_lsn >= '%s' FROM pg_replication_slots WHERE slot_name = '%s'",
-               lsn, bed->slot) == 't';
+               f->db, "SELECT confirmed_flush_lsn >= '%s' FROM pg_replication_slots WHERE slot_name = '%s'",
+               lsn, f->slot) == 't';
 }
 
 jsStreamConfig stream_config(void)
@@ -176,25 +174,25 @@ jsStreamConfig stream_config(void)
     return config;
 }
 
-void stream_create(nats_bed *bed, jsStreamConfig config)
+void stream_create(nats_fixture *f, jsStreamConfig config)
 {
-    js_DeleteStream(bed->js, config.Name, NULL, NULL);
-    require(js_AddStream(NULL, bed->js, &config, NULL, NULL));
+    js_DeleteStream(f->js, config.Name, NULL, NULL);
+    require(js_AddStream(NULL, f->js, &config, NULL, NULL));
 }
 
 /* A cluster that has no leader does not answer, so requests wait briefly and are repeated. */
-static jsOptions *impatient(void)
+static jsOptions *short_timeout(void)
 {
     static jsOptions options = { .Wait = 500 };
     return &options;
 }
 
-jsStreamInfo *stream_info(nats_bed *bed)
+jsStreamInfo *stream_info(nats_fixture *f)
 {
     for (deadline d = deadline_in(PATIENCE);;) {
         jsStreamInfo *info = NULL;
-        natsStatus status = js_GetStreamInfo(&info, bed->js, "cdc", impatient(), NULL);
-        if (status == NATS_OK && (bed->node_count == 1 || (info->Cluster && info->Cluster->Leader)))
+        natsStatus status = js_GetStreamInfo(&info, f->js, "cdc", short_timeout(), NULL);
+        if (status == NATS_OK && (f->node_count == 1 || (info->Cluster && info->Cluster->Leader)))
             return info;
         jsStreamInfo_Destroy(info);
         if (!deadline_pause(&d))
@@ -202,19 +200,19 @@ jsStreamInfo *stream_info(nats_bed *bed)
     }
 }
 
-uint64_t stream_count(nats_bed *bed)
+uint64_t stream_count(nats_fixture *f)
 {
-    jsStreamInfo *info = stream_info(bed);
+    jsStreamInfo *info = stream_info(f);
     uint64_t count = info->State.LastSeq;
     jsStreamInfo_Destroy(info);
     return count;
 }
 
-void stream_await(nats_bed *bed, uint64_t count)
+void stream_await(nats_fixture *f, uint64_t count)
 {
-    for (deadline d = deadline_in(PATIENCE); stream_count(bed) < count;)
+    for (deadline d = deadline_in(PATIENCE); stream_count(f) < count;)
         if (!deadline_pause(&d))
-            fail_test("the stream stays at %ju of %ju messages", (uintmax_t)stream_count(bed),
+            fail_test("the stream stays at %ju of %ju messages", (uintmax_t)stream_count(f),
                       (uintmax_t)count);
 }
 
@@ -230,9 +228,9 @@ static stored_message keep_message(natsMsg *found)
     return m;
 }
 
-stored_messages stream_read(nats_bed *bed)
+stored_messages stream_read(nats_fixture *f)
 {
-    stored_messages all = { .count = (size_t)stream_count(bed) };
+    stored_messages all = { .count = (size_t)stream_count(f) };
     all.items = test_memory(all.count * sizeof *all.items);
     jsSubOptions options;
     jsSubOptions_Init(&options);
@@ -240,7 +238,7 @@ stored_messages stream_read(nats_bed *bed)
     options.Ordered = true;
     natsSubscription *reader = NULL;
     for (deadline d = deadline_in(PATIENCE);
-         js_SubscribeSync(&reader, bed->js, "cdc.>", impatient(), &options, NULL) != NATS_OK;)
+         js_SubscribeSync(&reader, f->js, "cdc.>", short_timeout(), &options, NULL) != NATS_OK;)
         if (!deadline_pause(&d))
             fail_test("cannot read the stream: %s", nats_GetLastError(NULL));
     for (size_t i = 0; i < all.count; i++) {
@@ -268,9 +266,9 @@ static void add_brief(blob *out, const char *body)
     }
 }
 
-const char *stream_listing(nats_bed *bed)
+const char *stream_listing(nats_fixture *f)
 {
-    stored_messages all = stream_read(bed);
+    stored_messages all = stream_read(f);
     blob out = { 0 };
     blob_add(&out, "", 0);
     for (size_t partition = 0, listed = 0; listed < all.count; partition++) {

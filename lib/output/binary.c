@@ -1,7 +1,7 @@
-#include "json/binary.h"
+#include "output/binary.h"
 
+#include "output/type_name.h"
 #include "types/type.h"
-#include "json/type_name.h"
 
 enum {
     MAX_LABEL_BYTES = 63
