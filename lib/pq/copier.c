@@ -149,7 +149,7 @@ static walsift_status await_snapshot(walsift_client *client, walsift_error *erro
         return REFUSE(error, WALSIFT_ERR_PROTOCOL, "the server exported no snapshot");
     c->slot_is_ready |= c->first && c->strict;
     walsift_text_add(&c->pool.import,
-                     "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT ");
+                     "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET TRANSACTION SNAPSHOT ");
     walsift_text_add_literal(&c->pool.import, snapshot);
     walsift_text_add(&c->pool.import, "; SAVEPOINT job;");
     if (c->pool.import.failed)

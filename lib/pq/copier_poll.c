@@ -119,7 +119,7 @@ static walsift_status finish_poll(walsift_client *client)
     return WALSIFT_OK;
 }
 
-static walsift_status take_signature(walsift_client *client, const session *s, walsift_error *error)
+static walsift_status take_signature(walsift_client *client, session *s, walsift_error *error)
 {
     copier *c = client->copier;
     PROCEED(walsift_session_expect(s, 2, error));
@@ -132,8 +132,11 @@ static walsift_status take_signature(walsift_client *client, const session *s, w
     if (c->next_signature.failed)
         return REFUSE_NOMEM(error);
     if (!c->polled_after_end && c->signature.size > 0 &&
-        strcmp(c->signature.data, c->next_signature.data) == 0)
-        return finish_poll(client);
+        strcmp(c->signature.data, c->next_signature.data) == 0) {
+        /* A pooler would have to discard a connection that is closed in mid-transaction. */
+        c->state = COPIER_POLL_COMMITTING;
+        return walsift_session_send_words(s, "COMMIT", error);
+    }
     text command = { .allocator = &client->endpoint.allocator };
     text to_copy = command;
     walsift_text_add(&to_copy, "false");
@@ -155,13 +158,15 @@ walsift_status walsift_copier_step_poll(walsift_client *client, walsift_error *e
     PROCEED(walsift_session_step(s, error));
     if (c->state == COPIER_POLL_SIGNATURE)
         return take_signature(client, s, error);
+    if (c->state == COPIER_POLL_COMMITTING)
+        return finish_poll(client);
     if (c->state == COPIER_POLL_SURVEY) {
         PROCEED(walsift_copier_take_survey(client, error));
         PROCEED(act_on_survey(client, error));
         return finish_poll(client);
     }
     text command = { .allocator = &client->endpoint.allocator };
-    walsift_text_add(&command, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;");
+    walsift_text_add(&command, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;");
     walsift_survey_add_signature(&command, s, &client->publication_literals);
     c->state = COPIER_POLL_SIGNATURE;
     return walsift_session_send(s, &command, error);

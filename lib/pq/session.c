@@ -21,9 +21,9 @@ enum {
         "row_security = off;" SET "default_transaction_isolation = 'read committed';"
 
 /* A SET outranks the server's, the role's and the conninfo's settings, and holds through a reload. */
-static const char pinned_settings[] =
-    "SET statement_timeout = 0; SET lock_timeout = 0; SET idle_in_transaction_session_timeout = 0;"
-    "SET client_min_messages = notice; SET jit = off;" VALUE_SETTINGS("SET ");
+#define ALL_SETTINGS(SET)                                                                                    \
+    SET "statement_timeout = 0;" SET "lock_timeout = 0;" SET "idle_in_transaction_session_timeout = 0;" SET  \
+        "client_min_messages = notice;" SET "jit = off;" VALUE_SETTINGS(SET)
 
 const char *walsift_connection_settings(void)
 {
@@ -57,6 +57,8 @@ void walsift_session_close(session *s)
 {
     clear_results(s);
     PQfinish(s->connection);
+    if (s->queued.data)
+        walsift_text_free(&s->queued);
     *s = (session){ 0 };
 }
 
@@ -136,7 +138,7 @@ walsift_status walsift_session_open_beside(session *s, const session *other, boo
     return WALSIFT_OK;
 }
 
-walsift_status walsift_session_send_words(session *s, const char *command, walsift_error *error)
+static walsift_status send_now(session *s, const char *command, walsift_error *error)
 {
     clear_results(s);
     if (!PQsendQuery(s->connection, command))
@@ -147,12 +149,46 @@ walsift_status walsift_session_send_words(session *s, const char *command, walsi
     return WALSIFT_OK;
 }
 
+/* A pooler hands an ordinary connection to others between transactions, so there only SET LOCAL will do. */
+static walsift_status pin_settings(session *s, walsift_error *error)
+{
+    int version = PQserverVersion(s->connection);
+    const char *set = s->replication ? "SET" : "SET LOCAL";
+    text command = { .allocator = &s->endpoint->allocator };
+    walsift_text_add(&command,
+                     s->replication
+                         ? ALL_SETTINGS("SET ")
+                         : "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY;" ALL_SETTINGS("SET LOCAL "));
+    if (version >= 140000)
+        walsift_text_format(&command, "%s idle_session_timeout = 0;", set);
+    if (version >= 170000)
+        walsift_text_format(&command, "%s transaction_timeout = 0;", set);
+    /* Such a database holds any bytes, and asking for UTF-8 would end the stream at the first that is not. */
+    const char *encoding = PQparameterStatus(s->connection, "server_encoding");
+    if (encoding && strcmp(encoding, "SQL_ASCII") == 0)
+        walsift_text_format(&command, "%s client_encoding = 'SQL_ASCII';", set);
+    walsift_status status = command.failed ? REFUSE_NOMEM(error) : send_now(s, command.data, error);
+    walsift_text_free(&command);
+    return status == WALSIFT_OK ? status : close_after(s, status);
+}
+
 walsift_status walsift_session_send(session *s, text *command, walsift_error *error)
 {
-    walsift_status status =
-        command->failed ? REFUSE_NOMEM(error) : walsift_session_send_words(s, command->data, error);
+    if (!command->failed && !s->replication && PQtransactionStatus(s->connection) == PQTRANS_IDLE) {
+        /* The settings go first and alone, because they change how the command is parsed. */
+        s->queued = *command;
+        return pin_settings(s, error);
+    }
+    walsift_status status = command->failed ? REFUSE_NOMEM(error) : send_now(s, command->data, error);
     walsift_text_free(command);
     return status;
+}
+
+walsift_status walsift_session_send_words(session *s, const char *words, walsift_error *error)
+{
+    text command = { .allocator = &s->endpoint->allocator };
+    walsift_text_add(&command, words);
+    return walsift_session_send(s, &command, error);
 }
 
 static bool poll_socket(const session *s, int timeout_ms)
@@ -172,7 +208,7 @@ bool walsift_session_block(const session *s, instant deadline)
     return true;
 }
 
-static walsift_status pin_settings(session *s, walsift_error *error)
+static walsift_status finish_login(session *s, walsift_error *error)
 {
     int version = PQserverVersion(s->connection);
     if (version < OLDEST_SERVER)
@@ -181,19 +217,11 @@ static walsift_status pin_settings(session *s, walsift_error *error)
                                   "the server is PostgreSQL %d; walsift needs 13 or later", version / 10000));
     if (PQsetnonblocking(s->connection, 1) != 0)
         return close_after(s, walsift_failure_of_result(s->connection, NULL, error));
-    text command = { .allocator = &s->endpoint->allocator };
-    walsift_text_add(&command, pinned_settings);
-    if (version >= 140000)
-        walsift_text_add(&command, "SET idle_session_timeout = 0;");
-    if (version >= 170000)
-        walsift_text_add(&command, "SET transaction_timeout = 0;");
-    /* Such a database holds any bytes, and asking for UTF-8 would end the stream at the first that is not. */
-    const char *encoding = PQparameterStatus(s->connection, "server_encoding");
-    if (encoding && strcmp(encoding, "SQL_ASCII") == 0)
-        walsift_text_add(&command, "SET client_encoding = 'SQL_ASCII';");
-    walsift_status status = walsift_session_send(s, &command, error);
-    if (status != WALSIFT_OK)
-        return close_after(s, status);
+    s->state = SESSION_IDLE;
+    s->deadline = NEVER;
+    if (!s->replication)
+        return WALSIFT_OK;
+    PROCEED(pin_settings(s, error));
     s->state = SESSION_PINNING;
     s->deadline = deadline_after(s->connect_timeout_ms);
     return WALSIFT_OK;
@@ -267,7 +295,7 @@ static walsift_status step_connecting(session *s, walsift_error *error)
         }
         PostgresPollingStatusType next = PQconnectPoll(s->connection);
         if (next == PGRES_POLLING_OK)
-            return pin_settings(s, error);
+            return finish_login(s, error);
         if (next == PGRES_POLLING_FAILED)
             return s->timed_out ? connect_timed_out(s, error)
                                 : close_after(s, walsift_failure_of_connect(s->connection, error));
@@ -335,7 +363,15 @@ walsift_status walsift_session_step(session *s, walsift_error *error)
         PROCEED(step_connecting(s, error));
     if (s->state == SESSION_CLOSED)
         return REFUSE_SQL(error, WALSIFT_ERR_RETRY, "08003", "the connection is closed");
-    return session_is_working(s) ? step_command(s, error) : WALSIFT_OK;
+    instant deadline = s->deadline;
+    if (session_is_working(s))
+        PROCEED(step_command(s, error));
+    if (!s->queued.data)
+        return WALSIFT_OK;
+    PROCEED(send_now(s, s->queued.data, error));
+    walsift_text_free(&s->queued);
+    s->deadline = deadline;
+    return step_command(s, error);
 }
 
 walsift_status walsift_session_finish(session *s, walsift_error *error)

@@ -47,6 +47,7 @@ typedef struct {
     PGresult *results[MOST_RESULTS]; /* The last command's results that have rows to give. */
     size_t result_count;
     PGresult *refusal;
+    text queued; /* The command that waits for its transaction to begin. */
     const endpoint *endpoint;
 } session;
 
@@ -61,7 +62,10 @@ walsift_status walsift_session_open_beside(session *s, const session *other, boo
                                            walsift_error *error);
 void walsift_session_close(session *s);
 
-/* Starts one or more statements on an idle session, and frees `command`. */
+/*
+ * Starts one or more statements on an idle session, and takes `command` over. An ordinary session that is in
+ * no transaction first begins a read-only one with the pinned settings, which the caller ends.
+ */
 walsift_status walsift_session_send(session *s, text *command, walsift_error *error);
 walsift_status walsift_session_send_words(session *s, const char *command, walsift_error *error);
 

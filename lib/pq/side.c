@@ -61,6 +61,7 @@ static walsift_status send_queries(walsift_client *client, walsift_error *error)
         add_facts_queries(client, &command);
     else
         walsift_census_add_queries(&command, &client->census);
+    walsift_text_add(&command, ";COMMIT");
     PROCEED(walsift_session_send(&side->session, &command, error));
     side->session.deadline = deadline_after(side->session.connect_timeout_ms);
     side->task = SIDE_QUERYING;
@@ -103,6 +104,10 @@ static walsift_status advance(walsift_client *client, walsift_error *error)
     side_connection *side = &client->side;
     if (side->task == SIDE_PAUSING && walsift_pq_now() < side->resume_at)
         return WALSIFT_AGAIN;
+    /* The server or a pooler may have closed a connection that was idle. The second read sees its end. */
+    if (side->session.state == SESSION_IDLE &&
+        !(walsift_session_receive(&side->session) && walsift_session_receive(&side->session)))
+        walsift_session_close(&side->session);
     if (side->session.state == SESSION_CLOSED)
         PROCEED(walsift_session_open_beside(&side->session, &client->main, false, error));
     if (side->task != SIDE_QUERYING)

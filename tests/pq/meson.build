@@ -11,6 +11,7 @@ live_sources += files(
   'ledger.c',
   'loops_live.c',
   'memory_live.c',
+  'pooler_live.c',
   'reader.c',
   'reconnects_live.c',
   'refusals_live.c',

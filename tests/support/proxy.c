@@ -44,7 +44,8 @@ struct test_proxy {
     int port;
     bool ending;
     const test_server *target;
-    size_t bytes_left; /* Until a cut; SIZE_MAX for none. */
+    const test_server *ordinary_target; /* NULL if it is `target`. */
+    size_t bytes_left;                  /* Until a cut; SIZE_MAX for none. */
     proxy_link links[MOST_LINKS];
 };
 
@@ -67,6 +68,19 @@ static bool connect_to(int fd, const test_server *s)
     return connect(fd, (struct sockaddr *)&address, sizeof address) == 0;
 }
 
+/* Waits for the startup packet, which libpq writes in one piece. */
+static bool asks_for_replication(int client)
+{
+    static const char option[] = "replication\0database";
+    char packet[1024];
+    ssize_t size = recv(client, packet, sizeof packet, MSG_PEEK);
+    for (ssize_t at = 0; at + (ssize_t)sizeof option <= size; at++) {
+        if (memcmp(packet + at, option, sizeof option) == 0)
+            return true;
+    }
+    return false;
+}
+
 static void accept_link(test_proxy *p)
 {
     proxy_link *link = p->links;
@@ -79,7 +93,9 @@ static void accept_link(test_proxy *p)
     int server = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     *link =
         (proxy_link){ .open = true, .stalled = !p->target, .ends = { { .fd = client }, { .fd = server } } };
-    if (server < 0 || (p->target && !connect_to(server, p->target)))
+    const test_server *target =
+        p->ordinary_target && !asks_for_replication(client) ? p->ordinary_target : p->target;
+    if (server < 0 || (target && !connect_to(server, target)))
         close_link(link);
 }
 
@@ -214,5 +230,12 @@ void proxy_cut_after(test_proxy *p, size_t bytes)
 {
     pthread_mutex_lock(&p->lock);
     p->bytes_left = bytes;
+    pthread_mutex_unlock(&p->lock);
+}
+
+void proxy_point_ordinary_at(test_proxy *p, const test_server *target)
+{
+    pthread_mutex_lock(&p->lock);
+    p->ordinary_target = target;
     pthread_mutex_unlock(&p->lock);
 }

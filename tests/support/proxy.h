@@ -16,6 +16,9 @@ const char *proxy_conninfo(const test_proxy *p);
 /* Sends later connections to another server. With NULL they are accepted and never answered. */
 void proxy_point_at(test_proxy *p, const test_server *target);
 
+/* Sends later connections that are not for replication elsewhere. They must not ask for encryption. */
+void proxy_point_ordinary_at(test_proxy *p, const test_server *target);
+
 /* Closes both ends of every connection. */
 void proxy_cut(test_proxy *p);
 

@@ -13,7 +13,8 @@ server_packages=(postgresql-NN)
 # shellcheck disable=SC2034 # For the scripts.
 test_packages=(
     "${build_packages[@]}" "${server_packages[@]}" postgresql-NN-wal2json
-    binutils g++ libcriterion-dev libnats-dev libsqlite3-dev libuv1-dev locales nats-server openssl python3
+    binutils g++ libcriterion-dev libnats-dev libsqlite3-dev libuv1-dev locales nats-server openssl pgbouncer
+    python3
 )
 
 die() {
