@@ -30,6 +30,10 @@ typedef struct walsift_database_facts {
     const char *encoding;    /**< As `server_encoding`; NULL means UTF8. */
     /** The `TimeZone` that a query by the stream's user has, which filters follow; NULL if unknown. */
     const char *time_zone;
+    const char *date_style;         /**< Likewise `DateStyle`. Filters refuse to print in another than ISO. */
+    const char *interval_style;     /**< Likewise `IntervalStyle`. */
+    const char *bytea_output;       /**< Likewise `bytea_output`. */
+    const char *extra_float_digits; /**< Likewise `extra_float_digits`. */
 } walsift_database_facts;
 
 /** Kinds of type. */

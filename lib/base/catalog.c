@@ -36,6 +36,10 @@ static void pack_database(pack *p, const void *facts)
     walsift_database_facts *head = pack_add(p, NULL, sizeof copy);
     copy.encoding = pack_string(p, copy.encoding);
     copy.time_zone = pack_string(p, copy.time_zone);
+    copy.date_style = pack_string(p, copy.date_style);
+    copy.interval_style = pack_string(p, copy.interval_style);
+    copy.bytea_output = pack_string(p, copy.bytea_output);
+    copy.extra_float_digits = pack_string(p, copy.extra_float_digits);
     if (head)
         *head = copy;
 }

@@ -62,8 +62,6 @@ bound_node *walsift_node_new(binding *b, node_kind kind, bound_type type, uint32
 /* A NULL `value` is SQL NULL. */
 bound_node *walsift_node_constant(binding *b, bound_type type, const datum *value, uint32_t offset);
 bound_node *walsift_node_relabel(binding *b, const bound_node *node, bound_type type);
-/* The same node, marked as `late` unless it is a plain NULL. */
-bound_node *walsift_node_defer(binding *b, const bound_node *node);
 /* A boolean node over one operand, or two. */
 bound_node *walsift_node_unary(binding *b, node_kind kind, bound_node *operand);
 bound_node *walsift_node_binary(binding *b, node_kind kind, bound_node *left, bound_node *right);
@@ -137,6 +135,11 @@ bound_node *walsift_bind_collate(binding *b, bound_node *operand, const char *na
  * Gives a call the collation of its operands, or fails if we cannot do with it what the FUNCTION_* flags ask.
  */
 void walsift_require_collation(binding *b, bound_node *call, uint32_t flags);
+
+/* settings.c */
+
+/* Notes whether a call needs the time zone. False, after a failure, if it needs a setting that we lack. */
+bool walsift_bind_check_settings(binding *b, const bound_node *call);
 
 /* fold.c */
 

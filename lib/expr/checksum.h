@@ -1,6 +1,7 @@
 #ifndef WALSIFT_EXPR_CHECKSUM_H
 #define WALSIFT_EXPR_CHECKSUM_H
 
+#include <walsift/expr.h>
 #include <walsift/spec.h>
 
 /*
@@ -8,5 +9,12 @@
  * change.
  */
 uint32_t walsift_spec_checksum(uint32_t checksum, const walsift_spec *spec);
+
+/*
+ * NULL if the program's answers are the same in every time zone. Otherwise the zone that it was bound with:
+ * "UTC" for UTC and its aliases, an offset east of Greenwich such as "+09" or "-03:30", the name of any other
+ * zone, or "" if the zone was unknown, and so taken for UTC. It lasts as long as the program.
+ */
+const char *walsift_program_time_zone(const walsift_program *program);
 
 #endif

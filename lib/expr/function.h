@@ -45,7 +45,11 @@ enum {
     /* It may classify characters, and checks for itself whether the collation allows that. */
     FUNCTION_CLASSIFIES_TEXT = 1 << 9,
     /* Binding casts each argument to text. */
-    FUNCTION_TAKES_ANY_AS_TEXT = 1 << 10
+    FUNCTION_TAKES_ANY_AS_TEXT = 1 << 10,
+    /* What it asks of the session. Binding refuses the settings that we cannot follow. */
+    FUNCTION_IN_ZONE = 1 << 11,    /* It works on the local time of a timestamptz. */
+    FUNCTION_TAKES_ZONE = 1 << 12, /* It reads the name of a zone. */
+    FUNCTION_PRINTS = 1 << 13      /* It turns its arguments into text. */
 };
 
 struct collation;

@@ -9,6 +9,7 @@ core_sources += files(
   'bind/names.c',
   'bind/nodes.c',
   'bind/overloads.c',
+  'bind/settings.c',
   'bind/value_sets.c',
   'functions/array.c',
   'functions/bytea.c',

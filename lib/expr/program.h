@@ -80,7 +80,9 @@ struct walsift_program {
     uint32_t server_version;
     walsift_allocator allocator;
     program_extras *extras; /* NULL if it needs none. */
+    const session *session; /* NULL if the settings of the stream give the same answers. */
     bool uses_facts;
+    bool zone_used;
     uint8_t entry;
     quick_test tests[];
 };

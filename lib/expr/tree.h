@@ -6,6 +6,7 @@
 #define WALSIFT_EXPR_TREE_H
 
 #include "expr/function.h"
+#include "types/session.h"
 
 #include <walsift/expr.h>
 
@@ -14,6 +15,7 @@ typedef struct user_type {
     const char *schema, *name;
     const walsift_type_facts *facts; /* An enum's, if its labels are known. */
     const struct enum_order *order;  /* Made when first needed. */
+    uint32_t text_settings;          /* Of an opaque type: the SETTING_* bits that its text may depend on. */
     bool assumed;                    /* Taken for an enum, and no notice has said so yet. */
     struct user_type *next;
 } user_type;
@@ -92,6 +94,7 @@ typedef struct {
     const char *fallback_collation;
     walsift_allocator allocator;
     arena memory;
+    session session;
     type_context context;
     walsift_status status; /* The first failure. */
     program_extras extras;
@@ -99,6 +102,8 @@ typedef struct {
     struct collation_choice *collations;
     size_t node_count;
     bool uses_facts;
+    bool zone_used;
+    bool reads_intervals; /* Some cast reads an interval from text. */
 } binding;
 
 /* Takes the arguments of walsift_program_new(), and borrows them. Close it after a failure too. */

@@ -44,7 +44,9 @@ walsift_status walsift_json_binary_to_text(walsift_json *json, const walsift_col
                                            walsift_value *value, walsift_error *error)
 {
     const walsift_database_facts *database = walsift_catalog_get_database(json->catalog);
-    type_context context = { &json->scratch, error, database ? database->server_version : 0 };
+    type_context context = { .arena = &json->scratch,
+                             .error = error,
+                             .server_version = database ? database->server_version : 0 };
     column_type type =
         column->type_name ? walsift_json_column_type(column, json->catalog) : (column_type){ 0 };
     walsift_bytes text;

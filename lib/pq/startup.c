@@ -18,7 +18,11 @@ enum {
     SETTING_SYNCHRONOUS,
     SETTING_STANDBY,
     SETTING_POSITION,
-    SETTING_TIME_ZONE
+    SETTING_TIME_ZONE,
+    SETTING_DATE_STYLE,
+    SETTING_INTERVAL_STYLE,
+    SETTING_BYTEA_OUTPUT,
+    SETTING_FLOAT_DIGITS
 };
 enum {
     SLOT_PLUGIN,
@@ -96,7 +100,11 @@ static walsift_status inspect(walsift_client *client, walsift_error *error)
         "'wal_sender_timeout'),"
         " current_setting('synchronous_standby_names') <> '', pg_is_in_recovery(),"
         " CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END,"
-        " (SELECT reset_val FROM pg_settings WHERE name = 'TimeZone');"
+        " (SELECT reset_val FROM pg_settings WHERE name = 'TimeZone'),"
+        " (SELECT reset_val FROM pg_settings WHERE name = 'DateStyle'),"
+        " (SELECT reset_val FROM pg_settings WHERE name = 'IntervalStyle'),"
+        " (SELECT reset_val FROM pg_settings WHERE name = 'bytea_output'),"
+        " (SELECT reset_val FROM pg_settings WHERE name = 'extra_float_digits');"
         "SELECT wanted FROM unnest(ARRAY[");
     walsift_text_add_text(&command, &client->publication_literals, false);
     /*
@@ -160,11 +168,16 @@ static walsift_status take_settings(walsift_client *client, walsift_error *error
     client->source = (walsift_source){ .struct_size = sizeof client->source,
                                        .flags = standby ? WALSIFT_SOURCE_STANDBY : 0,
                                        .slot = client->slot.data };
-    walsift_database_facts database = { .struct_size = sizeof database,
-                                        .server_version = (uint32_t)PQserverVersion(client->main.connection),
-                                        .encoding =
-                                            PQparameterStatus(client->main.connection, "server_encoding"),
-                                        .time_zone = walsift_cell_text(settings, 0, SETTING_TIME_ZONE) };
+    walsift_database_facts database = {
+        .struct_size = sizeof database,
+        .server_version = (uint32_t)PQserverVersion(client->main.connection),
+        .encoding = PQparameterStatus(client->main.connection, "server_encoding"),
+        .time_zone = walsift_cell_text(settings, 0, SETTING_TIME_ZONE),
+        .date_style = walsift_cell_text(settings, 0, SETTING_DATE_STYLE),
+        .interval_style = walsift_cell_text(settings, 0, SETTING_INTERVAL_STYLE),
+        .bytea_output = walsift_cell_text(settings, 0, SETTING_BYTEA_OUTPUT),
+        .extra_float_digits = walsift_cell_text(settings, 0, SETTING_FLOAT_DIGITS)
+    };
     return walsift_catalog_set_database(client->catalog, &database, error);
 }
 

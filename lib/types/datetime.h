@@ -1,8 +1,9 @@
-/* date, time, timestamp, timestamptz and interval. The zone is UTC, so the two timestamps compute alike. */
+/* date, time, timestamp, timestamptz and interval. */
 #ifndef WALSIFT_TYPES_DATETIME_H
 #define WALSIFT_TYPES_DATETIME_H
 
 #include "types/scan.h"
+#include "types/session.h"
 #include "types/type.h"
 
 #define MICROS_PER_SECOND INT64_C(1000000)
@@ -103,8 +104,8 @@ type_reader walsift_date_read, walsift_time_read, walsift_timestamp_read, walsif
 /* The value of the digits after a point, and the same in microseconds. */
 double walsift_fraction_value(walsift_bytes digits);
 int64_t walsift_fraction_micros(walsift_bytes digits);
-/* How far east of Greenwich the zone of AT TIME ZONE lies, in microseconds. */
-walsift_status walsift_zone_offset(walsift_bytes name, int64_t *out, type_context *context);
+/* The zone that AT TIME ZONE names. */
+walsift_status walsift_zone_read(walsift_bytes name, time_zone *out, type_context *context);
 
 /* interval_read.c */
 type_reader walsift_interval_read;
@@ -117,8 +118,9 @@ walsift_status walsift_date_to_timestamp(int64_t date, int64_t *out, type_contex
 int64_t walsift_timestamp_to_date(int64_t timestamp);
 /* Unlike the cast, this works for dates past the last timestamp. */
 int walsift_date_compare_timestamp(int64_t date, int64_t timestamp);
-walsift_status walsift_timestamp_add(int64_t timestamp, const interval *span, int64_t *out,
-                                     type_context *context);
+/* Months and days are counted in `zone`. */
+walsift_status walsift_timestamp_add(int64_t timestamp, const interval *span, const time_zone *zone,
+                                     int64_t *out, type_context *context);
 walsift_status walsift_timestamp_add_micros(int64_t timestamp, int64_t micros, int64_t *out,
                                             type_context *context);
 walsift_status walsift_timestamp_difference(int64_t a, int64_t b, interval *out, type_context *context);

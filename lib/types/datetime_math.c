@@ -1,6 +1,7 @@
 /* Arithmetic on dates, timestamps and intervals. */
 #include "types/datetime.h"
 #include "types/integer.h"
+#include "types/time_zone.h"
 
 #include <math.h>
 
@@ -49,8 +50,19 @@ static int64_t add_months(int64_t days, int64_t months)
     return walsift_days_from_civil(date);
 }
 
-walsift_status walsift_timestamp_add(int64_t timestamp, const interval *span, int64_t *out,
-                                     type_context *context)
+/* Moves the local date, and keeps the local time. */
+static walsift_status shift_date(int64_t *timestamp, int32_t months, int32_t days, const time_zone *zone,
+                                 type_context *context)
+{
+    int64_t local;
+    TRY(walsift_zone_to_local(zone, *timestamp, &local, context));
+    int64_t date = floor_divide(local, MICROS_PER_DAY);
+    return walsift_zone_to_instant(zone, (months ? add_months(date, months) : date) + days,
+                                   floor_modulo(local, MICROS_PER_DAY), timestamp, context);
+}
+
+walsift_status walsift_timestamp_add(int64_t timestamp, const interval *span, const time_zone *zone,
+                                     int64_t *out, type_context *context)
 {
     int infinity = interval_infinity(span);
     if (infinity || timestamp_infinity(timestamp)) {
@@ -58,13 +70,11 @@ walsift_status walsift_timestamp_add(int64_t timestamp, const interval *span, in
         return infinity == -timestamp_infinity(timestamp) ? FAIL_TIME_RANGE(context, "timestamp")
                                                           : WALSIFT_OK;
     }
-    int64_t days = floor_divide(timestamp, MICROS_PER_DAY), time = floor_modulo(timestamp, MICROS_PER_DAY);
     /* Each of the three steps must stay in range. */
-    if (span->months) {
-        days = add_months(days, span->months);
-        TRY(walsift_timestamp_make(days, time, &timestamp, context));
-    }
-    TRY(walsift_timestamp_make(days + span->days, time, &timestamp, context));
+    if (span->months)
+        TRY(shift_date(&timestamp, span->months, 0, zone, context));
+    if (span->days)
+        TRY(shift_date(&timestamp, 0, span->days, zone, context));
     return walsift_timestamp_add_micros(timestamp, span->micros, out, context);
 }
 

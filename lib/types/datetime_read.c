@@ -5,6 +5,7 @@
 #include "types/datetime.h"
 #include "types/float_digits.h"
 #include "types/numeric.h"
+#include "types/time_zone.h"
 
 #include <math.h>
 
@@ -18,7 +19,8 @@ typedef struct {
     int64_t year, month, day;
     int64_t hour, minute, second, micros;
     int64_t zone_hours, zone_minutes, zone_seconds;
-    int zone_sign; /* 0 without a zone. */
+    int zone_sign;                /* 0 without a zone. */
+    const time_zone *worded_zone; /* What a word such as UTC stands for. */
     bool before_christ;
     char half_of_day; /* 'a', 'p' or 0. */
 } fields;
@@ -185,14 +187,8 @@ static inline bool take_offset(fields *f)
     return true;
 }
 
-static bool names_utc(walsift_bytes word)
-{
-    return bytes_spell(word, "z") || bytes_spell(word, "utc") || bytes_spell(word, "gmt") ||
-           bytes_spell(word, "zulu") || bytes_spell(word, "uct");
-}
-
 /* AM or PM, a zone and an era, each at most once. */
-static bool take_suffixes(fields *f, bool has_time)
+static bool take_suffixes(fields *f, bool has_time, const type_context *context)
 {
     scanner *s = &f->text;
     bool has_era = false;
@@ -201,7 +197,7 @@ static bool take_suffixes(fields *f, bool has_time)
         if (!word.size) {
             if (f->zone_sign || (*s->at != '+' && *s->at != '-') || !take_offset(f))
                 return false;
-        } else if (!f->zone_sign && names_utc(word)) {
+        } else if (!f->zone_sign && walsift_zone_from_word(word, &f->worded_zone, context)) {
             f->zone_sign = 1;
         } else if (!has_era && (bytes_spell(word, "bc") || bytes_spell(word, "ad"))) {
             has_era = true;
@@ -217,14 +213,14 @@ static bool take_suffixes(fields *f, bool has_time)
     return true;
 }
 
-static inline bool take_date_and_time(fields *f)
+static inline bool take_date_and_time(fields *f, const type_context *context)
 {
     scanner *s = &f->text;
     if (!take_date(f))
         return false;
     bool marked = scan_take(s, 'T') || scan_take(s, 't');
     bool has_time = marked || (take_gap(s) && ascii_is_digit(scan_peek(s)));
-    return (!has_time || take_time(f)) && (scan_done(s) || take_suffixes(f, has_time));
+    return (!has_time || take_time(f)) && (scan_done(s) || take_suffixes(f, has_time, context));
 }
 
 static COLD walsift_status refuse(walsift_bytes input, const char *type_name, type_context *context)
@@ -269,6 +265,7 @@ static walsift_status compute_time(const fields *f, int64_t *time, int64_t *offs
 typedef struct {
     int infinity;
     int64_t days, time, offset;
+    const time_zone *zone; /* NULL where `offset` says all. */
 } moment;
 
 /* Too large for any field, unless both are digits. */
@@ -293,12 +290,15 @@ static inline bool read_printed_time(scanner s, moment *out)
             return false;
         out->time += fraction * walsift_powers_of_ten[FRACTION_DIGITS - (s.at - start)];
     }
-    return hour < 24 && minute < 60 && second < 60 &&
-           (scan_done(&s) || (s.end - s.at == 3 && memcmp(s.at, "+00", 3) == 0));
+    if (s.end - s.at == 3 && memcmp(s.at, "+00", 3) == 0) {
+        s.at = s.end;
+        out->zone = NULL;
+    }
+    return hour < 24 && minute < 60 && second < 60 && scan_done(&s);
 }
 
 /* The fast path, for what the server prints in UTC for the years 1 to 9999. */
-static inline bool read_printed_moment(walsift_bytes input, moment *out)
+static inline bool read_printed_moment(walsift_bytes input, const time_zone *zone, moment *out)
 {
     const char *at = input.data;
     if (input.size < 10 || at[4] != '-' || at[7] != '-')
@@ -308,7 +308,7 @@ static inline bool read_printed_moment(walsift_bytes input, moment *out)
     if (date.year < 1 || date.year > 9999 || date.month < 1 || date.month > MONTHS_PER_YEAR || date.day < 1 ||
         (date.day > 28 && date.day > walsift_days_in_month(date.year, date.month)))
         return false;
-    *out = (moment){ .days = walsift_days_from_civil(date) };
+    *out = (moment){ .days = walsift_days_from_civil(date), .zone = zone };
     return input.size == 10 || read_printed_time((scanner){ at + 10, at + input.size }, out);
 }
 
@@ -318,7 +318,8 @@ static NOINLINE walsift_status read_any_moment(walsift_bytes input, const char *
     input = bytes_trim(input);
     fields f = { .text = scan_over(input) };
     *out = (moment){ .days = UNIX_EPOCH_DAY };
-    if (LIKELY(input.size <= MAX_INPUT_BYTES && take_date_and_time(&f))) {
+    if (LIKELY(input.size <= MAX_INPUT_BYTES && take_date_and_time(&f, context))) {
+        out->zone = f.zone_sign ? f.worded_zone : session_zone(context);
         TRY(compute_time(&f, &out->time, &out->offset, context));
         return walsift_days_from_fields(f.year, f.month, f.day, f.before_christ, &out->days, context);
     }
@@ -336,8 +337,9 @@ static NOINLINE walsift_status read_any_moment(walsift_bytes input, const char *
 static walsift_status read_moment(walsift_bytes input, const char *type_name, moment *out,
                                   type_context *context)
 {
-    return LIKELY(read_printed_moment(input, out)) ? WALSIFT_OK
-                                                   : read_any_moment(input, type_name, out, context);
+    return LIKELY(read_printed_moment(input, session_zone(context), out))
+               ? WALSIFT_OK
+               : read_any_moment(input, type_name, out, context);
 }
 
 walsift_status walsift_date_read(walsift_bytes input, datum *out, type_context *context)
@@ -353,6 +355,8 @@ static walsift_status read_timestamp(walsift_bytes input, bool zoned, datum *out
     moment m;
     TRY(read_moment(input, zoned ? "timestamp with time zone" : "timestamp", &m, context));
     out->integer = infinite_timestamp(m.infinity);
+    if (UNLIKELY(zoned && m.zone))
+        TRY(walsift_zone_at_local(m.zone, m.days, m.time, &m.offset, context));
     return m.infinity
                ? WALSIFT_OK
                : walsift_timestamp_make(m.days, m.time - (zoned ? m.offset : 0), &out->integer, context);
@@ -378,7 +382,7 @@ walsift_status walsift_time_read(walsift_bytes input, datum *out, type_context *
                  scan_peek_at(&f.text, 2) == ':';
     if (!dated)
         f.text = scan_over(input);
-    if (input.size > MAX_INPUT_BYTES || !take_time(&f) || !take_suffixes(&f, true)) {
+    if (input.size > MAX_INPUT_BYTES || !take_time(&f) || !take_suffixes(&f, true, context)) {
         out->integer = 0;
         return bytes_spell(input, "allballs") ? WALSIFT_OK : refuse(input, "time", context);
     }
@@ -389,11 +393,16 @@ walsift_status walsift_time_read(walsift_bytes input, datum *out, type_context *
                  : WALSIFT_OK;
 }
 
-walsift_status walsift_zone_offset(walsift_bytes name, int64_t *out, type_context *context)
+walsift_status walsift_zone_read(walsift_bytes name, time_zone *out, type_context *context)
 {
-    *out = 0;
-    if (names_utc(name) || bytes_spell(name, "etc/utc") || bytes_spell(name, "etc/gmt"))
+    *out = (time_zone){ 0 };
+    const time_zone *worded;
+    if (walsift_zone_from_word(name, &worded, context) || bytes_spell(name, "etc/utc") ||
+        bytes_spell(name, "etc/gmt")) {
+        if (worded)
+            *out = *worded;
         return WALSIFT_OK;
+    }
     fields f = { .text = scan_over(name) };
     walsift_bytes prefix = scan_while(&f.text, ascii_is_letter);
     /* Here the server reads an offset as POSIX does: west is positive, and 0530 is a number of hours. */
@@ -402,8 +411,10 @@ walsift_status walsift_zone_offset(walsift_bytes name, int64_t *out, type_contex
                   (ascii_is_digit(*f.text.at) || f.text.end - f.text.at > 3);
     int64_t ignored;
     if ((prefix.size && !bytes_spell(prefix, "utc") && !bytes_spell(prefix, "gmt")) || packed ||
-        !take_offset(&f) || !scan_done(&f.text) || compute_time(&f, &ignored, out, context) != WALSIFT_OK)
-        return FAIL_UNSUPPORTED(context, "a time zone other than UTC or a fixed offset is not supported");
-    *out = -*out;
+        !take_offset(&f) || !scan_done(&f.text) ||
+        compute_time(&f, &ignored, &out->east, context) != WALSIFT_OK)
+        return FAIL_UNSUPPORTED(context, "a time zone other than UTC or a fixed offset is not supported: "
+                                         "write one as in AT TIME ZONE INTERVAL '+09:00'");
+    out->east = -out->east;
     return WALSIFT_OK;
 }

@@ -3,9 +3,10 @@
 #include "types/bignum.h"
 #include "types/datetime.h"
 #include "types/integer.h"
+#include "types/time_zone.h"
 
 enum {
-    MOMENT_TEXT_BYTES = sizeof "5874897-12-31 23:59:59.999999+00 BC",
+    MOMENT_TEXT_BYTES = sizeof "5874897-12-31 23:59:59.999999+167:59:59 BC",
     INTERVAL_TEXT_BYTES = sizeof "-178956970 years -11 mons -2147483648 days -2562047788:00:54.775808"
 };
 
@@ -136,7 +137,13 @@ static walsift_status print_timestamp(const datum *value, walsift_bytes *out, ty
 
 static walsift_status print_timestamptz(const datum *value, walsift_bytes *out, type_context *context)
 {
-    return print_in_zone(value->integer, "+00", out, context);
+    if (timestamp_infinity(value->integer))
+        return print_infinity(timestamp_infinity(value->integer), out);
+    int64_t east;
+    char offset[OFFSET_TEXT_BYTES];
+    TRY(walsift_zone_at_instant(session_zone(context), value->integer, &east, context));
+    *walsift_put_offset(offset, east) = '\0';
+    return print_in_zone(value->integer + east, offset, out, context);
 }
 
 static walsift_status print_time(const datum *value, walsift_bytes *out, type_context *context)

@@ -65,8 +65,9 @@ typedef struct array {
 
 typedef struct {
     arena *arena;
-    walsift_error *error;    /* May be NULL. */
-    uint32_t server_version; /* As server_version_num; 0 stands for the newest. */
+    walsift_error *error;          /* May be NULL. */
+    uint32_t server_version;       /* As server_version_num; 0 stands for the newest. */
+    const struct session *session; /* NULL for the settings of the stream. */
 } type_context;
 
 static inline bool server_at_least(const type_context *context, uint32_t major)

@@ -19,8 +19,10 @@ core_sources += files(
   'numeric.c',
   'numeric_io.c',
   'numeric_math.c',
+  'session.c',
   'string_types.c',
   'time_unit.c',
+  'time_zone.c',
   'type.c',
   'value.c',
 )

@@ -1,6 +1,7 @@
 #include "types/time_unit.h"
 
 #include "types/numeric.h"
+#include "types/time_zone.h"
 
 #include <math.h>
 
@@ -83,8 +84,8 @@ time_unit walsift_time_unit(walsift_bytes name)
         NAME("millennium", MILLENNIUM),
         NAME("millennia", MILLENNIUM),
         NAME("timezone", ZONE),
-        NAME("timezone_h", ZONE),
-        NAME("timezone_m", ZONE),
+        NAME("timezone_h", ZONE_HOUR),
+        NAME("timezone_m", ZONE_MINUTE),
         NAME("j", JULIAN),
         NAME("jd", JULIAN),
         NAME("julian", JULIAN),
@@ -245,9 +246,14 @@ static bool grows_with_time(time_unit unit)
     return (unit >= UNIT_YEAR && unit <= UNIT_MILLENNIUM) || unit >= UNIT_ISO_YEAR;
 }
 
+static bool is_zone_unit(time_unit unit)
+{
+    return unit >= UNIT_ZONE && unit <= UNIT_ZONE_MINUTE;
+}
+
 static walsift_status extract_from_date(const field_target *to, time_unit unit, int64_t date)
 {
-    if (unit <= UNIT_HOUR || unit == UNIT_ZONE)
+    if (unit <= UNIT_HOUR || is_zone_unit(unit))
         return fail_unit(unit, OID_DATE, to->context);
     if (date_infinity(date))
         return give_infinite(to, date_infinity(date), grows_with_time(unit));
@@ -259,13 +265,19 @@ static walsift_status extract_from_timestamp(const field_target *to, time_unit u
 {
     if (timestamp_infinity(value))
         return give_infinite(to, timestamp_infinity(value), grows_with_time(unit));
-    int64_t days = floor_divide(value, MICROS_PER_DAY), time = floor_modulo(value, MICROS_PER_DAY);
-    if (unit <= UNIT_HOUR)
-        return give_clock_field(to, unit, time);
-    if (unit == UNIT_ZONE)
-        return oid == OID_TIMESTAMPTZ ? give_whole(to, 0) : fail_unit(unit, oid, to->context);
     if (unit == UNIT_EPOCH)
         return give_timestamp_epoch(to, value);
+    int64_t local;
+    TRY(walsift_zone_to_local(zone_of_type(oid, to->context), value, &local, to->context));
+    int64_t days = floor_divide(local, MICROS_PER_DAY), time = floor_modulo(local, MICROS_PER_DAY);
+    if (unit <= UNIT_HOUR)
+        return give_clock_field(to, unit, time);
+    if (is_zone_unit(unit) && oid != OID_TIMESTAMPTZ)
+        return fail_unit(unit, oid, to->context);
+    if (unit == UNIT_ZONE)
+        return give_whole(to, (local - value) / MICROS_PER_SECOND);
+    if (is_zone_unit(unit))
+        return give_clock_field(to, unit == UNIT_ZONE_HOUR ? UNIT_HOUR : UNIT_MINUTE, local - value);
     return unit == UNIT_JULIAN ? give_julian_time(to, days, time)
                                : give_whole(to, calendar_field(unit, days));
 }
@@ -331,22 +343,25 @@ walsift_status walsift_time_extract(walsift_bytes unit_name, uint32_t oid, const
     return unit <= UNIT_HOUR ? give_clock_field(&to, unit, value->integer) : fail_unit(unit, oid, context);
 }
 
-static walsift_status truncate_timestamp(time_unit unit, int64_t value, int64_t east, int64_t *out,
+static walsift_status truncate_timestamp(time_unit unit, int64_t value, const time_zone *zone, int64_t *out,
                                          type_context *context)
 {
-    value += east;
-    if (unit <= UNIT_DAY)
-        return walsift_timestamp_make(0, value - floor_modulo(value, micros_in(unit)) - east, out, context);
-    int64_t days = floor_divide(value, MICROS_PER_DAY);
-    if (unit == UNIT_WEEK)
-        return walsift_timestamp_make(days - days_since_monday(days), -east, out, context);
+    /* Offsets are whole seconds, so the smallest units need no zone. */
+    int64_t local;
+    TRY(walsift_zone_to_local(unit > UNIT_SECOND ? zone : NULL, value, &local, context));
+    if (unit < UNIT_DAY)
+        return walsift_timestamp_make(0, value - floor_modulo(local, micros_in(unit)), out, context);
+    int64_t days = floor_divide(local, MICROS_PER_DAY);
+    if (unit <= UNIT_WEEK)
+        return walsift_zone_to_instant(zone, days - (unit == UNIT_WEEK ? days_since_monday(days) : 0), 0, out,
+                                       context);
     civil_date date = walsift_civil_from_days(days);
     /* Centuries and millennia start in year 1, decades in year 0. */
     int64_t months = date.year * MONTHS_PER_YEAR + date.month - 1;
     months -= floor_modulo(months - (unit >= UNIT_CENTURY ? MONTHS_PER_YEAR : 0), months_in(unit));
     date = (civil_date){ floor_divide(months, MONTHS_PER_YEAR),
                          (int)floor_modulo(months, MONTHS_PER_YEAR) + 1, 1 };
-    return walsift_timestamp_make(walsift_days_from_civil(date), -east, out, context);
+    return walsift_zone_to_instant(zone, walsift_days_from_civil(date), 0, out, context);
 }
 
 static interval truncate_interval(time_unit unit, interval span)
@@ -358,20 +373,20 @@ static interval truncate_interval(time_unit unit, interval span)
     return (interval){ .months = span.months - (int32_t)(span.months % months_in(unit)) };
 }
 
-walsift_status walsift_time_truncate(walsift_bytes unit_name, uint32_t oid, const datum *value, int64_t east,
-                                     datum *out, type_context *context)
+walsift_status walsift_time_truncate(walsift_bytes unit_name, uint32_t oid, const datum *value,
+                                     const time_zone *zone, datum *out, type_context *context)
 {
     time_unit unit = walsift_time_unit(unit_name);
     bool infinite =
         oid == OID_INTERVAL ? interval_infinity(&value->interval) : timestamp_infinity(value->integer);
     bool known = unit != UNIT_NONE && unit < UNIT_ZONE && (unit != UNIT_WEEK || oid != OID_INTERVAL);
     if (!known && (!infinite || server_at_least(context, 18)))
-        return fail_unit(unit > UNIT_ZONE ? UNIT_NONE : unit, oid, context);
+        return fail_unit(unit > UNIT_ZONE_MINUTE ? UNIT_NONE : unit, oid, context);
     if (infinite)
         *out = *value;
     else if (oid == OID_INTERVAL)
         out->interval = truncate_interval(unit, value->interval);
     else
-        return truncate_timestamp(unit, value->integer, east, &out->integer, context);
+        return truncate_timestamp(unit, value->integer, zone, &out->integer, context);
     return WALSIFT_OK;
 }

@@ -19,7 +19,9 @@ typedef enum {
     UNIT_DECADE,
     UNIT_CENTURY,
     UNIT_MILLENNIUM,
-    UNIT_ZONE, /* Also its hours and minutes, which in UTC are all 0. */
+    UNIT_ZONE,
+    UNIT_ZONE_HOUR,
+    UNIT_ZONE_MINUTE,
     /* Only extract and date_part know the rest. */
     UNIT_DAY_OF_WEEK,
     UNIT_ISO_DAY_OF_WEEK,
@@ -51,8 +53,8 @@ static inline int64_t months_in(time_unit unit)
 walsift_status walsift_time_extract(walsift_bytes unit_name, uint32_t oid, const datum *value, bool exact,
                                     datum *out, bool *is_null, type_context *context);
 
-/* date_trunc of a timestamp, a timestamptz or an interval, in a zone `east` microseconds from UTC. */
-walsift_status walsift_time_truncate(walsift_bytes unit_name, uint32_t oid, const datum *value, int64_t east,
-                                     datum *out, type_context *context);
+/* date_trunc of a timestamp, a timestamptz or an interval, by the calendar of `zone`. */
+walsift_status walsift_time_truncate(walsift_bytes unit_name, uint32_t oid, const datum *value,
+                                     const time_zone *zone, datum *out, type_context *context);
 
 #endif

@@ -1,5 +1,7 @@
-/* The built-in types. They read and print as a server does with DateStyle ISO, IntervalStyle postgres,
- * TimeZone UTC, extra_float_digits 3 and bytea_output hex. */
+/*
+ * The built-in types. They read and print as a server does with the stream's settings: DateStyle ISO,
+ * IntervalStyle postgres, extra_float_digits 3, bytea_output hex and, without a session, TimeZone UTC.
+ */
 #ifndef WALSIFT_TYPES_TYPE_H
 #define WALSIFT_TYPES_TYPE_H
 

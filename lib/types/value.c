@@ -64,7 +64,9 @@ static request request_for(walsift_value_reader *reader, const walsift_column *c
     return (request){ .catalog = reader->catalog,
                       .column = column,
                       .value = value,
-                      .context = { &reader->results, error, database ? database->server_version : 0 } };
+                      .context = { .arena = &reader->results,
+                                   .error = error,
+                                   .server_version = database ? database->server_version : 0 } };
 }
 
 static walsift_status name_column(const request *r, walsift_status status)

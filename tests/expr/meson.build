@@ -3,6 +3,7 @@ unit_sources += files(
   'fixture.c',
   'limits_test.c',
   'spec_test.c',
+  'time_zone_test.c',
 )
 live_sources += files(
   'cases_live.c',
@@ -12,4 +13,5 @@ live_sources += files(
   'like_live.c',
   'oracle.c',
   'random_live.c',
+  'settings_live.c',
 )

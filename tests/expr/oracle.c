@@ -33,7 +33,8 @@ static const char collations_query[] = "SELECT 100::oid, 'default', coalesce(d->
                                        "  FROM pg_collation WHERE oid <> 100 AND collencoding IN (-1, 6)";
 
 static const char types_query[] =
-    "SELECT oid, typname, CASE WHEN typcategory = 'A' THEN 'a' WHEN typtype IN ('e', 'd') THEN typtype::text "
+    "SELECT oid, typname, CASE WHEN typcategory = 'A' THEN 'a' WHEN typtype IN ('e', 'd', 'c') THEN "
+    "typtype::text "
     "ELSE '' END,"
     "  greatest(typbasetype, typelem), typtypmod FROM pg_type WHERE typnamespace = 'public'::regnamespace";
 
@@ -137,6 +138,22 @@ static void load_rows(oracle *o, bool binary)
     cr_assert_str_eq(format_text("%zu", o->row_count), server_value(o->server, "SELECT count(*) FROM t"));
 }
 
+void oracle_set(oracle *o, const char *name, const char *value)
+{
+    server_sql(o->server, "SELECT set_config('%s', $v$%s$v$, false)", name, value);
+    if (strcmp(name, "TimeZone") == 0)
+        o->time_zone = value;
+    walsift_database_facts database = { .struct_size = sizeof database,
+                                        .server_version = (uint32_t)PQserverVersion(o->server->connection),
+                                        .time_zone = o->time_zone,
+                                        .date_style = server_value(o->server, "SHOW DateStyle"),
+                                        .interval_style = server_value(o->server, "SHOW IntervalStyle"),
+                                        .bytea_output = server_value(o->server, "SHOW bytea_output"),
+                                        .extra_float_digits =
+                                            server_value(o->server, "SHOW extra_float_digits") };
+    require_ok(o, walsift_catalog_set_database(o->catalog, &database, &o->error));
+}
+
 void oracle_open(oracle *o, test_server *server, const char *fill)
 {
     *o = (oracle){ .server = server };
@@ -146,9 +163,7 @@ void oracle_open(oracle *o, test_server *server, const char *fill)
     server_sql(server, "%s", fill);
     require_ok(o, walsift_evaluator_new(NULL, &o->evaluator, &o->error));
     require_ok(o, walsift_catalog_new(NULL, &o->catalog, &o->error));
-    walsift_database_facts database = { .struct_size = sizeof database,
-                                        .server_version = (uint32_t)PQserverVersion(server->connection) };
-    require_ok(o, walsift_catalog_set_database(o->catalog, &database, &o->error));
+    oracle_set(o, "TimeZone", "UTC");
     load_collations(o);
     load_types(o);
     load_table(o);

@@ -17,7 +17,8 @@ typedef struct {
     /* Text, and binary. The row at index i has the id i + 1. */
     const walsift_event *rows[2][ORACLE_MAX_ROWS];
     size_t row_count;
-    walsift_error error; /* Our last. */
+    const char *time_zone; /* As it was set, which is how the client finds it; SHOW would rewrite it. */
+    walsift_error error;   /* Our last. */
 } oracle;
 
 typedef enum {
@@ -32,6 +33,9 @@ void oracle_open(oracle *o, test_server *server, const char *fill);
 /* The same on a new server, with the table of the filter cases. */
 void oracle_open_cases(oracle *o);
 void oracle_close(oracle *o);
+
+/* Changes a setting of the server's session, and the facts with it. */
+void oracle_set(oracle *o, const char *name, const char *value);
 
 verdict oracle_judge_rows(oracle *o, const char *expression, size_t first, size_t count);
 verdict oracle_judge(oracle *o, const char *expression);

@@ -102,7 +102,9 @@ static bool server_cannot_print(const sql_type *type, const type_context *contex
 static walsift_bytes check_printing(value_tools *tools, const sql_type *type, const datum *value)
 {
     walsift_error error = { 0 };
-    type_context context = { tools->context.arena, &error, tools->context.server_version };
+    type_context context = { .arena = tools->context.arena,
+                             .error = &error,
+                             .server_version = tools->context.server_version };
     walsift_bytes text, again;
     datum read;
     walsift_status status = checked(type->print(value, &text, &context), &error);
@@ -192,7 +194,7 @@ void fuzz_values(cursor input)
     uint32_t version = 130000 + (options & VERSION_BITS) * 10000U;
     walsift_catalog *catalog = table_facts_new(version);
     arena scratch = { .allocator = memory_start(&memory, 0) };
-    value_tools tools = { .context = { &scratch, &error, version } };
+    value_tools tools = { .context = { .arena = &scratch, .error = &error, .server_version = version } };
     walsift_value_reader_options reading = { .struct_size = sizeof reading,
                                              .allocator = scratch.allocator,
                                              .catalog = catalog };

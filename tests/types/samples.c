@@ -161,7 +161,9 @@ void judge_start(judge *j)
     *j = (judge){ .server = server_new(&(server_options){ .settings = "log_min_messages = fatal\n" }),
                   .random = random_start(),
                   .memory = { .allocator = &j->allocator } };
-    j->context = (type_context){ &j->memory, &j->error, (uint32_t)PQserverVersion(j->server->connection) };
+    j->context = (type_context){ .arena = &j->memory,
+                                 .error = &j->error,
+                                 .server_version = (uint32_t)PQserverVersion(j->server->connection) };
 }
 
 void judge_finish(judge *j)

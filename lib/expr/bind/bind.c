@@ -226,6 +226,9 @@ walsift_status walsift_binding_open(binding *b, const walsift_expr *expr, const 
     b->fallback_collation = settings.collation;
     const walsift_database_facts *database = walsift_catalog_get_database(b->catalog);
     b->context.server_version = database ? database->server_version : 0;
+    b->session = walsift_session_from_facts(database);
+    b->session.zone_used = &b->zone_used;
+    b->context.session = &b->session;
 
     sql_parser parser;
     walsift_parse_open(&parser, expr, &b->memory, error);

@@ -99,10 +99,8 @@ static bound_node *cast_scalar(binding *b, bound_node *node, bound_type to, uint
     const sql_function *cast = find_cast(from, to);
     if (cast && cast->body)
         return walsift_node_call(b, cast, to, offset, &node, 1);
-    if (cast) {
-        node = walsift_node_relabel(b, node, to);
-        return cast->flags & FUNCTION_STABLE ? walsift_node_defer(b, node) : node;
-    }
+    if (cast)
+        return walsift_node_relabel(b, node, to);
     bool to_text = to.sql->category == CATEGORY_STRING;
     if (to_text || (from.sql->category == CATEGORY_STRING && !to.user && !is_unknown(to))) {
         walsift_bind_note_enum(b, from);

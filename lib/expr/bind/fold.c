@@ -94,6 +94,8 @@ NOINLINE static bound_node *fold_call(binding *b, bound_node *node)
         all_constant = all_constant && node->operands[i]->kind == NODE_CONSTANT;
         late = late || node->operands[i]->late;
     }
+    if (!walsift_bind_check_settings(b, node))
+        return NULL;
     if (call_is(call, INTRINSIC_NULLIF) && !server_at_least(&b->context, 14))
         return node;
     if (call_is(call, INTRINSIC_NULLIF) &&
@@ -200,7 +202,5 @@ bound_node *walsift_fold(binding *b, bound_node *node)
         node->folded = fold_coalesce(b, node, kept);
     else
         node->folded = fold_operands(b, node, kept);
-    if (node->late)
-        node->folded = walsift_node_defer(b, node->folded);
     return node->folded;
 }

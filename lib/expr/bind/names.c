@@ -66,6 +66,36 @@ static bool could_be_enum(const walsift_column *column)
            strcmp(column->type_name, "citext") != 0;
 }
 
+static uint32_t settings_of_opaque_text(const binding *b, const walsift_column *column)
+{
+    /* The stream names the base type of a domain, and gives only the OID of any other built-in type. */
+    static const struct {
+        const char *names;
+        uint32_t oids[14];
+        uint32_t settings;
+    } groups[] = {
+        { "tstzrange tstzmultirange", { 3910, 3911, 4534, 6153 }, SETTING_TIME_ZONE | SETTING_DATE_STYLE },
+        { "tsrange tsmultirange daterange datemultirange",
+          { 3908, 3909, 4533, 6152, 3912, 3913, 4535, 6155 },
+          SETTING_DATE_STYLE },
+        { "point lseg path box polygon line circle",
+          { 600, 601, 602, 603, 604, 628, 718, 1017, 1018, 1019, 1020, 1027, 629, 719 },
+          SETTING_FLOAT_DIGITS },
+    };
+    const walsift_type_facts *facts = innermost_facts(b, column->type_oid);
+    if (facts && facts->kind == WALSIFT_TYPE_COMPOSITE)
+        return EVERY_SETTING;
+    type_identity base = walsift_type_identify(column, b->catalog);
+    for (size_t i = 0; i < COUNT_OF(groups); i++) {
+        bool listed = base.name && walsift_word_listed(groups[i].names, base.name + (base.name[0] == '_'));
+        for (size_t k = 0; !base.name && k < COUNT_OF(groups[i].oids) && groups[i].oids[k]; k++)
+            listed = listed || groups[i].oids[k] == base.oid;
+        if (listed)
+            return groups[i].settings;
+    }
+    return 0;
+}
+
 static bound_type opaque_type(binding *b, const walsift_column *column)
 {
     const char *name = column->type_name;
@@ -76,8 +106,10 @@ static bound_type opaque_type(binding *b, const walsift_column *column)
         (void)snprintf(numbered, LABEL_BYTES, "with OID %u", column->type_oid);
         name = numbered;
     }
-    return (bound_type){ &walsift_type_opaque,
-                         intern_type(b, column->type_schema ? column->type_schema : "", name) };
+    user_type *user = intern_type(b, column->type_schema ? column->type_schema : "", name);
+    if (user)
+        user->text_settings = settings_of_opaque_text(b, column);
+    return (bound_type){ &walsift_type_opaque, user };
 }
 
 static bound_type type_of_column(binding *b, const walsift_column *column)

@@ -115,14 +115,6 @@ bound_node *walsift_node_relabel(binding *b, const bound_node *node, bound_type 
     return copy;
 }
 
-bound_node *walsift_node_defer(binding *b, const bound_node *node)
-{
-    bound_node *copy = node ? walsift_node_relabel(b, node, node->type) : NULL;
-    if (copy && !is_null_constant(copy))
-        copy->late = true;
-    return copy;
-}
-
 bound_node *walsift_node_unary(binding *b, node_kind kind, bound_node *operand)
 {
     return operand ? walsift_node_new(b, kind, built_in(OID_BOOL), operand->offset, &operand, 1) : NULL;

@@ -160,8 +160,9 @@ const sql_function walsift_array_functions[] = {
              .flags = SEARCHES),
     FUNCTION("array_remove", (OID_ANYCOMPATIBLEARRAY, OID_ANYCOMPATIBLE), OID_ANYCOMPATIBLEARRAY, remove_item,
              .flags = SEARCHES),
-    FUNCTION("array_to_string", (OID_ANYARRAY, OID_TEXT), OID_TEXT, join, .flags = FUNCTION_STABLE),
+    FUNCTION("array_to_string", (OID_ANYARRAY, OID_TEXT), OID_TEXT, join,
+             .flags = FUNCTION_STABLE | FUNCTION_PRINTS),
     FUNCTION("array_to_string", (OID_ANYARRAY, OID_TEXT, OID_TEXT), OID_TEXT, join,
-             .flags = FUNCTION_TAKES_NULLS | FUNCTION_STABLE),
+             .flags = FUNCTION_TAKES_NULLS | FUNCTION_STABLE | FUNCTION_PRINTS),
     END_OF_FUNCTIONS,
 };

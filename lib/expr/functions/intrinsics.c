@@ -219,7 +219,7 @@ const sql_function walsift_intrinsics[] = {
     [INTRINSIC_QUANTIFIED] = { .name = "ANY", .body = quantified, .flags = FUNCTION_TAKES_NULLS },
     [INTRINSIC_ARRAY] = { .name = "ARRAY", .body = construct_array, .flags = FUNCTION_TAKES_NULLS },
     [INTRINSIC_SUBSCRIPT] = { .name = "a subscript", .body = subscript },
-    [INTRINSIC_CAST_BY_TEXT] = { .name = "a cast", .body = cast_by_text },
+    [INTRINSIC_CAST_BY_TEXT] = { .name = "a cast", .body = cast_by_text, .flags = FUNCTION_PRINTS },
     [INTRINSIC_CAST_ELEMENTS] = { .name = "a cast", .body = cast_elements },
     [INTRINSIC_TYPMOD] = { .name = "a cast", .body = apply_typmod },
 };

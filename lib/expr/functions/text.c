@@ -249,7 +249,7 @@ static walsift_status convert(const datum *arguments, datum *out, function_call 
 #define JOIN_ANY(a, b)                                                                                       \
     FUNCTION("||", (a, b), OID_TEXT, walsift_string_concatenate, .flags = FUNCTION_TAKES_ANY_AS_TEXT)
 #define IMPLICIT(from, to, body) CAST(from, to, body, .flags = FUNCTION_IMPLICIT)
-#define CONCAT_FLAGS (FUNCTION_TAKES_NULLS | FUNCTION_VARIADIC | FUNCTION_STABLE)
+#define CONCAT_FLAGS (FUNCTION_TAKES_NULLS | FUNCTION_VARIADIC | FUNCTION_STABLE | FUNCTION_PRINTS)
 
 const sql_function walsift_text_functions[] = {
     FUNCTION("||", (OID_TEXT, OID_TEXT), OID_TEXT, walsift_string_concatenate),

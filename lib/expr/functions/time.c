@@ -1,6 +1,7 @@
 /* Operators, functions and casts of dates, times, timestamps and intervals. */
 #include "expr/function.h"
 #include "types/time_unit.h"
+#include "types/time_zone.h"
 
 #include <math.h>
 
@@ -23,15 +24,27 @@ static walsift_status as_timestamp(const datum *arguments, size_t index, int64_t
                                                         : WALSIFT_OK;
 }
 
+/* An argument's date and time on the session's clock, if it is a timestamptz, or else as it stands. */
+static walsift_status as_local(const datum *arguments, size_t index, int64_t *out, function_call *call)
+{
+    const time_zone *zone = zone_of_type(call->function->arguments[index], &call->context);
+    return walsift_zone_to_local(zone, arguments[index].integer, out, &call->context);
+}
+
+/* Unlike the casts, this works where the narrower value is no valid value of the wider type. */
 static walsift_status order_moments(const datum *arguments, datum *out, function_call *call)
 {
-    int64_t a = arguments[0].integer, b = arguments[1].integer;
-    if (call->function->arguments[0] == OID_DATE)
-        out->integer = walsift_date_compare_timestamp(a, b);
-    else if (call->function->arguments[1] == OID_DATE)
-        out->integer = -walsift_date_compare_timestamp(b, a);
-    else
-        out->integer = THREE_WAY(a, b);
+    const uint32_t *oids = call->function->arguments;
+    size_t wide = oids[0] == OID_DATE || oids[1] == OID_TIMESTAMPTZ;
+    int64_t narrow = arguments[!wide].integer, other = arguments[wide].integer, east = 0;
+    bool is_date = oids[!wide] == OID_DATE;
+    const time_zone *zone = zone_of_type(oids[wide], &call->context);
+    if (zone && !timestamp_infinity(other))
+        TRY(walsift_zone_at_local(zone, is_date ? narrow : floor_divide(narrow, MICROS_PER_DAY),
+                                  is_date ? 0 : floor_modulo(narrow, MICROS_PER_DAY), &east, &call->context));
+    int order =
+        is_date ? walsift_date_compare_timestamp(narrow, other + east) : THREE_WAY(narrow, other + east);
+    out->integer = wide ? order : -order;
     return WALSIFT_OK;
 }
 
@@ -74,7 +87,9 @@ static walsift_status shift_moment(const datum *arguments, datum *out, function_
     /* An infinite timestamp stays so, even by an interval that has no negative. */
     if (sign_of(call) < 0 && (!timestamp_infinity(out->integer) || server_at_least(&call->context, 17)))
         TRY(negate(&arguments[side], &span, call));
-    return walsift_timestamp_add(out->integer, &span.interval, &out->integer, &call->context);
+    return walsift_timestamp_add(out->integer, &span.interval,
+                                 zone_of_type(call->function->result, &call->context), &out->integer,
+                                 &call->context);
 }
 
 static walsift_status shift_time(const datum *arguments, datum *out, function_call *call)
@@ -103,7 +118,10 @@ static walsift_status subtract_timestamps(const datum *arguments, datum *out, fu
 
 static walsift_status age(const datum *arguments, datum *out, function_call *call)
 {
-    return walsift_timestamp_age(arguments[0].integer, arguments[1].integer, &out->interval, &call->context);
+    int64_t a, b;
+    TRY(as_local(arguments, 0, &a, call));
+    TRY(as_local(arguments, 1, &b, call));
+    return walsift_timestamp_age(a, b, &out->interval, &call->context);
 }
 
 static walsift_status add_intervals(const datum *arguments, datum *out, function_call *call)
@@ -155,10 +173,12 @@ static walsift_status extract(const datum *arguments, datum *out, function_call 
 
 static walsift_status truncate_to_unit(const datum *arguments, datum *out, function_call *call)
 {
-    int64_t east = 0;
+    uint32_t oid = call->function->result;
+    time_zone given;
     if (call->count > 2)
-        TRY(walsift_zone_offset(arguments[2].bytes, &east, &call->context));
-    return walsift_time_truncate(arguments[0].bytes, call->function->result, &arguments[1], east, out,
+        TRY(walsift_zone_read(arguments[2].bytes, &given, &call->context));
+    return walsift_time_truncate(arguments[0].bytes, oid, &arguments[1],
+                                 call->count > 2 ? &given : zone_of_type(oid, &call->context), out,
                                  &call->context);
 }
 
@@ -168,33 +188,50 @@ static walsift_status bin(const datum *arguments, datum *out, function_call *cal
                                  &out->integer, &call->context);
 }
 
-static walsift_status offset_of_zone(const datum *zone, int64_t *east, function_call *call)
+/* Between timestamp and timestamptz, in whichever direction the row has. */
+static walsift_status change_zone(const time_zone *zone, int64_t value, datum *out, function_call *call)
+{
+    out->integer = value;
+    if (timestamp_infinity(value))
+        return WALSIFT_OK;
+    if (call->function->result == OID_TIMESTAMPTZ)
+        return walsift_zone_to_instant(zone, floor_divide(value, MICROS_PER_DAY),
+                                       floor_modulo(value, MICROS_PER_DAY), &out->integer, &call->context);
+    int64_t east;
+    TRY(walsift_zone_at_instant(zone, value, &east, &call->context));
+    return walsift_timestamp_add_micros(value, east, &out->integer, &call->context);
+}
+
+static walsift_status read_zone(const datum *zone, time_zone *out, function_call *call)
 {
     if (call->function->arguments[0] == OID_TEXT)
-        return walsift_zone_offset(zone->bytes, east, &call->context);
+        return walsift_zone_read(zone->bytes, out, &call->context);
     if (zone->interval.months || zone->interval.days)
         return FAIL_VALUE(&call->context, "22023",
                           "interval time zone must be finite, without months or days");
-    *east = (int32_t)(zone->interval.micros / MICROS_PER_SECOND) * MICROS_PER_SECOND;
+    out->east = (int32_t)(zone->interval.micros / MICROS_PER_SECOND) * MICROS_PER_SECOND;
     return WALSIFT_OK;
 }
 
 static walsift_status at_time_zone(const datum *arguments, datum *out, function_call *call)
 {
-    int64_t east = 0;
+    time_zone zone = { 0 };
     if (!timestamp_infinity(arguments[1].integer))
-        TRY(offset_of_zone(&arguments[0], &east, call));
-    return walsift_timestamp_add_micros(arguments[1].integer,
-                                        call->function->result == OID_TIMESTAMP ? east : -east, &out->integer,
-                                        &call->context);
+        TRY(read_zone(&arguments[0], &zone, call));
+    return change_zone(&zone, arguments[1].integer, out, call);
+}
+
+static walsift_status at_session_zone(const datum *arguments, datum *out, function_call *call)
+{
+    return change_zone(session_zone(&call->context), arguments[0].integer, out, call);
 }
 
 /* Refuses a constant zone that we lack. `variant` is its place among the arguments. */
 static walsift_status check_zone(const datum *const *constants, function_call *call)
 {
     const datum *zone = constants[call->function->variant];
-    int64_t ignored;
-    return zone ? walsift_zone_offset(zone->bytes, &ignored, &call->context) : WALSIFT_OK;
+    time_zone ignored;
+    return zone ? walsift_zone_read(zone->bytes, &ignored, &call->context) : WALSIFT_OK;
 }
 
 static walsift_status make_date(const datum *arguments, datum *out, function_call *call)
@@ -221,20 +258,24 @@ static walsift_status from_unix(const datum *arguments, datum *out, function_cal
 
 static walsift_status to_timestamp(const datum *arguments, datum *out, function_call *call)
 {
-    return as_timestamp(arguments, 0, &out->integer, call);
+    TRY(as_timestamp(arguments, 0, &out->integer, call));
+    return call->function->result == OID_TIMESTAMPTZ
+               ? change_zone(session_zone(&call->context), out->integer, out, call)
+               : WALSIFT_OK;
 }
 
 static walsift_status to_date(const datum *arguments, datum *out, function_call *call)
 {
-    (void)call;
-    out->integer = walsift_timestamp_to_date(arguments[0].integer);
+    TRY(as_local(arguments, 0, &out->integer, call));
+    out->integer = walsift_timestamp_to_date(out->integer);
     return WALSIFT_OK;
 }
 
 static walsift_status timestamp_to_time(const datum *arguments, datum *out, function_call *call)
 {
     call->returns_null = timestamp_infinity(arguments[0].integer);
-    out->integer = floor_modulo(arguments[0].integer, MICROS_PER_DAY);
+    TRY(as_local(arguments, 0, &out->integer, call));
+    out->integer = floor_modulo(out->integer, MICROS_PER_DAY);
     return WALSIFT_OK;
 }
 
@@ -245,6 +286,8 @@ static walsift_status interval_to_time(const datum *arguments, datum *out, funct
     out->integer = floor_modulo(arguments[0].interval.micros, MICROS_PER_DAY);
     return WALSIFT_OK;
 }
+
+#define ZONED (FUNCTION_STABLE | FUNCTION_IN_ZONE)
 
 #define BOTH_WAYS(name, a, b, result, ...)                                                                   \
     FUNCTION(name, (a, b), result, __VA_ARGS__), FUNCTION(name, (b, a), result, __VA_ARGS__)
@@ -258,13 +301,15 @@ static walsift_status interval_to_time(const datum *arguments, datum *out, funct
 
 #define FOR_EITHER_TIMESTAMP(type, other, stability)                                                         \
     BOTH_WAYS(ORDER_NAME, OID_DATE, type, OID_INT4, order_moments, .flags = (stability)),                    \
-        FUNCTION(ORDER_NAME, (type, other), OID_INT4, order_moments, .flags = FUNCTION_STABLE),              \
+        FUNCTION(ORDER_NAME, (type, other), OID_INT4, order_moments, .flags = ZONED),                        \
         SHIFTS(type, OID_INTERVAL, type, shift_moment, .flags = (stability)), FIELDS(type, stability),       \
         FUNCTION("-", (type, type), OID_INTERVAL, subtract_timestamps),                                      \
-        FUNCTION("age", (type, type), OID_INTERVAL, age), FUNCTION("isfinite", (type), OID_BOOL, is_finite), \
+        FUNCTION("age", (type, type), OID_INTERVAL, age, .flags = (stability)&FUNCTION_IN_ZONE),             \
+        FUNCTION("isfinite", (type), OID_BOOL, is_finite),                                                   \
         FUNCTION("date_trunc", (OID_TEXT, type), type, truncate_to_unit, .flags = (stability)),              \
         FUNCTION("date_bin", (OID_INTERVAL, type, type), type, bin, .since = 14),                            \
-        FUNCTION("timezone", (OID_TEXT, type), other, at_time_zone, .prepare = check_zone),                  \
+        FUNCTION("timezone", (OID_TEXT, type), other, at_time_zone, .prepare = check_zone,                   \
+                 .flags = FUNCTION_TAKES_ZONE),                                                              \
         FUNCTION("timezone", (OID_INTERVAL, type), other, at_time_zone),                                     \
         FUNCTION("date", (type), OID_DATE, to_date, .flags = (stability)),                                   \
         CAST(OID_DATE, type, to_timestamp, .flags = FUNCTION_IMPLICIT | (stability)),                        \
@@ -273,11 +318,11 @@ static walsift_status interval_to_time(const datum *arguments, datum *out, funct
 
 const sql_function walsift_time_functions[] = {
     FOR_EITHER_TIMESTAMP(OID_TIMESTAMP, OID_TIMESTAMPTZ, 0),
-    FOR_EITHER_TIMESTAMP(OID_TIMESTAMPTZ, OID_TIMESTAMP, FUNCTION_STABLE),
-    CAST(OID_TIMESTAMP, OID_TIMESTAMPTZ, NULL, .flags = FUNCTION_IMPLICIT | FUNCTION_STABLE),
-    CAST(OID_TIMESTAMPTZ, OID_TIMESTAMP, NULL, .flags = FUNCTION_STABLE),
+    FOR_EITHER_TIMESTAMP(OID_TIMESTAMPTZ, OID_TIMESTAMP, ZONED),
+    CAST(OID_TIMESTAMP, OID_TIMESTAMPTZ, at_session_zone, .flags = FUNCTION_IMPLICIT | ZONED),
+    CAST(OID_TIMESTAMPTZ, OID_TIMESTAMP, at_session_zone, .flags = ZONED),
     FUNCTION("date_trunc", (OID_TEXT, OID_TIMESTAMPTZ, OID_TEXT), OID_TIMESTAMPTZ, truncate_to_unit,
-             .prepare = check_zone, .variant = 2),
+             .prepare = check_zone, .variant = 2, .flags = FUNCTION_TAKES_ZONE),
     FUNCTION("to_timestamp", (OID_FLOAT8), OID_TIMESTAMPTZ, from_unix),
     FUNCTION("to_timestamp", (OID_TEXT, OID_TEXT), OID_TIMESTAMPTZ, NULL),
 

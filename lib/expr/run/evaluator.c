@@ -132,6 +132,7 @@ static walsift_status convert_column(run_state *m, const program_step *step, con
 {
     type_context context = m->context;
     context.arena = &m->evaluator->row_memory;
+    context.session = NULL;
     if (step->kind == STEP_COLUMN)
         return type_read_value(step->type, value, out, &context);
     out->bytes = value_bytes(value);
@@ -351,7 +352,7 @@ NOINLINE static walsift_status run_steps(walsift_evaluator *e, const walsift_pro
     run_state m = { .evaluator = e,
                     .values = values,
                     .steps = program->steps,
-                    .context = { &e->program_memory, &failure, program->server_version },
+                    .context = { &e->program_memory, &failure, program->server_version, program->session },
                     .top = e->stack,
                     .state = e->states };
     while (m.next < program->step_count) {

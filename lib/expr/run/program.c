@@ -3,6 +3,7 @@
 
 #include "base/pack.h"
 #include "expr/bind.h"
+#include "expr/checksum.h"
 
 typedef struct {
     binding *binding;
@@ -27,8 +28,10 @@ static walsift_status copy_nested_value(binding *b, const sql_type *type, datum 
         (type->oid != OID_NUMERIC || value->numeric.form != NUMERIC_LONG))
         return WALSIFT_OK;
     walsift_bytes text;
-    TRY(type->print(value, &text, &b->context));
-    type_context lasting = { &b->extras.memory, b->context.error, 0 };
+    type_context passing = b->context;
+    passing.session = NULL;
+    TRY(type->print(value, &text, &passing));
+    type_context lasting = { .arena = &b->extras.memory, .error = b->context.error };
     text.data = walsift_arena_copy(lasting.arena, text.data, text.size);
     return text.data ? type_read_text(type, text, value, &lasting) : FAIL_NOMEM(lasting.error);
 }
@@ -66,7 +69,8 @@ static void prepare_call(binding *b, const bound_node *node, function_call *call
     for (uint32_t i = 0; i < node->count && i < MAX_FUNCTION_ARGUMENTS; i++)
         if (node->operands[i]->kind == NODE_CONSTANT && !node->operands[i]->is_null)
             constants[i] = &node->operands[i]->value;
-    call->context = (type_context){ &b->extras.memory, b->context.error, b->context.server_version };
+    call->context = b->context;
+    call->context.arena = &b->extras.memory;
     walsift_status status = call->function->prepare(constants, call);
     call->context = (type_context){ 0 };
     if (status == WALSIFT_ERR_VALUE)
@@ -177,6 +181,14 @@ static void generate(generator *g, const bound_node *node)
         emit_operation(g, node);
 }
 
+static const session *pack_session(generator *g)
+{
+    session kept = g->binding->session;
+    kept.zone_used = NULL;
+    return g->binding->zone_used || g->binding->reads_intervals ? pack_add(&g->block, &kept, sizeof kept)
+                                                                : NULL;
+}
+
 static walsift_program *pack_program(generator *g, const quick_plan *plan)
 {
     binding *b = g->binding;
@@ -184,6 +196,7 @@ static walsift_program *pack_program(generator *g, const quick_plan *plan)
     g->steps = pack_add(&g->block, NULL, g->step_count * sizeof *g->steps);
     g->step_count = g->depth = 0;
     generate(g, b->root);
+    const session *settings = pack_session(g);
     if (program)
         *program = (walsift_program){ .steps = g->steps,
                                       .step_count = g->step_count,
@@ -191,7 +204,9 @@ static walsift_program *pack_program(generator *g, const quick_plan *plan)
                                       .column_count = g->column_count,
                                       .server_version = b->context.server_version,
                                       .allocator = b->allocator,
+                                      .session = settings,
                                       .uses_facts = b->uses_facts,
+                                      .zone_used = b->zone_used,
                                       .entry = plan->entry };
     for (uint8_t i = 0; i < plan->count; i++) {
         quick_test test = plan->tests[i];
@@ -270,6 +285,11 @@ bool walsift_program_reads(const walsift_program *program, uint32_t column)
 bool walsift_program_uses_facts(const walsift_program *program)
 {
     return program->uses_facts;
+}
+
+const char *walsift_program_time_zone(const walsift_program *program)
+{
+    return program->zone_used ? program->session->zone.name : NULL;
 }
 
 const char *walsift_program_notice_at(const walsift_program *program, uint32_t index)
