@@ -26,6 +26,7 @@ typedef struct {
     int32_t years, months, days;
     int64_t micros;
     bool overflows;
+    bool wide; /* A term is at the edge of 32 bits, or past it. */
 } interval_sum;
 
 static void add_micros(interval_sum *sum, int64_t whole, double fraction, int64_t size)
@@ -54,6 +55,7 @@ static void add_fraction_of_days(interval_sum *sum, double days)
 static void add_term(interval_sum *sum, const term *t, const type_context *context)
 {
     sum->overflows |= t->overflows;
+    sum->wide |= magnitude_of(t->whole) / (t->is_clock ? MICROS_PER_HOUR : 1) >= INT32_MAX;
     if (t->is_clock) {
         sum->micros = t->whole; /* As on the server, this replaces the fraction of a term to its right. */
     } else if (t->unit <= UNIT_HOUR) {
@@ -78,6 +80,10 @@ static void add_term(interval_sum *sum, const term *t, const type_context *conte
 
 static walsift_status finish(interval_sum sum, bool ago, interval *out, type_context *context)
 {
+    if ((sum.overflows || sum.wide) && context->session && !server_at_least(context, 15))
+        return FAIL_UNSUPPORTED(
+            context,
+            "so large a field of an interval is not supported before version 15, where it can wrap around");
     if (sum.overflows || (ago && (sum.micros == INT64_MIN || sum.days == INT32_MIN ||
                                   sum.months == INT32_MIN || sum.years == INT32_MIN)))
         return FAIL_VALUE(context, "22015", "interval field value out of range");
@@ -100,10 +106,21 @@ static bool take_count(scanner *s, int64_t *out)
     return digits.size > 0;
 }
 
+/* Digits are added with their sign, since the least integer has no positive counterpart. */
+static bool take_whole(scanner *s, int sign, term *out)
+{
+    walsift_bytes digits = scan_while(s, ascii_is_digit);
+    for (size_t i = 0; i < digits.size && !out->overflows; i++)
+        out->overflows = __builtin_mul_overflow(out->whole, 10, &out->whole) ||
+                         __builtin_add_overflow(out->whole, sign * (digits.data[i] - '0'), &out->whole);
+    out->whole = out->overflows ? 0 : out->whole;
+    return digits.size > 0;
+}
+
 /* What follows the first colon of H:M, H:M:S[.f] or M:S.f. */
 static bool take_clock(scanner *s, int sign, term *out)
 {
-    int64_t hours = sign * out->whole, minutes, seconds = 0, micros = 0;
+    int64_t hours = out->whole == INT64_MIN ? INT64_MAX : sign * out->whole, minutes, seconds = 0, micros = 0;
     if (!take_count(s, &minutes))
         return false;
     if (scan_peek(s) == '.') {
@@ -135,7 +152,7 @@ static bool take_months(scanner *s, int sign, term *out)
     if (!take_count(s, &months))
         return false;
     out->unit = UNIT_MONTH;
-    out->overflows = months >= MONTHS_PER_YEAR || !fits_int32(out->whole);
+    out->overflows = out->overflows || months >= MONTHS_PER_YEAR || !fits_int32(out->whole);
     out->whole = out->overflows ? 0 : out->whole * MONTHS_PER_YEAR + sign * months;
     return true;
 }
@@ -152,13 +169,15 @@ static walsift_status take_amount(scanner *s, term *out, type_context *context)
     bool has_sign = s->at != start;
     scan_spaces(s);
     *out = (term){ 0 };
-    bool has_digits = take_count(s, &out->whole), sound = has_digits;
-    out->overflows = out->whole == INT64_MAX;
-    out->whole *= sign;
+    bool has_digits = take_whole(s, sign, out), sound = has_digits;
     if (has_digits && scan_take(s, ':')) {
+        int64_t hours = out->overflows ? INT64_MAX : out->whole;
         sound = take_clock(s, sign, out);
+        /* The server prints the least time in this form, but cannot read it back from a filter. */
+        out->overflows = out->overflows || (out->whole == INT64_MIN && context->session);
         /* The server then tries the field as a number, and fails on its colon. */
-        if (sound && out->overflows && has_sign)
+        if (sound && out->overflows && has_sign &&
+            (magnitude_of(hours) < INT32_MAX || server_at_least(context, 15)))
             return FAIL_TIME_SYNTAX(context, "interval");
     } else if (has_digits && scan_take(s, '-')) {
         sound = take_months(s, sign, out);
@@ -217,10 +236,23 @@ static walsift_status sum_terms(term *terms, size_t count, bool ago, interval *o
     return finish(sum, ago, out, context);
 }
 
+/* In IntervalStyle sql_standard, a leading minus applies to all fields unless a later one has a sign. */
+static bool depends_on_style(scanner s, size_t term_count)
+{
+    scan_while(&s, is_gap);
+    if (term_count < 2 || !scan_take(&s, '-'))
+        return false;
+    for (; !scan_done(&s); s.at++)
+        if (is_gap(*s.at) && (scan_peek_at(&s, 1) == '+' || scan_peek_at(&s, 1) == '-'))
+            return false;
+    return true;
+}
+
 static walsift_status read_terms(scanner s, interval *out, type_context *context)
 {
     term terms[MAX_TERMS];
     size_t count = 0;
+    scanner whole = s;
     for (scan_while(&s, is_gap); !scan_done(&s) && !bytes_spell(scan_rest(&s), "ago");
          scan_while(&s, is_gap)) {
         if (count == MAX_TERMS)
@@ -228,6 +260,9 @@ static walsift_status read_terms(scanner s, interval *out, type_context *context
         TRY(take_amount(&s, &terms[count], context));
         TRY(take_unit(&s, &terms[count++], context));
     }
+    if (context->session && context->session->sql_standard_intervals && depends_on_style(whole, count))
+        return FAIL_UNSUPPORTED(context, "an interval with a sign on its first field alone is not supported "
+                                         "with IntervalStyle sql_standard: give each field its sign");
     return sum_terms(terms, count, !scan_done(&s), out, context);
 }
 

@@ -10,6 +10,7 @@ live_sources += files(
   'collation_live.c',
   'composite_live.c',
   'generator.c',
+  'interval_live.c',
   'like_live.c',
   'oracle.c',
   'random_live.c',
