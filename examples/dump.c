@@ -13,6 +13,7 @@ int main(int argc, char **argv)
 {
     stream_settings settings = STREAM_SETTINGS_INIT;
     const char *path = offline_read_arguments(argc, argv, &settings);
+    stream_check_format(&settings, false);
     output_open(false, NULL);
 
     walsift_json *json;

@@ -2,28 +2,51 @@
 #include "common/offline.h"
 #include "common/output.h"
 
+enum {
+    OPTION_FORMAT = FIRST_LONG_OPTION
+};
+
+static const cli_option own_options[] = {
+    { OPTION_FORMAT, "format", "json|capture", "what to write (default capture)" },
+    { 0 },
+};
+
 const cli_program program = {
     .name = "walsift-filter",
-    .synopsis = "--table SPEC... [--collation NAME] [FILE]",
+    .synopsis = "--table SPEC... [OPTION]... [FILE]",
     .about =
         "Filters a capture as a publication would, and writes a capture. Emptied transactions stay in it;\n"
         "walsift-suppress removes them." OFFLINE_ABOUT,
-    .options = { spec_options, filter_options, spill_options },
+    .options = { spec_options, own_options, filter_options, json_options, spill_options },
 };
 
 int main(int argc, char **argv)
 {
     stream_settings settings = STREAM_SETTINGS_INIT;
-    const char *path = offline_read_arguments(argc, argv, &settings);
+    bool capture = true;
+    const char *value;
+    for (int id; (id = cli_next_option(argc, argv, &value)) != 0;) {
+        if (id == OPTION_FORMAT)
+            capture = format_is_capture(value);
+        else
+            stream_take_option(&settings, id, value);
+    }
+    const char *path = cli_operand(argc, argv, "FILE");
     if (settings.spec_count == 0)
         cli_usage_error("--table SPEC is required");
     walsift_stream *stream = offline_stream(&settings);
-    output_open(true, NULL);
+    stream_check_format(&settings, capture);
+    output_open(capture, NULL);
 
-    walsift_encoder *encoder;
+    walsift_encoder *encoder = NULL;
+    walsift_json *json = NULL;
     walsift_error error;
-    cli_check(walsift_encoder_new(NULL, &encoder, &error), &error);
-    int code = offline_run(stream, path, write_capture, encoder);
+    cli_check(capture ? walsift_encoder_new(NULL, &encoder, &error)
+                      : walsift_json_new(&settings.json, &json, &error),
+              &error);
+    int code = capture ? offline_run(stream, path, write_capture, encoder)
+                       : offline_run(stream, path, write_json, json);
     walsift_encoder_free(encoder);
+    walsift_json_free(json);
     return code;
 }

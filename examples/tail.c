@@ -83,13 +83,12 @@ static void write_last_events(tail *t)
 
 int main(int argc, char **argv)
 {
-    static const char *const formats[] = { "json", "capture", NULL };
     live_settings settings = LIVE_SETTINGS_INIT;
     bool capture = false;
     const char *value;
     for (int id; (id = cli_next_option(argc, argv, &value)) != 0;) {
         if (id == OPTION_FORMAT)
-            capture = cli_choice("--format", value, formats) == 1;
+            capture = format_is_capture(value);
         else if (id == OPTION_SNAPSHOT)
             settings.shared.stream.flags |= WALSIFT_STREAM_SYNC;
         else if (id == OPTION_TWO_PHASE)
@@ -102,6 +101,7 @@ int main(int argc, char **argv)
         cli_usage_error("--two-phase needs --format capture");
     if (settings.shared.stream.flags & WALSIFT_STREAM_SYNC)
         settings.client.flags |= WALSIFT_CLIENT_CREATE_SLOT;
+    stream_check_format(&settings.shared, capture);
     output_open(capture, live_keepalive);
 
     tail t = { .client = live_open(&settings) };

@@ -90,6 +90,27 @@ bool stream_take_option(stream_settings *settings, int id, const char *value)
     return true;
 }
 
+bool format_is_capture(const char *value)
+{
+    static const char *const formats[] = { "json", "capture", NULL };
+    return cli_choice("--format", value, formats) == 1;
+}
+
+/* This is no refusal, since the stream may never hold a change that needs a flag. */
+void stream_check_format(const stream_settings *settings, bool capture)
+{
+    uint32_t policy = settings->stream.policy;
+    const char *option = policy == WALSIFT_POLICY_CONVERGE                            ? "--policy converge"
+                         : policy == WALSIFT_POLICY_DROP                              ? "--policy drop"
+                         : settings->stream.flags & WALSIFT_STREAM_UNCERTAIN_MESSAGES ? "--uncertain-messages"
+                                                                                      : NULL;
+    if (option && (capture || (settings->json.flags & WALSIFT_JSON_WAL2JSON)))
+        cli_say(
+            "%s flags some changes, and %s has no flags, so the first such change stops the program; plain "
+            "JSON lines carry them",
+            option, capture ? "a capture" : "wal2json's format");
+}
+
 void stream_add_specs(stream_settings *settings, walsift_filter *filter)
 {
     walsift_expr_options options = WALSIFT_INIT(walsift_expr_options);

@@ -28,6 +28,12 @@ typedef struct {
 /* False if the option is in none of these tables. */
 bool stream_take_option(stream_settings *settings, int id, const char *value);
 
+/* Reads the value of --format. */
+bool format_is_capture(const char *value);
+
+/* Says at the start if the options ask for flags that a capture, or wal2json's format, cannot carry. */
+void stream_check_format(const stream_settings *settings, bool capture);
+
 /* Appends to a list of option values, which the caller frees. */
 void append_value(const char ***list, size_t *count, const char *value);
 

@@ -126,6 +126,7 @@ int main(int argc, char **argv)
     }
     cli_operand(argc, argv, NULL);
     broker_check_settings(&wanted);
+    stream_check_format(&settings.shared, false);
     signal(SIGPIPE, SIG_IGN);
 
     /* The client connects only when it is asked for an event, so a wrong broker leaves no slot behind. */

@@ -85,6 +85,7 @@ int main(int argc, char **argv)
     settings.stream.flags |= WALSIFT_STREAM_ROUTER;
     walsift_stream *stream = offline_stream(&settings);
     routes_load(&routes, walsift_stream_router(stream));
+    stream_check_format(&settings, false);
     output_open(false, NULL);
     walsift_json *json;
     walsift_error error;

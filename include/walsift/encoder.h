@@ -28,11 +28,14 @@ WALSIFT_API void walsift_encoder_free(walsift_encoder *encoder);
 /**
  * Writes one event. After a failure the encoder can be used again.
  *
+ * A Reset is written as a Truncate. In a capture the table's definition precedes it; the other framings hold
+ * one message, so their reader must have that definition already.
+ *
  * @param out Receives the bytes, which last until the next call on this encoder. They are empty for an event
  *            that the wire has no form for, such as a Position, a Notice or a Discard. (A parser recovers the
  *            Discard from the repeated Begin.)
- * @retval WALSIFT_ERR_UNSUPPORTED The row is update-only, or the message uncertain. The wire has no flags,
- *                                 so a reader would apply it wrongly.
+ * @retval WALSIFT_ERR_UNSUPPORTED The event is uncertain or update-only. The wire has no such flags, so a
+ *                                 reader would apply it wrongly.
  * @retval WALSIFT_ERR_LIMIT       The event does not fit in a frame.
  */
 WALSIFT_API walsift_status walsift_encoder_write(walsift_encoder *encoder, const walsift_event *event,

@@ -15,8 +15,8 @@ WALSIFT_BEGIN_DECLS
 typedef struct walsift_json walsift_json;
 
 /** Flags of a JSON writer. */
-enum {
-    WALSIFT_JSON_WAL2JSON = 1,           /**< That plugin's exact bytes, which lose NaN and our flags. */
+enum walsift_json_flag {
+    WALSIFT_JSON_WAL2JSON = 1,           /**< That plugin's exact bytes, in which NaN is null. */
     WALSIFT_JSON_XIDS = 2,               /**< As its `include-xids`. */
     WALSIFT_JSON_LSNS = 4,               /**< As its `include-lsn`. */
     WALSIFT_JSON_TIMESTAMPS = 8,         /**< As its `include-timestamp`. */
@@ -38,12 +38,14 @@ WALSIFT_API walsift_status walsift_json_new(const walsift_json_options *options,
 WALSIFT_API void walsift_json_free(walsift_json *json);
 
 /**
- * Writes one event. After a failure the writer can be used again.
+ * Writes one event. After a failure the writer can be used again. A Reset is written as a Truncate.
  *
  * @param out Receives whole lines, each with its newline: one for most events, one per table for a Truncate,
  *            none for a Relation, a keepalive and the like. They last until the next call on this writer.
  * @retval WALSIFT_ERR_VALUE       Text is not UTF-8, or a value is malformed.
- * @retval WALSIFT_ERR_UNSUPPORTED A binary value has an unknown type, or the event is not assembled.
+ * @retval WALSIFT_ERR_UNSUPPORTED A binary value has an unknown type, or the event is not assembled. Or
+ *                                 wal2json's format cannot say it: it is two-phase, uncertain or
+ *                                 update-only, or an Insert that lacks a TOAST value.
  */
 WALSIFT_API walsift_status walsift_json_write(walsift_json *json, const walsift_event *event,
                                               walsift_bytes *out, walsift_error *error);

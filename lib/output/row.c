@@ -252,6 +252,16 @@ walsift_status walsift_json_add_row(walsift_json *json, const walsift_event *eve
     TRY(read_row(json, table, event->new_values, &new_row, error));
     TRY(read_row(json, table, event->old_values, &old_row, error));
 
+    /* In that format a column that an insert leaves out would be read as NULL. */
+    if (UNLIKELY(new_row.has_unchanged) && event->kind == WALSIFT_EVENT_INSERT &&
+        (json->flags & WALSIFT_JSON_WAL2JSON))
+        return FAIL(
+            error, WALSIFT_ERR_UNSUPPORTED,
+            "wal2json's format cannot say that an insert of %s.%s lacks a TOAST value which the server "
+            "left out; write plain JSON lines (without --wal2json), which name the column. For later "
+            "changes, REPLICA IDENTITY FULL avoids it",
+            event->relation->schema, event->relation->name);
+
     /* Without an old row the key did not change, so the new row has it. */
     bool key_from_new = event->kind == WALSIFT_EVENT_UPDATE && !old_row.values && table->has_key;
     const text_row *identity = key_from_new ? &new_row : &old_row;

@@ -3,6 +3,7 @@
 #include "base/options.h"
 #include "output/row.h"
 #include "output/table.h"
+#include "pgoutput/encoder.h"
 #include "types/scan.h"
 #include "types/type.h"
 
@@ -188,11 +189,13 @@ static walsift_status write_row(walsift_json *json, const walsift_event *event, 
     return WALSIFT_OK;
 }
 
-static walsift_status write_truncate(walsift_json *json, const walsift_event *event, walsift_error *error)
+static walsift_status write_truncate(walsift_json *json, const walsift_event *event,
+                                     const walsift_relation *const *relations, uint32_t count,
+                                     walsift_error *error)
 {
-    for (uint32_t i = 0; i < event->relation_count; i++) {
+    for (uint32_t i = 0; i < count; i++) {
         const json_table *table;
-        TRY(json_find_table(json, event->relations[i], &table, error));
+        TRY(json_find_table(json, relations[i], &table, error));
         TRY(open_line(json, event, 'T', event->lsn, error));
         buffer_add(&json->line, table->names.data, table->names.size);
         close_line(json, event);
@@ -240,6 +243,8 @@ static walsift_status refuse_unassembled(walsift_error *error)
 
 static walsift_status write_event(walsift_json *json, const walsift_event *event, walsift_error *error)
 {
+    if (UNLIKELY(event->flags & FLAGS_THAT_CHANGE_MEANING) && imitates_wal2json(json))
+        return walsift_refuse_flagged(event, "wal2json's format", error);
     bool streamed = event->flags & WALSIFT_FLAG_STREAMED;
     switch (event->kind) {
     case WALSIFT_EVENT_INSERT:
@@ -248,7 +253,10 @@ static walsift_status write_event(walsift_json *json, const walsift_event *event
         return streamed ? refuse_unassembled(error)
                         : write_row(json, event, "IUD"[event->kind - WALSIFT_EVENT_INSERT], error);
     case WALSIFT_EVENT_TRUNCATE:
-        return streamed ? refuse_unassembled(error) : write_truncate(json, event, error);
+        return streamed ? refuse_unassembled(error)
+                        : write_truncate(json, event, event->relations, event->relation_count, error);
+    case WALSIFT_EVENT_RESET:
+        return write_truncate(json, event, &event->relation, 1, error);
     case WALSIFT_EVENT_MESSAGE:
         return streamed ? refuse_unassembled(error) : write_message(json, event, error);
     case WALSIFT_EVENT_BEGIN:

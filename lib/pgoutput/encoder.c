@@ -1,9 +1,11 @@
+#include "pgoutput/encoder.h"
+
 #include "base/error.h"
 #include "base/options.h"
+#include "pgoutput/announcer.h"
 #include "pgoutput/encode.h"
+#include "pgoutput/event.h"
 #include "pgoutput/wire.h"
-
-#include <walsift/encoder.h>
 
 #include <inttypes.h>
 
@@ -39,20 +41,23 @@ void walsift_encoder_free(walsift_encoder *encoder)
     walsift_dealloc(&encoder->allocator, encoder);
 }
 
-static walsift_status check_flags(const walsift_event *event, walsift_error *error)
+walsift_status walsift_refuse_flagged(const walsift_event *event, const char *format, walsift_error *error)
 {
-    if ((event->flags & WALSIFT_FLAG_UPDATE_ONLY) && event->relation)
-        return FAIL(
-            error, WALSIFT_ERR_UNSUPPORTED,
-            "a capture cannot mark an update of %s.%s as update-only, and the filter cannot tell whether "
-            "the row matches; set REPLICA IDENTITY FULL on the table",
-            event->relation->schema, event->relation->name);
-    if ((event->flags & WALSIFT_FLAG_UNCERTAIN) && event->kind == WALSIFT_EVENT_MESSAGE)
+    if (!event->relation)
         return FAIL(error, WALSIFT_ERR_UNSUPPORTED,
-                    "a capture cannot mark a message of transaction %" PRIu32
-                    " as possibly rolled back; read the slot without streaming",
-                    event->xid);
-    return WALSIFT_OK;
+                    "%s cannot mark a message of transaction %" PRIu32
+                    " as possibly rolled back; write plain JSON lines, or read the slot without streaming",
+                    format, event->xid);
+    const char *change = event->kind == WALSIFT_EVENT_INSERT   ? "an insert"
+                         : event->kind == WALSIFT_EVENT_UPDATE ? "an update"
+                                                               : "a delete";
+    return FAIL(
+        error, WALSIFT_ERR_UNSUPPORTED,
+        "%s cannot mark %s of %s.%s as %s, so a reader would apply it wrongly; write plain JSON lines "
+        "(--format json, without --wal2json), which carry the mark. For later changes, REPLICA IDENTITY "
+        "USING INDEX on the filter's columns, or REPLICA IDENTITY FULL, avoids it",
+        format, change, event->relation->schema, event->relation->name,
+        event->flags & WALSIFT_FLAG_UPDATE_ONLY ? "update-only" : "uncertain");
 }
 
 static void write_payload(buffer *out, const walsift_event *event)
@@ -75,6 +80,47 @@ static void write_payload(buffer *out, const walsift_event *event)
     walsift_encode_message(out, event);
 }
 
+static inline walsift_status add_message(walsift_encoder *encoder, const walsift_event *event,
+                                         walsift_error *error)
+{
+    buffer *output = &encoder->output;
+    size_t start = output->size;
+    if (encoder->framing == WALSIFT_FRAMING_CAPTURE)
+        buffer_add(output, "d....", FRAME_HEADER_BYTES);
+    if (encoder->framing == WALSIFT_FRAMING_MESSAGE)
+        walsift_encode_message(output, event);
+    else
+        write_payload(output, event);
+    if (output->failed)
+        return FAIL_NOMEM(error);
+    size_t size = output->size - start;
+    if (size > INT32_MAX)
+        return FAIL(error, WALSIFT_ERR_LIMIT, "a message of %zu bytes does not fit in a frame", size);
+    if (encoder->framing == WALSIFT_FRAMING_CAPTURE)
+        store_u32(output->data + start + 1, (uint32_t)size - 1);
+    return WALSIFT_OK;
+}
+
+/* A Reset precedes its table's Relation event, and a reader needs the definition to read a Truncate. */
+COLD static walsift_status add_reset(walsift_encoder *encoder, const walsift_event *reset,
+                                     walsift_error *error)
+{
+    if (encoder->framing == WALSIFT_FRAMING_CAPTURE) {
+        announcer definitions = { 0 };
+        walsift_announcer_start(&definitions, reset, reset->relation, NULL);
+        walsift_status status = WALSIFT_OK;
+        for (const walsift_event *next;
+             status == WALSIFT_OK && (next = walsift_announcer_next(&definitions));)
+            status = add_message(encoder, next, error);
+        walsift_announcer_clear(&definitions);
+        TRY(status);
+    }
+    walsift_event truncate = event_beside(reset, WALSIFT_EVENT_TRUNCATE);
+    truncate.relations = &reset->relation;
+    truncate.relation_count = 1;
+    return add_message(encoder, &truncate, error);
+}
+
 walsift_status walsift_encoder_write(walsift_encoder *encoder, const walsift_event *event, walsift_bytes *out,
                                      walsift_error *error)
 {
@@ -83,23 +129,13 @@ walsift_status walsift_encoder_write(walsift_encoder *encoder, const walsift_eve
         walsift_buffer_free(output);
     buffer_clear(output);
     *out = buffer_bytes(output);
-    TRY(check_flags(event, error));
-    bool bare = encoder->framing == WALSIFT_FRAMING_MESSAGE;
-    if (!walsift_wire_tag(event->kind) && (bare || event->kind != WALSIFT_EVENT_KEEPALIVE))
-        return WALSIFT_OK;
-
-    if (encoder->framing == WALSIFT_FRAMING_CAPTURE)
-        buffer_add(output, "d....", FRAME_HEADER_BYTES);
-    if (bare)
-        walsift_encode_message(output, event);
-    else
-        write_payload(output, event);
-    if (output->failed)
-        return FAIL_NOMEM(error);
-    if (output->size > INT32_MAX)
-        return FAIL(error, WALSIFT_ERR_LIMIT, "a message of %zu bytes does not fit in a frame", output->size);
-    if (encoder->framing == WALSIFT_FRAMING_CAPTURE)
-        store_u32(output->data + 1, (uint32_t)output->size - 1);
+    if (UNLIKELY(event->flags & FLAGS_THAT_CHANGE_MEANING))
+        return walsift_refuse_flagged(event, "a capture", error);
+    if (walsift_wire_tag(event->kind) ||
+        (event->kind == WALSIFT_EVENT_KEEPALIVE && encoder->framing != WALSIFT_FRAMING_MESSAGE))
+        TRY(add_message(encoder, event, error));
+    else if (event->kind == WALSIFT_EVENT_RESET)
+        TRY(add_reset(encoder, event, error));
     *out = buffer_bytes(output);
     return WALSIFT_OK;
 }

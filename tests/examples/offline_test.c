@@ -48,6 +48,30 @@ Test(offline, usage_and_failures_have_their_exit_codes)
     }
 }
 
+Test(offline, a_flagged_row_is_written_with_its_flag_or_not_at_all)
+{
+    static const struct {
+        const char *change, *options;
+        int status;
+        const char *said, *written;
+    } rows[] = {
+        { "Ua(1,x)", "--policy converge", 1, "a capture cannot mark an update of public.a as uncertain", "" },
+        { "Ua(1,x)", "--policy drop", 1, "--policy drop flags some changes", "" },
+        { "DaK(1,-)", "--policy converge", 1, "a delete of public.a as uncertain", "" },
+        { "Ua(1,x)", "--policy converge --format json --wal2json", 1, "wal2json's format cannot mark", "" },
+        { "Ua(1,x)", "--policy converge --format json", 0, "", "\"uncertain\":true" },
+        { "Ua(1,~)", "--policy converge --format json", 0, "", "\"update_only\":true" },
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        const char *input = saved("input", script_capture(format_text("B1 Ra %s C", rows[i].change)));
+        process_result result =
+            shell_run("walsift-filter --table \"a WHERE (v = 'x')\" %s %s", rows[i].options, input);
+        cr_expect(result.status == rows[i].status && strstr(result.err.data, rows[i].said) &&
+                      strstr(result.out.data, rows[i].written),
+                  "%s %s: %d: %s", rows[i].change, rows[i].options, result.status, result.err.data);
+    }
+}
+
 Test(offline, each_has_help_and_takes_empty_input)
 {
     for (size_t i = 0; i < COUNT_OF(programs); i++) {

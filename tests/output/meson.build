@@ -1,4 +1,5 @@
 unit_sources += files(
+  'capture_test.c',
   'escape_test.c',
   'writer_test.c',
 )
