@@ -14,7 +14,7 @@ int main(int argc, char **argv)
     stream_settings settings = STREAM_SETTINGS_INIT;
     const char *path = offline_read_arguments(argc, argv, &settings);
     stream_check_format(&settings, false);
-    output_open(false, NULL);
+    output_open(stream_output_form(&settings, false), NULL);
 
     walsift_json *json;
     walsift_error error;

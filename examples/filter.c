@@ -36,7 +36,7 @@ int main(int argc, char **argv)
         cli_usage_error("--table SPEC is required");
     walsift_stream *stream = offline_stream(&settings);
     stream_check_format(&settings, capture);
-    output_open(capture, NULL);
+    output_open(stream_output_form(&settings, capture), NULL);
 
     walsift_encoder *encoder = NULL;
     walsift_json *json = NULL;

@@ -1,5 +1,6 @@
 examples_common = static_library(
   'examples-common',
+  'common/append.c',
   'common/cli.c',
   'common/messages.c',
   'common/offline.c',

@@ -35,7 +35,7 @@ int main(int argc, char **argv)
 {
     stream_settings settings = STREAM_SETTINGS_INIT;
     const char *path = offline_read_arguments(argc, argv, &settings);
-    output_open(true, NULL);
+    output_open(OUTPUT_CAPTURE, NULL);
 
     pipeline stages;
     walsift_error error;

@@ -102,7 +102,7 @@ int main(int argc, char **argv)
     if (settings.shared.stream.flags & WALSIFT_STREAM_SYNC)
         settings.client.flags |= WALSIFT_CLIENT_CREATE_SLOT;
     stream_check_format(&settings.shared, capture);
-    output_open(capture, live_keepalive);
+    output_open(stream_output_form(&settings.shared, capture), live_keepalive);
 
     tail t = { .client = live_open(&settings) };
     walsift_encoder *encoder = NULL;

@@ -1,5 +1,6 @@
 #include "output.h"
 
+#include "append.h"
 #include "cli.h"
 
 #include <errno.h>
@@ -40,13 +41,13 @@ static void catch_alarms(void)
     sigprocmask(SIG_UNBLOCK, &alarms, NULL);
 }
 
-void output_open(bool binary, output_stall_handler *on_stall)
+void output_open(output_form form, output_stall_handler *on_stall)
 {
     struct stat status;
     output.is_file = fstat(STDOUT_FILENO, &status) == 0 && S_ISREG(status.st_mode);
     output.is_terminal = isatty(STDOUT_FILENO);
     output.on_stall = output.is_file ? NULL : on_stall;
-    if (binary && output.is_terminal)
+    if (form == OUTPUT_CAPTURE && output.is_terminal)
         cli_usage_error(
             "a capture is binary, so it is not written to a terminal; redirect it to a file, or pipe it "
             "into walsift-dump");
@@ -54,6 +55,8 @@ void output_open(bool binary, output_stall_handler *on_stall)
     sigaction(SIGXFSZ, &(struct sigaction){ .sa_handler = SIG_IGN }, NULL);
     if (output.on_stall)
         catch_alarms();
+    const char *first = output.is_file ? append_prepare(form) : "";
+    output_write((walsift_bytes){ first, strlen(first) }, NULL);
 }
 
 /*

@@ -9,8 +9,17 @@
  */
 typedef int32_t output_stall_handler(void);
 
-/* Exits with EXIT_USAGE rather than send `binary` output to a terminal. `on_stall` may be NULL. */
-void output_open(bool binary, output_stall_handler *on_stall);
+typedef enum {
+    OUTPUT_LINES,
+    OUTPUT_EVENT_LINES, /* JSON lines in which a Discard ends a transaction that was broken off. */
+    OUTPUT_CAPTURE
+} output_form;
+
+/*
+ * Exits with EXIT_USAGE rather than send a capture to a terminal. If the output continues a file, this first
+ * repairs the file's end; see append.h. `on_stall` may be NULL.
+ */
+void output_open(output_form form, output_stall_handler *on_stall);
 
 /* A failure sticks: after one, nothing more is written. */
 walsift_status output_write(walsift_bytes bytes, walsift_error *error);

@@ -96,6 +96,13 @@ bool format_is_capture(const char *value)
     return cli_choice("--format", value, formats) == 1;
 }
 
+output_form stream_output_form(const stream_settings *settings, bool capture)
+{
+    return capture                                        ? OUTPUT_CAPTURE
+           : settings->json.flags & WALSIFT_JSON_WAL2JSON ? OUTPUT_LINES
+                                                          : OUTPUT_EVENT_LINES;
+}
+
 /* This is no refusal, since the stream may never hold a change that needs a flag. */
 void stream_check_format(const stream_settings *settings, bool capture)
 {
@@ -104,7 +111,7 @@ void stream_check_format(const stream_settings *settings, bool capture)
                          : policy == WALSIFT_POLICY_DROP                              ? "--policy drop"
                          : settings->stream.flags & WALSIFT_STREAM_UNCERTAIN_MESSAGES ? "--uncertain-messages"
                                                                                       : NULL;
-    if (option && (capture || (settings->json.flags & WALSIFT_JSON_WAL2JSON)))
+    if (option && stream_output_form(settings, capture) != OUTPUT_EVENT_LINES)
         cli_say(
             "%s flags some changes, and %s has no flags, so the first such change stops the program; plain "
             "JSON lines carry them",

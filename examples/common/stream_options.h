@@ -3,6 +3,7 @@
 #define WALSIFT_EXAMPLES_STREAM_OPTIONS_H
 
 #include "cli.h"
+#include "output.h"
 
 extern const cli_option spec_options[];
 extern const cli_option filter_options[];
@@ -33,6 +34,9 @@ bool format_is_capture(const char *value);
 
 /* Says at the start if the options ask for flags that a capture, or wal2json's format, cannot carry. */
 void stream_check_format(const stream_settings *settings, bool capture);
+
+/* The form in which events are written under these options. */
+output_form stream_output_form(const stream_settings *settings, bool capture);
 
 /* Appends to a list of option values, which the caller frees. */
 void append_value(const char ***list, size_t *count, const char *value);

@@ -227,7 +227,7 @@ static settings parse_arguments(int argc, char **argv)
 int main(int argc, char **argv)
 {
     session s = { .settings = parse_arguments(argc, argv), .folder = { .file = -1 } };
-    output_open(false, NULL);
+    output_open(OUTPUT_LINES, NULL);
     struct sigaction action = { .sa_handler = request_stop, .sa_flags = SA_RESTART };
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);

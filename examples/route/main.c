@@ -86,7 +86,7 @@ int main(int argc, char **argv)
     walsift_stream *stream = offline_stream(&settings);
     routes_load(&routes, walsift_stream_router(stream));
     stream_check_format(&settings, false);
-    output_open(false, NULL);
+    output_open(OUTPUT_LINES, NULL);
     walsift_json *json;
     walsift_error error;
     cli_check(walsift_json_new(&settings.json, &json, &error), &error);

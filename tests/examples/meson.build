@@ -1,4 +1,5 @@
 unit_sources += files(
+  'append_test.c',
   'offline_test.c',
   'route_test.c',
 )

@@ -1,0 +1,15 @@
+/* Makes a file that an earlier run left unfinished safe to append to. */
+#ifndef WALSIFT_EXAMPLES_APPEND_H
+#define WALSIFT_EXAMPLES_APPEND_H
+
+#include "output.h"
+
+/*
+ * For a standard output that is a regular file. It removes a torn last line, or a capture's unfinished last
+ * transaction. Neither was acknowledged, so both come again. It exits if it cannot make the file safe.
+ *
+ * Returns the text to write first, which may be empty.
+ */
+const char *append_prepare(output_form form);
+
+#endif
