@@ -33,11 +33,16 @@ foreach name, sources : offline_programs
 endforeach
 
 if libpq.found()
-  examples_live = static_library('examples-live', 'common/live.c', 'common/status.c', dependencies: walsift_pq_dep)
+  examples_live = static_library(
+    'examples-live',
+    'common/live.c',
+    'common/status.c',
+    dependencies: [walsift_pq_dep, libpq],
+  )
   example_programs += executable(
     'walsift-tail',
     'tail.c',
-    dependencies: walsift_pq_dep,
+    dependencies: [walsift_pq_dep, libpq],
     install: true,
     install_rpath: example_rpath,
     link_with: [examples_live, examples_common],
@@ -58,7 +63,7 @@ if libnats.found()
       'nats/publisher.c',
       'nats/reply.c',
     ),
-    dependencies: [walsift_pq_dep, libnats],
+    dependencies: [walsift_pq_dep, libpq, libnats],
     install: true,
     install_rpath: example_rpath,
     link_with: [examples_live, examples_common],

@@ -34,7 +34,7 @@ int cli_next_option(int argc, char **argv, const char **value);
 /* After the options: the one operand allowed, or NULL. With a NULL `name`, none is allowed. */
 const char *cli_operand(int argc, char **argv, const char *name);
 
-/* Each prints a line on standard error, after the program's name. */
+/* Each prints a line on standard error, after the program's name, with control characters escaped. */
 void cli_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 _Noreturn void cli_usage_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

@@ -4,6 +4,7 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -127,6 +128,18 @@ walsift_client *live_open(live_settings *settings)
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
     return made;
+}
+
+static void print_notice(void *context, const char *message)
+{
+    (void)context;
+    size_t size = strlen(message);
+    cli_say("%.*s", (int)size - (size > 0 && message[size - 1] == '\n'), message);
+}
+
+void live_print_notices(PGconn *connection)
+{
+    PQsetNoticeProcessor(connection, print_notice, NULL);
 }
 
 walsift_status live_wait(int32_t timeout_ms, const walsift_event **event, walsift_error *error)

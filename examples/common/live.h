@@ -4,6 +4,7 @@
 
 #include "stream_options.h"
 
+#include <libpq-fe.h>
 #include <walsift/pq.h>
 
 #define LIVE_SYNOPSIS "-d CONNINFO -S SLOT --publication NAME..."
@@ -27,6 +28,9 @@ bool live_take_option(live_settings *settings, int id, const char *value);
 
 /* Makes the client, and has SIGINT and SIGTERM interrupt it. It exits if that fails. */
 walsift_client *live_open(live_settings *settings);
+
+/* Has the notices of a program's own connection printed by cli_say(), since libpq would print them raw. */
+void live_print_notices(PGconn *connection);
 
 /* As walsift_client_wait(), but prints notices, and keeps a status line on a terminal. */
 walsift_status live_wait(int32_t timeout_ms, const walsift_event **event, walsift_error *error);

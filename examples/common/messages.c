@@ -12,7 +12,10 @@
 
 enum {
     /* Bytes of a long line that are shown on either side of the caret. */
-    CARET_CONTEXT = 60
+    CARET_CONTEXT = 60,
+    LONGEST_LINE = 8192,
+    /* So many bytes fit an error's message even if each is escaped. */
+    PIECE_BYTES = 100
 };
 
 static bool status_shown;
@@ -27,11 +30,34 @@ void cli_status(const char *line)
     status_shown = line != NULL;
 }
 
+static bool continues_character(char byte)
+{
+    return ((unsigned char)byte & 0xC0) == 0x80;
+}
+
+/* The library escapes the control characters of an error's message, so the text goes through one in pieces.
+ */
+static void put_escaped(const char *text)
+{
+    while (*text) {
+        size_t size = strnlen(text, PIECE_BYTES);
+        size += continues_character(text[size]);
+        char piece[PIECE_BYTES + 2];
+        snprintf(piece, size + 1, "%s", text);
+        walsift_error escaped;
+        walsift_error_set(&escaped, WALSIFT_ERR_USAGE, piece);
+        fputs(escaped.message, stderr);
+        text += size;
+    }
+}
+
 static __attribute__((format(printf, 1, 0))) void say(const char *format, va_list arguments)
 {
+    char line[LONGEST_LINE];
+    vsnprintf(line, sizeof line, format, arguments);
     cli_status(NULL);
     fprintf(stderr, "%s: ", program.name);
-    vfprintf(stderr, format, arguments);
+    put_escaped(line);
     fputc('\n', stderr);
 }
 
@@ -59,9 +85,11 @@ void cli_exit_errno(const char *verb, const char *path)
     exit(EXIT_FAILURE);
 }
 
-static bool continues_character(char byte)
+/* The C1 controls, U+0080 to U+009F, take two bytes in UTF-8. */
+static size_t control_size(const char *text)
 {
-    return ((unsigned char)byte & 0xC0) == 0x80;
+    const unsigned char *at = (const unsigned char *)text;
+    return *at < 0x20 || *at == 0x7F ? 1 : *at == 0xC2 && (at[1] & 0xE0) == 0x80 ? 2 : 0;
 }
 
 static void show_caret(const char *text, size_t offset)
@@ -83,8 +111,11 @@ static void show_caret(const char *text, size_t offset)
 
     int indent = fprintf(stderr, "LINE %zu: %s", line, cut_before ? "..." : "");
     for (size_t i = start; i < end; i++) {
-        fputc(text[i] == '\t' ? ' ' : text[i], stderr);
+        /* A space takes a control character's place, which keeps the caret in its column. */
+        size_t control = control_size(text + i);
+        fputc(control ? ' ' : text[i], stderr);
         indent += i < offset && !continues_character(text[i]);
+        i += control == 2;
     }
     fprintf(stderr, "%s\n%*s^\n", cut_after ? "..." : "", indent, "");
 }

@@ -72,6 +72,16 @@ static natsStatus set_servers(natsOptions *options, const char *urls)
     return status;
 }
 
+/* The client library's own handler would print the server's words raw. */
+static void print_failure(natsConnection *connection, natsSubscription *subscription, natsStatus status,
+                          void *context)
+{
+    (void)connection;
+    (void)subscription;
+    (void)context;
+    cli_say("NATS: %s", natsStatus_GetText(status));
+}
+
 static natsStatus connect_to(const char *urls, natsConnection **out)
 {
     natsOptions *options = NULL;
@@ -84,6 +94,7 @@ static natsStatus connect_to(const char *urls, natsConnection **out)
         status = natsOptions_SetSecure(options, true);
     if (status == NATS_OK) {
         /* These fail only for values out of range. Each message is waited for, so none may linger. */
+        natsOptions_SetErrorHandler(options, print_failure, NULL);
         natsOptions_SetSendAsap(options, true);
         natsOptions_SetMaxReconnect(options, -1);
         natsOptions_SetReconnectWait(options, RETRY_MS);

@@ -72,6 +72,32 @@ Test(offline, a_flagged_row_is_written_with_its_flag_or_not_at_all)
     }
 }
 
+Test(offline, control_characters_never_reach_standard_error)
+{
+    const char *odd = "\033[2J\a\xC2\x9B\x7F";
+    const struct {
+        const char *name, *arguments[3], *said;
+    } rows[] = {
+        { "file",
+          { "walsift-dump", format_text("%s\nforged", odd) },
+          "\\x1b[2J\\x07\\xc2\\x9b\\x7f\\x0aforged" },
+        { "option", { "walsift-dump", format_text("--%s", odd) }, "unknown option --\\x1b[2J" },
+        { "long value",
+          { "walsift-dump", "--memory-budget", format_text("%0148d%s", 0, odd) },
+          "0\\x1b[2J\\x07\\xc2\\x9b" },
+        { "routes file", { "walsift-route", "--routes", odd }, "cannot read \\x1b[2J" },
+        { "caret line",
+          { "walsift-filter", "--table", format_text("a WHERE ('%s' > >)", odd) },
+          "LINE 1: a WHERE (' [2J   ' > >)\n                             ^\n" },
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        const char *const *given = rows[i].arguments;
+        const char *said = process_run(ARGS(given[0], given[1], given[2]), NO_INPUT).err.data;
+        cr_expect(strstr(said, rows[i].said) && !strpbrk(said, "\033\a\x9B\x7F"), "%s: %s", rows[i].name,
+                  said);
+    }
+}
+
 Test(offline, each_has_help_and_takes_empty_input)
 {
     for (size_t i = 0; i < COUNT_OF(programs); i++) {
