@@ -35,6 +35,7 @@ endforeach
 if libpq.found()
   examples_live = static_library(
     'examples-live',
+    'common/connection_options.c',
     'common/live.c',
     'common/status.c',
     dependencies: [walsift_pq_dep, libpq],

@@ -29,7 +29,8 @@ const cli_program program = {
     .name = "walsift-tail",
     .synopsis = LIVE_SYNOPSIS " [OPTION]...",
     .about = "Prints a PostgreSQL change stream, and acknowledges each transaction once it is written.",
-    .options = { live_options, own_options, spec_options, filter_options, json_options, spill_options },
+    .options = { connection_options, live_options, own_options, spec_options, filter_options, json_options,
+                 spill_options },
 };
 
 typedef struct {

@@ -13,11 +13,13 @@
 
 enum {
     MOST_OPTIONS = 48,
-    HELP_COLUMN = 30
+    HELP_COLUMN = 30,
+    /* What getopt_long() returns for --help, since '?' is its word for a mistake. */
+    LONG_HELP = INT16_MAX
 };
 
 static const cli_option standard_options[] = {
-    { 'h', "help", NULL, "show this help" },
+    { '?', "help", NULL, "show this help" },
     { 'V', "version", NULL, "show the version" },
     { 0 },
 };
@@ -68,8 +70,8 @@ int cli_next_option(int argc, char **argv, const char **value)
     char short_forms[2 * MOST_OPTIONS + 2] = ":";
     for (size_t i = 0, size = 1; i < count; i++) {
         long_forms[i] = (struct option){ all[i]->name, all[i]->value ? required_argument : no_argument, NULL,
-                                         all[i]->id };
-        if (all[i]->id < FIRST_LONG_OPTION)
+                                         all[i]->id == '?' ? LONG_HELP : all[i]->id };
+        if (all[i]->id < FIRST_LONG_OPTION && all[i]->id != '?')
             short_forms[size++] = (char)all[i]->id;
         if (all[i]->id < FIRST_LONG_OPTION && all[i]->value)
             short_forms[size++] = ':';
@@ -77,7 +79,7 @@ int cli_next_option(int argc, char **argv, const char **value)
 
     int id = getopt_long(argc, argv, short_forms, long_forms, NULL);
     *value = optarg;
-    if (id == 'h')
+    if (id == LONG_HELP || (id == '?' && optopt == '?'))
         show_help(all, count);
     if (id == 'V') {
         printf("%s %s\n", program.name, walsift_version());

@@ -4,7 +4,6 @@
 
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -24,7 +23,6 @@ enum {
 };
 
 const cli_option live_options[] = {
-    { 'd', "dbname", "CONNINFO", "the database: a name, key=value pairs or a URI" },
     { 'S', "slot", "SLOT", "the replication slot" },
     { OPTION_PUBLICATION, "publication", "NAME", "a publication, by its raw name; may be given again" },
     { OPTION_CREATE_SLOT, "create-slot", NULL, "create the slot if it is missing" },
@@ -49,9 +47,6 @@ bool live_take_option(live_settings *settings, int id, const char *value)
     static const char *const origins[] = { "any", "none", NULL };
     walsift_client_options *options = &settings->client;
     switch (id) {
-    case 'd':
-        options->conninfo = value;
-        break;
     case 'S':
         options->slot = value;
         break;
@@ -87,7 +82,8 @@ bool live_take_option(live_settings *settings, int id, const char *value)
         options->flags |= cli_choice("--origin", value, origins) ? WALSIFT_CLIENT_ORIGIN_NONE : 0U;
         break;
     default:
-        return stream_take_option(&settings->shared, id, value);
+        return connection_take_option(&settings->connection, id, value) ||
+               stream_take_option(&settings->shared, id, value);
     }
     return true;
 }
@@ -101,10 +97,19 @@ static void stop(int signal_number)
             client); // NOLINT(bugprone-signal-handler,cert-sig30-c): it is made for this.
 }
 
+static walsift_client *new_client(const walsift_client_options *options)
+{
+    walsift_client *made;
+    walsift_error error;
+    walsift_status status = walsift_client_new(options, &made, &error);
+    if (status == WALSIFT_ERR_USAGE)
+        cli_usage_error("%s", error.message);
+    cli_check(status, &error);
+    return made;
+}
+
 walsift_client *live_open(live_settings *settings)
 {
-    if (!settings->client.conninfo)
-        cli_usage_error("-d CONNINFO is required");
     if (!settings->client.slot)
         cli_usage_error("-S SLOT is required");
     if (settings->publication_count == 0)
@@ -113,13 +118,15 @@ walsift_client *live_open(live_settings *settings)
     settings->client.publication_count = (uint32_t)settings->publication_count;
     settings->client.stream = &settings->shared.stream;
 
-    walsift_client *made;
-    walsift_error error;
-    walsift_status status = walsift_client_new(&settings->client, &made, &error);
+    /* The library checks -d as it was typed, so that no message shows a password that was badly quoted. */
+    settings->client.conninfo = settings->connection.dbname;
+    walsift_client *made = new_client(&settings->client);
+    settings->client.conninfo = connection_string(&settings->connection);
+    if (settings->client.conninfo != settings->connection.dbname) {
+        walsift_client_free(made);
+        made = new_client(&settings->client);
+    }
     free(settings->publications);
-    if (status == WALSIFT_ERR_USAGE)
-        cli_usage_error("%s", error.message);
-    cli_check(status, &error);
     client = made;
     stream_add_specs(&settings->shared, walsift_stream_filter(walsift_client_stream(made)));
 
@@ -128,18 +135,6 @@ walsift_client *live_open(live_settings *settings)
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
     return made;
-}
-
-static void print_notice(void *context, const char *message)
-{
-    (void)context;
-    size_t size = strlen(message);
-    cli_say("%.*s", (int)size - (size > 0 && message[size - 1] == '\n'), message);
-}
-
-void live_print_notices(PGconn *connection)
-{
-    PQsetNoticeProcessor(connection, print_notice, NULL);
 }
 
 walsift_status live_wait(int32_t timeout_ms, const walsift_event **event, walsift_error *error)

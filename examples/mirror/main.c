@@ -18,7 +18,7 @@ const cli_program program = {
     .name = "walsift-mirror",
     .synopsis = LIVE_SYNOPSIS " [OPTION]... FILE.db",
     .about = "Copies the published tables into a SQLite database, and keeps them current.",
-    .options = { live_options, spec_options, converging_filter_options, spill_options },
+    .options = { connection_options, live_options, spec_options, converging_filter_options, spill_options },
 };
 
 typedef struct {

@@ -61,7 +61,7 @@ static bool open_connection(query_connection *queries, int64_t deadline_ms)
     const char *const keywords[] = { "fallback_application_name", "dbname", "replication", NULL };
     const char *const values[] = { program.name, queries->conninfo, "false", NULL };
     queries->connection = PQconnectStartParams(keywords, values, 1);
-    live_print_notices(queries->connection);
+    connection_print_notices(queries->connection);
     PostgresPollingStatusType next = PGRES_POLLING_WRITING;
     while (next != PGRES_POLLING_OK) {
         if (PQstatus(queries->connection) == CONNECTION_BAD)

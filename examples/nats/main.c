@@ -38,7 +38,8 @@ const cli_program program = {
     .name = "walsift-nats",
     .synopsis = LIVE_SYNOPSIS " --nats URL --stream NAME [OPTION]...",
     .about = "Publishes each row change of a PostgreSQL change stream to NATS JetStream, in order per key.",
-    .options = { live_options, own_options, spec_options, filter_options, json_options, spill_options },
+    .options = { connection_options, live_options, own_options, spec_options, filter_options, json_options,
+                 spill_options },
 };
 
 static bool take_option(broker_settings *settings, int id, const char *value)

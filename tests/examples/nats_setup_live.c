@@ -12,7 +12,7 @@ static void expect_failure(const char *name, process_result result, int status, 
     cr_expect_null(strstr(result.err.data, "secret"), "%s: %s", name, result.err.data);
 }
 
-/* None of these has -d, so none gets as far as connecting. */
+/* None of these has -S, so none gets as far as connecting. */
 Test(nats_setup, wrong_usage_is_named)
 {
     static const struct {
@@ -26,7 +26,7 @@ Test(nats_setup, wrong_usage_is_named)
         { "wildcard", { "--nats=127.0.0.1:1", "--stream=a.*" }, "--stream takes" },
         { "no partitions", { "--partitions=0" }, "from 1 to 1024" },
         { "many replicas", { "--replicas=6" }, "from 1 to 5" },
-        { "no database", { "--nats=127.0.0.1:1", "--stream=s" }, "-d CONNINFO is required" },
+        { "no slot", { "--nats=127.0.0.1:1", "--stream=s" }, "-S SLOT is required" },
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         expect_failure(

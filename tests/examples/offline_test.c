@@ -17,6 +17,8 @@ Test(offline, usage_and_failures_have_their_exit_codes)
         const char *said;
     } rows[] = {
         { "walsift-dump --nonsense", 2, "unknown option --nonsense" },
+        { "walsift-dump -h", 2, "unknown option -h" },
+        { "walsift-dump '-?' >&2", 0, "  -?, --help" },
         { "walsift-dump one two", 2, "it takes one FILE" },
         { "walsift-dump --memory-budget lots", 2, "takes a size" },
         { "walsift-dump /nonexistent/file", 1, "cannot read /nonexistent/file: No such file" },

@@ -247,3 +247,46 @@ Test(tail, reports_a_failure_or_wrong_usage_on_standard_error)
     }
     cr_expect_str_eq(slot_names(s), "");
 }
+
+Test(tail, takes_the_connection_options_of_psql)
+{
+    test_server *s = source_new(NULL);
+    server_sql(s, "CREATE ROLE \"o'neil\" LOGIN REPLICATION PASSWORD 'it''s \\ mine'");
+    static const char rules[] = "local all postgres trust\nlocal all all scram-sha-256\n";
+    file_write(format_text("%s/pg_hba.conf", s->data_directory), rules, strlen(rules));
+    server_stop(s, STOP_FAST);
+    server_start(s);
+
+    const char *place = format_text("-h %s -p %d", s->host, s->port);
+    const char *guest = format_text("%s -U \"o'neil\" -d postgres", place);
+    const struct {
+        const char *name, *options;
+        bool on_terminal;
+        int status;
+        const char *said;
+    } rows[] = {
+        { "no -d", format_text("%s -U postgres", place), false, 0, "" },
+        { "a URI", format_text("%s -d postgresql://postgres@/postgres", place), false, 0, "" },
+        { "-d overrides", format_text("%s -U nobody -d 'user=postgres dbname=postgres'", place), false, 0,
+          "" },
+        { "-d is checked", format_text("%s -d 'password=hunter2 hunter2'", place), false, 2, "malformed" },
+        { "-W", format_text("%s -W", guest), false, 0, "Password: " },
+        { "no terminal", guest, false, 1, "password" },
+        { "a terminal", guest, true, 0, "Password: " },
+        { "-w", format_text("%s -w", guest), true, 1, "password" },
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        server_await(s, "SELECT NOT bool_or(active) FROM pg_replication_slots");
+        const char *command =
+            format_text("walsift-tail -S s --publication p -E 0/1 %s 2>&1", rows[i].options);
+        /* The prompt drops what was typed before it, so the password is typed again and again. */
+        file_write(scratch_path("command"), command, strlen(command));
+        process_result result = shell_run(
+            "unset PGDATABASE; while printf '%%s\\n' \"it's \\\\ mine\"; do sleep 0.1; done | %s 'sh %s' %s",
+            rows[i].on_terminal ? "SHELL=/bin/sh script --quiet --return --command" : "setsid --wait sh -c",
+            scratch_path("command"), rows[i].on_terminal ? "/dev/null" : "");
+        cr_expect(result.status == rows[i].status && strstr(result.out.data, rows[i].said) &&
+                      !strstr(result.out.data, "hunter2"),
+                  "%s: %d, %s", rows[i].name, result.status, result.out.data);
+    }
+}
