@@ -5,6 +5,7 @@ subdir('xid')
 subdir('pgoutput')
 subdir('expr')
 subdir('stage')
+subdir('keyed')
 subdir('output')
 subdir('wal')
 

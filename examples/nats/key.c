@@ -13,19 +13,23 @@ static uint64_t hash_text(walsift_bytes text)
     return hash ^ hash >> 31;
 }
 
-walsift_status key_partition(walsift_value_reader *reader, const walsift_relation *table,
-                             const walsift_value *row, uint32_t partitions, uint32_t *out,
-                             walsift_error *error)
+walsift_status key_partition(walsift_value_reader *reader, const walsift_event *change, uint32_t partitions,
+                             uint32_t *out, walsift_error *error)
 {
+    const walsift_relation *table = change->relation;
+    const walsift_value *row = change->new_values ? change->new_values : change->old_values;
     /* A sum, so that neither the order of the columns nor their names matter. */
     uint64_t sum = 0;
     walsift_value_reader_reset(reader);
     for (uint32_t i = 0; i < table->column_count; i++) {
-        if (!walsift_column_is_key(table->columns[i], WALSIFT_KEY_PRIMARY))
+        if (!walsift_keyed_is_key(table->columns[i]))
             continue;
+        /* A key that is stored out of line and did not change stands only in the old row. */
+        const walsift_value *value =
+            row[i].kind == WALSIFT_VALUE_UNCHANGED && change->old_values ? &change->old_values[i] : &row[i];
         /* A row from before the key was added can hold a NULL, which counts as empty. */
         walsift_bytes text = { 0 };
-        walsift_status status = walsift_value_text(reader, table->columns[i], &row[i], &text, error);
+        walsift_status status = walsift_value_text(reader, table->columns[i], value, &text, error);
         if (status < 0)
             return status;
         if (status == WALSIFT_IS_UNCHANGED || status == WALSIFT_IS_NOT_SENT)

@@ -11,7 +11,8 @@ enum {
     OPTION_REPLICAS,
     OPTION_PARTITIONS,
     OPTION_DUPLICATE_WINDOW,
-    OPTION_BROKER_TIMEOUT
+    OPTION_BROKER_TIMEOUT,
+    OPTION_MAX_HELD
 };
 
 enum {
@@ -31,6 +32,8 @@ static const cli_option own_options[] = {
     { OPTION_DUPLICATE_WINDOW, "duplicate-window", "SECONDS",
       "how long a new stream drops replays (default 120)" },
     { OPTION_BROKER_TIMEOUT, "broker-timeout", "SECONDS", "how long to retry a message (default 60)" },
+    { OPTION_MAX_HELD, "max-held", "SIZE",
+      "memory for a transaction's rows with deferrable keys (default 1GB)" },
     { 0 },
 };
 
@@ -73,14 +76,17 @@ static walsift_status drain(outbox *o, walsift_error *error)
     return status;
 }
 
-/* Puts the next event into the outbox. WALSIFT_AGAIN if there is no event, or no room. */
+/* Puts a change into the outbox, or takes an event. WALSIFT_AGAIN if there is no event, or no room. */
 static walsift_status take_event(publisher *p, walsift_error *error)
 {
     if (outbox_is_full(p->outbox))
         return live_keepalive() < 0 ? WALSIFT_INTERRUPTED : WALSIFT_AGAIN;
+    walsift_status status = publisher_step(p, error);
+    if (status != WALSIFT_AGAIN)
+        return status;
     const walsift_event *event;
-    walsift_status status = live_wait(outbox_is_empty(p->outbox) ? -1 : 0, &event, error);
-    return status == WALSIFT_OK ? publish(p, event, error) : status;
+    status = live_wait(outbox_is_empty(p->outbox) ? -1 : 0, &event, error);
+    return status == WALSIFT_OK ? publisher_push(p, event, error) : status;
 }
 
 static walsift_status follow(publisher *p, walsift_error *error)
@@ -98,7 +104,7 @@ static walsift_status follow(publisher *p, walsift_error *error)
 }
 
 static walsift_status run(walsift_client *client, const broker *b, walsift_json_options json_settings,
-                          walsift_error *error)
+                          const walsift_keyed_options *keyed_settings, walsift_error *error)
 {
     publisher p = { .broker = b, .stream = walsift_client_stream(client) };
     walsift_value_reader_options reader_settings = WALSIFT_INIT(walsift_value_reader_options);
@@ -107,11 +113,14 @@ static walsift_status run(walsift_client *client, const broker *b, walsift_json_
     if (status == WALSIFT_OK)
         status = walsift_value_reader_new(&reader_settings, &p.reader, error);
     if (status == WALSIFT_OK)
+        status = walsift_keyed_new(keyed_settings, &p.keyed, error);
+    if (status == WALSIFT_OK)
         status = outbox_new(b, client, &p.outbox, error);
     if (status == WALSIFT_OK)
         status = follow(&p, error);
     outbox_free(p.outbox);
     walsift_value_reader_free(p.reader);
+    walsift_keyed_free(p.keyed);
     walsift_json_free(p.json);
     return status;
 }
@@ -120,9 +129,12 @@ int main(int argc, char **argv)
 {
     live_settings settings = LIVE_SETTINGS_INIT;
     broker_settings wanted = { .timeout_seconds = DEFAULT_TIMEOUT_SECONDS };
+    walsift_keyed_options keyed = WALSIFT_INIT(walsift_keyed_options);
     const char *value;
     for (int id; (id = cli_next_option(argc, argv, &value)) != 0;) {
-        if (!take_option(&wanted, id, value))
+        if (id == OPTION_MAX_HELD)
+            keyed.max_held_bytes = cli_bytes("--max-held", value);
+        else if (!take_option(&wanted, id, value))
             live_take_option(&settings, id, value);
     }
     cli_operand(argc, argv, NULL);
@@ -136,7 +148,7 @@ int main(int argc, char **argv)
     walsift_error error;
     walsift_status status = broker_open(&b, &wanted, &error);
     if (status == WALSIFT_OK)
-        status = run(client, &b, settings.shared.json, &error);
+        status = run(client, &b, settings.shared.json, &keyed, &error);
     int code = live_close(status, &error);
     walsift_client_free(client);
     broker_close(&b);

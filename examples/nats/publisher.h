@@ -4,20 +4,26 @@
 
 #include "outbox.h"
 
-/* The caller sets the first five, and frees what they point to. */
+/* The caller sets the first six, and frees what they point to. */
 typedef struct {
     const broker *broker;
     outbox *outbox;
     walsift_stream *stream;
+    walsift_keyed *keyed;
     walsift_json *json;
     walsift_value_reader *reader;
 
-    /* The place of the last change that went into the outbox. */
-    walsift_lsn commit_lsn;
-    uint64_t sequence;
+    walsift_lsn commit_lsn; /* Of the last transaction that began. */
+    uint64_t sequence;      /* The place of its last change that was pushed. */
+    uint64_t furthest;      /* The greatest such place, which is ahead after a reconnect. */
+    bool repeating;         /* What the pushed event gives has been published already. */
     bool told_of_unchanged;
 } publisher;
 
-walsift_status publish(publisher *p, const walsift_event *event, walsift_error *error);
+/* The event must stay valid until publisher_step() returns WALSIFT_AGAIN. */
+walsift_status publisher_push(publisher *p, const walsift_event *event, walsift_error *error);
+
+/* Puts the next change that the pushed event gives into the outbox. WALSIFT_AGAIN asks for the next event. */
+walsift_status publisher_step(publisher *p, walsift_error *error);
 
 #endif

@@ -14,6 +14,7 @@
 #include <walsift/expr.h>
 #include <walsift/filter.h>
 #include <walsift/json.h>
+#include <walsift/keyed.h>
 #include <walsift/parser.h>
 #include <walsift/progress.h>
 #include <walsift/relation.h>

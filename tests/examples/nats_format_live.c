@@ -273,3 +273,23 @@ Test(nats_format, logical_messages_have_a_subject_of_their_own)
                           "cdc.public.log.0 {action:I,schema:public,table:log,columns:[{v=4}]}\n");
     }
 }
+
+Test(nats_format, a_deferrable_key_gets_the_net_effect_of_each_transaction)
+{
+    nats_fixture *f =
+        fixture_new("CREATE TABLE t (id int PRIMARY KEY DEFERRABLE, v text);"
+                    "ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1, 'a'), (2, 'b')",
+                    1, "");
+    server_sql(f->db, "UPDATE t SET id = 3 - id");
+    server_sql(f->db,
+               "SET CONSTRAINTS ALL DEFERRED; INSERT INTO t VALUES (1, 'c'); DELETE FROM t WHERE v = 'c'");
+    server_sql(f->db, "DELETE FROM t WHERE id = 2");
+    process_result limited = fixture_run(f, ARGS("--max-held", "100"));
+    cr_expect(limited.status == 1 && strstr(limited.err.data, "raise --max-held"), "%s", limited.err.data);
+    cr_expect_str_empty(fixture_publish(f, NO_OPTIONS));
+    expect_same_lines(
+        "messages", stream_listing(f),
+        "cdc.public.t.2 {action:U,schema:public,table:t,columns:[{id=2},{v=a}],identity:[{id=2},{v=b}]}\n"
+        "cdc.public.t.2 {action:D,schema:public,table:t,identity:[{id=2},{v=a}]}\n"
+        "cdc.public.t.15 {action:U,schema:public,table:t,columns:[{id=1},{v=b}],identity:[{id=1},{v=a}]}\n");
+}

@@ -29,6 +29,7 @@ CONSTRUCTS(evaluator, given)
 CONSTRUCTS(expr, "true", given)
 CONSTRUCTS(filter, given)
 CONSTRUCTS(json, given)
+CONSTRUCTS(keyed, given)
 CONSTRUCTS(parser, given)
 CONSTRUCTS(progress, given)
 CONSTRUCTS(router, given)
@@ -213,6 +214,7 @@ Test(growth, every_struct_that_a_caller_fills_may_be_older_or_newer, .init = mak
         OPTIONS(expr),
         OPTIONS(filter),
         OPTIONS(json),
+        OPTIONS(keyed),
         OPTIONS(parser),
         OPTIONS(program),
         OPTIONS(progress),
