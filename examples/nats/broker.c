@@ -15,6 +15,7 @@
 
 enum {
     DEFAULT_PARTITIONS = 16,
+    DEFAULT_REPLICAS = 3,
     DEFAULT_WINDOW_SECONDS = 120,
     RETRY_MS = 250,
     REQUEST_TIMEOUT_MS = 2000,
@@ -126,10 +127,17 @@ static natsStatus create_stream(jsCtx *js, const broker_settings *settings, jsSt
     config.Subjects = (const char *[]){ subjects };
     config.SubjectsLen = 1;
     config.Storage = js_FileStorage;
-    config.Replicas = or_default(settings->replicas, 1);
+    config.Replicas = or_default(settings->replicas, DEFAULT_REPLICAS);
     config.Duplicates =
         NANOSECONDS_PER_MS * 1000 * or_default(settings->window_seconds, DEFAULT_WINDOW_SECONDS);
-    return js_AddStream(info, js, &config, NULL, code);
+    natsStatus status = js_AddStream(info, js, &config, NULL, code);
+    /* This is the answer of a server that is part of no cluster. */
+    if (*code == JSStreamReplicasNotSupportedErr && !settings->replicas) {
+        config.Replicas = 1;
+        *code = 0;
+        status = js_AddStream(info, js, &config, NULL, code);
+    }
+    return status;
 }
 
 /*
@@ -161,8 +169,12 @@ static walsift_status find_or_create(jsCtx *js, const broker_settings *settings,
             /* The server's words come after the place in the client's source. */
             const char *detail = code ? nats_GetLastError(NULL) : NULL;
             const char *words = detail ? strstr(detail, "): ") : NULL;
-            return fail(error, WALSIFT_ERR_SERVER, "cannot %s the stream %s: %s", absent ? "create" : "find",
-                        settings->stream, words ? words + 3 : natsStatus_GetText(status));
+            return fail(error, WALSIFT_ERR_SERVER, "cannot %s the stream %s: %s%s",
+                        absent ? "create" : "find", settings->stream,
+                        words ? words + 3 : natsStatus_GetText(status),
+                        absent && !settings->replicas
+                            ? "; on a cluster it takes three nodes, unless --replicas says otherwise"
+                            : "");
         }
         if (live_keepalive() < 0)
             return WALSIFT_INTERRUPTED;
@@ -206,6 +218,28 @@ static walsift_status choose_partitions(broker *b, const char *description, uint
     return WALSIFT_OK;
 }
 
+/* PostgreSQL forgets what is acknowledged, so a stream that one crash can empty must be the user's choice. */
+static walsift_status check_durability(const jsStreamInfo *info, const broker_settings *settings,
+                                       walsift_error *error)
+{
+    const jsStreamConfig *config = info->Config;
+    if (config->Replicas > 1 || settings->replicas == 1)
+        return WALSIFT_OK;
+    if (info->Cluster && info->Cluster->Name && *info->Cluster->Name)
+        return fail(
+            error, WALSIFT_ERR_SERVER,
+            "the stream %s is on one node of the cluster, whose crash can lose acknowledged changes; run "
+            "\"nats stream edit %s --replicas=3\", or accept that with --replicas 1",
+            config->Name, config->Name);
+    if (config->Storage == js_MemoryStorage)
+        return fail(
+            error, WALSIFT_ERR_SERVER,
+            "the stream %s is in one server's memory, so a restart loses acknowledged changes; use a stream "
+            "on disk, or accept that with --replicas 1",
+            config->Name);
+    return WALSIFT_OK;
+}
+
 static walsift_status check_stream(broker *b, const jsStreamConfig *config, const broker_settings *settings,
                                    walsift_error *error)
 {
@@ -242,6 +276,8 @@ walsift_status broker_open(broker *b, const broker_settings *settings, walsift_e
 
     jsStreamInfo *info = NULL;
     walsift_status status = find_or_create(js, settings, &info, error);
+    if (status == WALSIFT_OK && info)
+        status = check_durability(info, settings, error);
     if (status == WALSIFT_OK && info)
         status = check_stream(b, info->Config, settings, error);
     jsStreamInfo_Destroy(info);

@@ -27,7 +27,7 @@ enum {
 static const cli_option own_options[] = {
     { OPTION_NATS, "nats", "URL", "the broker: nats://host:port, or several with commas between them" },
     { OPTION_STREAM, "stream", "NAME", "the JetStream stream, which is created if it is absent" },
-    { OPTION_REPLICAS, "replicas", "N", "how many nodes keep a new stream (default 1)" },
+    { OPTION_REPLICAS, "replicas", "N", "how many nodes keep a new stream (default 3 on a cluster)" },
     { OPTION_PARTITIONS, "partitions", "N", "how many partitions a new stream has (default 16)" },
     { OPTION_DUPLICATE_WINDOW, "duplicate-window", "SECONDS",
       "how long a new stream drops replays (default 120)" },

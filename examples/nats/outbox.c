@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <utlist.h>
 
 enum {
     /* The backlog lets partitions run apart, and bounds both memory and what a crash repeats. */
@@ -17,22 +18,25 @@ enum {
     ANSWER_TIMEOUT_MS = 2000,
     RETRY_MS = 250,
     CHECK_INTERVAL_MS = 50,
-    /* Kept free after each id, for ":R" and a number. */
-    REPEAT_MARK_SIZE = 22,
+    /* Kept free after each id, for ":R" and a sequence, and for ":A" and a count. */
+    MARKS_SIZE = 22 + 12,
     REPLY_SUBJECT_SIZE = 96
 };
 
 static const char id_header[] = "Nats-Msg-Id";
 
 typedef struct entry {
-    struct entry *next;
-    struct entry *next_in_partition;
+    struct entry *prev, *next;
+    struct entry *prev_in_partition, *next_in_partition;
     walsift_lsn position; /* To acknowledge once this and all before it are stored. */
     walsift_time commit_time;
     bool stored;
+    bool refused;       /* The broker has answered its present id with an error. */
+    uint32_t spent_ids; /* How many of its ids the broker remembers without having the message. */
+    uint64_t repeats;   /* Unless 0, the partition's `maybe_repeated` for which it is stored again. */
     char *subject;
     char *id;
-    size_t id_size; /* Without a repeat mark. */
+    size_t id_size; /* Without marks. */
     size_t body_size;
     char body[]; /* The subject and the id follow it. */
 } entry;
@@ -40,7 +44,6 @@ typedef struct entry {
 /* A partition's messages. Only the first has been sent. */
 typedef struct {
     entry *first;
-    entry *last;
     uint64_t request_number; /* Comes back with each answer about `first`, and so tells late ones apart. */
     int64_t started_at;
     int64_t resend_at;
@@ -54,7 +57,6 @@ struct outbox {
     natsInbox *inbox;
     natsSubscription *answers;
     entry *first; /* In the order of the change stream. */
-    entry *last;
     size_t count;
     size_t bytes;
     int64_t check_at;
@@ -84,7 +86,7 @@ walsift_status outbox_new(const broker *b, walsift_client *client, outbox **out,
 static void drop_first(outbox *o)
 {
     entry *e = o->first;
-    o->first = e->next;
+    DL_DELETE(o->first, e);
     o->count--;
     o->bytes -= e->body_size;
     free(e);
@@ -111,9 +113,11 @@ bool outbox_is_full(const outbox *o)
     return o->count >= MOST_MESSAGES || o->bytes >= MOST_BYTES;
 }
 
+/* With a NULL `cause`, the last one stands. */
 static void retry_soon(partition_queue *q, const char *cause)
 {
-    snprintf(q->cause, sizeof q->cause, "%s", cause);
+    if (cause)
+        snprintf(q->cause, sizeof q->cause, "%s", cause);
     q->resend_at = now_ms() + RETRY_MS;
 }
 
@@ -151,8 +155,8 @@ static void start_first(outbox *o, partition_queue *q)
 
 static walsift_status check_size(const broker *b, const message *m, walsift_error *error)
 {
-    size_t size = strlen("NATS/1.0\r\n: \r\n\r\n") + strlen(id_header) + strlen(m->id) + REPEAT_MARK_SIZE +
-                  m->body.size;
+    size_t size =
+        strlen("NATS/1.0\r\n: \r\n\r\n") + strlen(id_header) + strlen(m->id) + MARKS_SIZE + m->body.size;
     /* Unknown for a moment while the client reconnects; the limit is then met when the message is sent. */
     int64_t limit = natsConnection_GetMaxPayload(b->connection);
     limit = limit > 0 ? limit : INT32_MAX;
@@ -174,7 +178,7 @@ walsift_status outbox_add(outbox *o, const message *m, walsift_error *error)
         return status;
     size_t subject_size = strlen(m->subject) + 1;
     size_t id_size = strlen(m->id);
-    entry *e = malloc(sizeof *e + m->body.size + subject_size + id_size + REPEAT_MARK_SIZE + 1);
+    entry *e = malloc(sizeof *e + m->body.size + subject_size + id_size + MARKS_SIZE + 1);
     if (!e)
         return fail_without_memory(error);
     *e = (entry){ .commit_time = m->commit_time, .id_size = id_size, .body_size = m->body.size };
@@ -182,14 +186,12 @@ walsift_status outbox_add(outbox *o, const message *m, walsift_error *error)
     e->subject = memcpy(e->body + e->body_size, m->subject, subject_size);
     e->id = memcpy(e->subject + subject_size, m->id, id_size + 1);
 
-    *(o->first ? &o->last->next : &o->first) = e;
-    o->last = e;
+    DL_APPEND(o->first, e);
     o->count++;
     o->bytes += e->body_size;
 
     partition_queue *q = &o->queues[m->partition];
-    *(q->first ? &q->last->next_in_partition : &q->first) = e;
-    q->last = e;
+    DL_APPEND2(q->first, e, prev_in_partition, next_in_partition);
     if (q->first == e)
         start_first(o, q);
     return WALSIFT_OK;
@@ -199,7 +201,7 @@ walsift_status outbox_add_position(outbox *o, walsift_lsn position, walsift_erro
 {
     if (!o->first)
         return walsift_client_ack(o->client, position, error);
-    o->last->position = position;
+    o->first->prev->position = position; /* In a utlist, that is the last. */
     return WALSIFT_OK;
 }
 
@@ -212,6 +214,15 @@ static bool may_be_forgotten(const outbox *o, const entry *e)
     return nats_Now() - committed_ms > o->broker->window_ms / 2;
 }
 
+static void mark_id(entry *e)
+{
+    char *marks = e->id + e->id_size;
+    int size = e->repeats ? snprintf(marks, MARKS_SIZE + 1, ":R%" PRIu64, e->repeats) : 0;
+    if (e->spent_ids)
+        snprintf(marks + size, MARKS_SIZE + 1 - (size_t)size, ":A%" PRIu32, e->spent_ids);
+    e->refused = false;
+}
+
 /*
  * At the edge of the duplicate window, the broker stores the start of a replay again and drops the rest,
  * which would leave a key with an old change as its last. So the rest is repeated too, under new ids.
@@ -222,8 +233,30 @@ static void repeat_first(outbox *o, partition_queue *q)
         cli_say(
             "a replay reaches back beyond the stream's duplicate window, so some changes are stored twice");
     o->told_of_repeats = true;
-    snprintf(q->first->id + q->first->id_size, REPEAT_MARK_SIZE + 1, ":R%" PRIu64, q->maybe_repeated);
+    q->first->repeats = q->maybe_repeated;
+    q->first->spent_ids = 0;
+    mark_id(q->first);
     start_first(o, q);
+}
+
+/*
+ * A duplicate without a sequence is not stored. The broker may still be storing it. Or it has noted the id
+ * and then refused the message, or dropped it because no consumer wanted it, and then only another id helps.
+ * The ids follow each other in the same order in every run, so a replay finds the one that was stored.
+ */
+static void retry_unstored_duplicate(outbox *o, partition_queue *q)
+{
+    entry *e = q->first;
+    int64_t waited_ms = now_ms() - q->started_at;
+    bool spent = e->refused || o->broker->keeps_by_interest || waited_ms >= ANSWER_TIMEOUT_MS;
+    if (!spent || waited_ms >= (int64_t)o->broker->timeout_seconds * 1000) {
+        retry_soon(q, *q->cause ? NULL : "the broker knows its id, but does not have it");
+        return;
+    }
+    e->spent_ids++;
+    mark_id(e);
+    q->request_number++;
+    send_first(o, q);
 }
 
 /* The queue whose first message an answer is about; NULL if that was settled by an earlier answer. */
@@ -247,16 +280,18 @@ static walsift_status take_answer(outbox *o, natsMsg *answer, walsift_error *err
     if (r.too_large)
         return fail(error, WALSIFT_ERR_LIMIT, "the message %s for %s is too large: %s", e->id, e->subject,
                     r.cause);
-    /* The duplicate of a message that nobody wanted has no sequence. */
-    if (!r.sequence && !(r.duplicate && o->broker->keeps_by_interest)) {
+    if (!r.sequence && r.duplicate) {
+        retry_unstored_duplicate(o, q);
+    } else if (!r.sequence) {
+        e->refused = true;
         retry_soon(q, r.cause);
-    } else if (r.duplicate && r.sequence && r.sequence < q->maybe_repeated && !e->id[e->id_size]) {
+    } else if (r.duplicate && r.sequence < q->maybe_repeated && !e->repeats) {
         repeat_first(o, q);
     } else {
-        if (r.sequence && may_be_forgotten(o, e))
+        if (e->spent_ids > 0 || may_be_forgotten(o, e))
             q->maybe_repeated = r.sequence;
         e->stored = true;
-        q->first = e->next_in_partition;
+        DL_DELETE2(q->first, e, prev_in_partition, next_in_partition);
         start_first(o, q);
     }
     return WALSIFT_OK;

@@ -10,7 +10,7 @@ enum {
 
 typedef struct {
     uint64_t sequence;      /* Where the stream has the message; 0 if it was not stored. */
-    bool duplicate;         /* It was there already. */
+    bool duplicate;         /* The broker has seen its id before. */
     bool too_large;         /* Sending it again is of no use. */
     char cause[CAUSE_SIZE]; /* Why it was not stored. */
 } reply;

@@ -293,7 +293,8 @@ Test(nats_delivery, a_replay_past_the_window_ends_with_the_latest_change)
     cr_expect_str_eq(all.items[3].id, format_text("%s%s", all.items[1].id, warned ? ":R3" : ""));
 }
 
-Test(nats_delivery, a_stream_that_keeps_only_what_is_wanted_takes_a_replay)
+/* A message that no consumer wants leaves its id behind without a sequence, as a refused one can. */
+Test(nats_delivery, a_duplicate_without_a_sequence_does_not_count_as_stored)
 {
     nats_fixture *f = fixture_new(counters, 1, "");
     jsStreamConfig config = stream_config();
@@ -301,9 +302,19 @@ Test(nats_delivery, a_stream_that_keeps_only_what_is_wanted_takes_a_replay)
     stream_create(f, config);
     uint64_t total = count_up(f, 1, 1);
     fixture_publish(f, NO_OPTIONS);
-    fixture_rewind(f);
-    fixture_publish(f, NO_OPTIONS);
-    cr_expect_eq(stream_count(f), total);
+
+    jsConsumerConfig consumer;
+    jsConsumerConfig_Init(&consumer);
+    consumer.Durable = "reader";
+    consumer.AckPolicy = js_AckExplicit;
+    cr_assert_eq(js_AddConsumer(NULL, f->js, "cdc", &consumer, NULL, NULL), NATS_OK);
+    for (int replay = 1; replay <= 2; replay++) {
+        fixture_rewind(f);
+        fixture_publish(f, NO_OPTIONS);
+        jsStreamInfo *info = stream_info(f);
+        cr_expect_eq(info->State.Msgs, total, "replay %d: %ju stored", replay, (uintmax_t)info->State.Msgs);
+        jsStreamInfo_Destroy(info);
+    }
 }
 
 Test(nats_delivery, a_message_too_large_is_a_clear_error)

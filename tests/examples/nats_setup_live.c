@@ -104,3 +104,26 @@ Test(nats_setup, an_existing_stream_must_fit)
         cr_assert_eq(js_DeleteStream(f->js, config.Name, NULL, NULL), NATS_OK);
     }
 }
+
+Test(nats_setup, a_stream_that_one_crash_can_lose_must_be_asked_for)
+{
+    nats_fixture *f = fixture_new("SELECT", 3, "");
+    fixture_publish(f, NO_OPTIONS);
+    jsStreamInfo *info = stream_info(f);
+    cr_expect_eq(info->Config->Replicas, 3);
+    jsStreamInfo_Destroy(info);
+
+    cr_assert_eq(js_DeleteStream(f->js, "cdc", NULL, NULL), NATS_OK);
+    fixture_publish(f, ARGS("--replicas", "1"));
+    expect_failure("one replica", fixture_run(f, NO_OPTIONS), 1, "accept that with --replicas 1");
+}
+
+Test(nats_setup, a_stream_in_memory_must_be_asked_for)
+{
+    nats_fixture *f = fixture_new("SELECT", 1, "");
+    jsStreamConfig config = stream_config();
+    config.Storage = js_MemoryStorage;
+    stream_create(f, config);
+    expect_failure("in memory", fixture_run(f, NO_OPTIONS), 1, "in one server's memory");
+    cr_expect_str_empty(fixture_publish(f, ARGS("--replicas", "1")));
+}
