@@ -2,6 +2,7 @@
 
 #include "../common/clock.h"
 #include "../common/live.h"
+#include "sql.h"
 
 #include <poll.h>
 #include <stdio.h>
@@ -43,7 +44,7 @@ static PGresult *await_result(query_connection *queries, int64_t deadline_ms)
             continue;
         }
         PGresult *next = PQgetResult(queries->connection);
-        if (!next && PQresultStatus(last) == PGRES_TUPLES_OK)
+        if (!next && (PQresultStatus(last) == PGRES_TUPLES_OK || PQresultStatus(last) == PGRES_COMMAND_OK))
             return last;
         if (!next) {
             record_failure(queries, PQerrorMessage(queries->connection));
@@ -70,10 +71,25 @@ static bool open_connection(query_connection *queries, int64_t deadline_ms)
             return false;
         next = PQconnectPoll(queries->connection);
     }
-    if (!PQsendQuery(queries->connection, walsift_connection_settings()))
+    return true;
+}
+
+static bool run_command(query_connection *queries, const char *command, int64_t deadline_ms)
+{
+    if (!PQsendQuery(queries->connection, command))
         return record_failure(queries, PQerrorMessage(queries->connection));
     PQclear(await_result(queries, deadline_ms));
     return queries->connection != NULL;
+}
+
+/* The settings end with the transaction, since a pooler may give the session to somebody else after it. */
+static bool begin(query_connection *queries, int64_t deadline_ms)
+{
+    char *command =
+        sql_format("BEGIN ISOLATION LEVEL READ COMMITTED, READ ONLY; %s", walsift_transaction_settings());
+    bool begun = run_command(queries, command, deadline_ms);
+    sqlite3_free(command);
+    return begun;
 }
 
 PGresult *query_connection_run(query_connection *queries, const char *query, int parameter_count,
@@ -83,11 +99,14 @@ PGresult *query_connection_run(query_connection *queries, const char *query, int
     for (int tries = queries->connection ? 2 : 1; tries > 0; tries--) {
         if (!queries->connection && !open_connection(queries, deadline_ms))
             break;
+        if (!begin(queries, deadline_ms))
+            continue;
         if (!PQsendQueryParams(queries->connection, query, parameter_count, NULL, parameters, NULL, NULL, 0))
             record_failure(queries, PQerrorMessage(queries->connection));
         PGresult *result = await_result(queries, deadline_ms);
-        if (result)
+        if (result && run_command(queries, "COMMIT", deadline_ms))
             return result;
+        PQclear(result);
     }
     return NULL;
 }

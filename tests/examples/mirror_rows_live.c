@@ -191,10 +191,32 @@ Test(mirror, fetches_what_a_row_lacks_when_it_enters_a_filter)
         expect_mirror_rows("SELECT fetched FROM _walsift_tables", "1\n");
         mirror_erase(s);
     }
+}
+
+/* Behind a transaction pooler, a setting made outside a transaction would stay for the application. */
+Test(mirror, fetches_with_settings_that_end_with_their_transaction)
+{
+    test_server *s = mirror_server(DOCUMENTS PUBLISH_ALL);
+    const char *more =
+        format_text("--table 't WHERE (shown)' -d \"%s options='-c log_statement=all'\"", s->conninfo);
+    mirror_run(s, more);
+    server_sql(s, "UPDATE t SET shown = true WHERE id = 1");
+    stream_quietly(s, more);
+    const char *pattern = "s/.*\\(\\[[0-9]*\\]\\) LOG: .*found\\.\\* FROM.*/\\1/p";
+    const char *log = s->process->err_path;
+    const char *sent = shell_run("grep -F \"$(sed -n '%s' %s | tail -n 1)\" %s", pattern, log, log).out.data;
+    cr_expect(count_matches(sent, "SET LOCAL ") > 0 &&
+                  count_matches(sent, "SET ") == count_matches(sent, "SET LOCAL ") &&
+                  count_matches(sent, "statement: BEGIN") == count_matches(sent, "statement: COMMIT"),
+              "%s", sent);
+}
+
+Test(mirror, fetches_what_a_row_lacks_when_it_enters_the_publications_filter)
+{
+    test_server *s = mirror_server(DOCUMENTS);
     if (s->version < 15)
-        return;
-    server_sql(s, "DROP TABLE t; DROP PUBLICATION p;" DOCUMENTS
-                  "CREATE PUBLICATION p FOR TABLE t WHERE (id > 4)");
+        cr_skip_test("publications have row filters from PostgreSQL 15 on");
+    server_sql(s, "CREATE PUBLICATION p FOR TABLE t WHERE (id > 4)");
     mirror_run(s, "");
     server_sql(s, "UPDATE t SET id = 9 WHERE id = 1");
     stream_quietly(s, "");
@@ -212,7 +234,7 @@ Test(mirror, waits_until_a_commit_is_visible_before_it_fetches)
     PGconn *writer = server_connect(s, NULL);
     PQsendQuery(writer, "SET synchronous_commit = on; UPDATE t SET shown = true WHERE id = 1");
     server_await(s, "SELECT count(*) = 2 FROM pg_stat_activity WHERE wait_event = 'SyncRep' OR"
-                    " (application_name = 'walsift-mirror' AND query ~ 'snapshot' AND state = 'idle')");
+                    " (application_name = 'walsift-mirror' AND query = 'COMMIT' AND state = 'idle')");
     server_sql(s, "SELECT pg_cancel_backend(%d)", PQbackendPID(writer));
     mirror_await(p, "SELECT id, length(big) FROM t", "1|3000\n");
     mirror_stop(p);
