@@ -14,7 +14,7 @@
 
 walsift_status state_load(const char *path, walsift_tracker *tracker, walsift_error *error)
 {
-    FILE *file = fopen(path, "rb");
+    FILE *file = fopen(path, "rbe");
     if (!file)
         return errno == ENOENT ? WALSIFT_OK : fail(error, WALSIFT_ERR_IO, "%s: %s", path, strerror(errno));
     struct stat facts;
@@ -31,7 +31,7 @@ walsift_status state_load(const char *path, walsift_tracker *tracker, walsift_er
 
 static bool write_durably(const char *path, walsift_bytes bytes)
 {
-    FILE *file = fopen(path, "wb");
+    FILE *file = fopen(path, "wbe");
     if (!file)
         return false;
     bool written = fwrite(bytes.data, 1, bytes.size, file) == bytes.size && fflush(file) == 0 &&
@@ -41,7 +41,7 @@ static bool write_durably(const char *path, walsift_bytes bytes)
 
 static bool sync_folder(const char *path)
 {
-    int folder = open(path, O_RDONLY);
+    int folder = open(path, O_RDONLY | O_CLOEXEC);
     if (folder < 0)
         return false;
     bool synced = fsync(folder) == 0;

@@ -8,21 +8,21 @@
 
 #include <stdlib.h>
 
-enum {
-    BUCKET_COUNT = 1021
-};
+#define uthash_fatal(message) check_alloc(NULL)
+#include <uthash.h>
 
 /* A table whose statements are kept. OIDs identify them, since names change and pass to other tables. */
-typedef struct open_table {
-    struct open_table *next;
+typedef struct {
+    uint32_t oid;
     table *table;
+    UT_hash_handle hh;
 } open_table;
 
 struct mirror {
     walsift_sync *sync;
     walsift_value_reader *reader;
     fetcher *fetch;
-    open_table *buckets[BUCKET_COUNT];
+    open_table *open_tables;
 };
 
 mirror *mirror_new(walsift_client *client, fetcher *fetch)
@@ -37,29 +37,31 @@ mirror *mirror_new(walsift_client *client, fetcher *fetch)
     return m;
 }
 
-static open_table **place_of(mirror *m, uint32_t oid)
+static open_table *find_table(const mirror *m, uint32_t oid)
 {
-    open_table **place = &m->buckets[oid % BUCKET_COUNT];
-    while (*place && (*place)->table->relation->oid != oid)
-        place = &(*place)->next;
-    return place;
+    open_table *found;
+    HASH_FIND(hh, m->open_tables, &oid, sizeof oid, found);
+    return found;
 }
 
-static void close_table(open_table **place)
+static void close_table(mirror *m, open_table *closing)
 {
-    open_table *closing = *place;
     if (!closing)
         return;
-    *place = closing->next;
+    HASH_DELETE(hh, m->open_tables, closing);
     table_free(closing->table);
     free(closing);
 }
 
 void mirror_forget(mirror *m)
 {
-    for (size_t i = 0; i < BUCKET_COUNT; i++) {
-        while (m->buckets[i])
-            close_table(&m->buckets[i]);
+    open_table *next = m->open_tables;
+    HASH_CLEAR(hh, m->open_tables);
+    while (next) {
+        open_table *closing = next;
+        next = closing->hh.next;
+        table_free(closing->table);
+        free(closing);
     }
 }
 
@@ -76,7 +78,7 @@ static void copy_again(mirror *m, const walsift_relation *relation, const char *
     cli_say("table \"%s.%s\" will be copied again: %s", relation->schema, relation->name, reason);
     cli_check(walsift_sync_repeat(m->sync, relation->oid, &error), &error);
     registry_set_stale(relation->oid);
-    close_table(place_of(m, relation->oid));
+    close_table(m, find_table(m, relation->oid));
 }
 
 /* As registry_target(), once that table has the relation's columns. */
@@ -93,19 +95,19 @@ static char *aligned_target(mirror *m, const walsift_relation *relation, bool la
 static void apply_row(mirror *m, const walsift_event *row)
 {
     const walsift_relation *relation = row->relation;
-    open_table **place = place_of(m, relation->oid);
-    if (!*place || (*place)->table->relation != relation) {
-        close_table(place);
+    open_table *opened = find_table(m, relation->oid);
+    if (!opened || opened->table->relation != relation) {
+        close_table(m, opened);
         char *target = aligned_target(m, relation, false);
         if (!target)
             return;
         if (!(row->flags & WALSIFT_FLAG_COPIED))
             columns_index(relation, target);
-        open_table *opened = check_alloc(malloc(sizeof *opened));
-        *opened = (open_table){ *place, table_new(relation, target, m->reader) };
-        *place = opened;
+        opened = check_alloc(malloc(sizeof *opened));
+        *opened = (open_table){ .oid = relation->oid, .table = table_new(relation, target, m->reader) };
+        HASH_ADD(hh, m->open_tables, oid, sizeof opened->oid, opened);
     }
-    const char *trouble = change_apply((*place)->table, m->fetch, row);
+    const char *trouble = change_apply(opened->table, m->fetch, row);
     if (trouble)
         copy_again(m, relation, trouble);
 }

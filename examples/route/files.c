@@ -30,7 +30,7 @@ void files_flush(route_files *files)
 {
     for (route *r = files->routes->all; r < files->routes->all + files->routes->count; r++) {
         if (r->waiting.size > 0)
-            write_out(files, r, "ab");
+            write_out(files, r, "abe");
     }
 }
 
@@ -39,7 +39,7 @@ void files_create(route_files *files)
     if (mkdir(files->folder, 0777) != 0 && errno != EEXIST)
         cli_exit_errno("create", files->folder);
     for (route *r = files->routes->all; r < files->routes->all + files->routes->count; r++)
-        write_out(files, r, "wb");
+        write_out(files, r, "wbe");
 }
 
 void files_add(route_files *files, route *r, walsift_bytes lines)
@@ -47,7 +47,7 @@ void files_add(route_files *files, route *r, walsift_bytes lines)
     append(&r->waiting, lines.data, lines.size);
     files->waiting_bytes += lines.size;
     if (r->waiting.size > MOST_WAITING_FOR_ONE)
-        write_out(files, r, "ab");
+        write_out(files, r, "abe");
     if (files->waiting_bytes > MOST_WAITING_BYTES)
         files_flush(files);
 }

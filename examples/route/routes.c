@@ -11,7 +11,7 @@ enum {
 /* Every line then ends in a newline alone. Returns how many there are. */
 static size_t read_text(route_list *routes)
 {
-    FILE *file = fopen(routes->path, "rb");
+    FILE *file = fopen(routes->path, "rbe");
     if (!file)
         cli_exit_errno("read", routes->path);
     size_t lines = 1;

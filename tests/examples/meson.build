@@ -15,7 +15,9 @@ if is_variable('libnats') and libnats.found()
   live_sources += files('nats_fixture.c', 'nats_delivery_live.c', 'nats_format_live.c', 'nats_setup_live.c')
 endif
 
-if is_variable('sqlite') and sqlite.found()
+# The mirror's tests are also the end-to-end tests of table sync, so only -Dsqlite=disabled leaves them out.
+if libpq.found() and not get_option('sqlite').disabled()
+  assert(is_variable('sqlite') and sqlite.found(), 'the tests need SQLite 3.35 or later (libsqlite3-dev on Debian)')
   example_test_deps += sqlite
   live_sources += files(
     'mirror_fixture.c',
