@@ -15,6 +15,7 @@ walsift = CDLL("libwalsift-pq.so.1")
 
 OK = 0
 CLIENT_CREATE_SLOT = 1
+EVENT_NOTICE = 23
 
 
 class Error(Structure):
@@ -52,6 +53,18 @@ class Event(Structure):
         ("wal_end", c_uint64),
         ("send_time", c_int64),
         ("position", c_uint64),
+        ("commit_lsn", c_uint64),
+        ("end_lsn", c_uint64),
+        ("commit_time", c_int64),
+        ("subxid", c_uint32),
+        ("relation_count", c_uint32),
+        ("relations", c_void_p),
+        ("previous_relation", c_void_p),
+        ("changes", c_uint32),
+        ("type_oid", c_uint32),
+        ("schema", c_char_p),
+        ("name", c_char_p),
+        ("content", Bytes),
     ]
 
 
@@ -88,6 +101,9 @@ def follow(conninfo: bytes, slot: bytes, publication: bytes, spec_text: bytes) -
             # Python sees a signal only between calls, so the wait is short.
             if call("walsift_client_wait", client, c_int32(200), byref(event)) != OK:
                 continue
+            if event.contents.kind == EVENT_NOTICE:
+                notice = event.contents.content
+                print("tail.py:", string_at(notice.data, notice.size).decode(errors="replace"), file=sys.stderr)
             call("walsift_json_write", json, event, byref(lines))
             sys.stdout.buffer.write(string_at(lines.data, lines.size))
             if event.contents.position:
