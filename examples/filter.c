@@ -17,7 +17,7 @@ const cli_program program = {
     .about =
         "Filters a capture as a publication would, and writes a capture. Emptied transactions stay in it;\n"
         "walsift-suppress removes them." OFFLINE_ABOUT,
-    .options = { spec_options, own_options, filter_options, json_options, spill_options },
+    .options = { spec_options, own_options, filter_options, database_options, json_options, spill_options },
 };
 
 int main(int argc, char **argv)

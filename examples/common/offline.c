@@ -12,6 +12,9 @@ enum {
     CHUNK_BYTES = 128 * 1024
 };
 
+/* What the options say of the database, or NULL. It lasts as long as the stream. */
+static walsift_catalog *catalog;
+
 const char *offline_read_arguments(int argc, char **argv, stream_settings *settings)
 {
     const char *value;
@@ -28,6 +31,13 @@ walsift_stream *offline_stream(stream_settings *settings)
     if (!(settings->stream.flags & WALSIFT_STREAM_ROUTER))
         settings->stream.flags |=
             WALSIFT_STREAM_KEEP_EMPTY | WALSIFT_STREAM_TWO_PHASE | WALSIFT_STREAM_KEEPALIVES;
+    if (settings->time_zone) {
+        walsift_database_facts facts = WALSIFT_INIT(walsift_database_facts);
+        facts.time_zone = settings->time_zone;
+        cli_check(walsift_catalog_new(NULL, &catalog, &error), &error);
+        cli_check(walsift_catalog_set_database(catalog, &facts, &error), &error);
+        settings->stream.catalog = catalog;
+    }
     settings->stream.framing = WALSIFT_FRAMING_DETECT;
     cli_check(walsift_stream_new(&settings->stream, &stream, &error), &error);
     stream_add_specs(settings, walsift_stream_filter(stream));
@@ -95,5 +105,6 @@ int offline_run(walsift_stream *stream, const char *path, event_handler *handle,
     if (!piped && input >= 0)
         close(input);
     walsift_stream_free(stream);
+    walsift_catalog_free(catalog);
     return code;
 }

@@ -7,6 +7,7 @@ enum {
     OPTION_PARAMETER,
     OPTION_COLLATION,
     OPTION_POLICY,
+    OPTION_TIME_ZONE,
     OPTION_MEMORY_BUDGET,
     OPTION_SPILL_DIRECTORY,
     OPTION_WAL2JSON,
@@ -36,6 +37,11 @@ const cli_option converging_filter_options[] = {
     { OPTION_COLLATION, "collation", "NAME", collation_help },
     { OPTION_POLICY, "policy", "POLICY",
       "when a filter needs an unsent value: converge (default), drop, fail" },
+    { 0 },
+};
+
+const cli_option database_options[] = {
+    { OPTION_TIME_ZONE, "time-zone", "ZONE", "the database's TimeZone, for filters that depend on it" },
     { 0 },
 };
 
@@ -77,6 +83,8 @@ bool stream_take_option(stream_settings *settings, int id, const char *value)
         settings->stream.collation = value;
     else if (id == OPTION_POLICY)
         settings->stream.policy = WALSIFT_POLICY_CONVERGE + cli_choice("--policy", value, policies);
+    else if (id == OPTION_TIME_ZONE)
+        settings->time_zone = value;
     else if (id == OPTION_MEMORY_BUDGET)
         settings->stream.memory_budget = cli_bytes("--memory-budget", value);
     else if (id == OPTION_SPILL_DIRECTORY)

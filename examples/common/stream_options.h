@@ -9,12 +9,15 @@ extern const cli_option spec_options[];
 extern const cli_option filter_options[];
 /* In place of `filter_options`, for a program that sets WALSIFT_POLICY_CONVERGE as its default. */
 extern const cli_option converging_filter_options[];
+/* For a program that filters a capture, which lacks what a live client reads from the server. */
+extern const cli_option database_options[];
 extern const cli_option spill_options[];
 extern const cli_option json_options[];
 
 typedef struct {
     walsift_stream_options stream;
     walsift_json_options json;
+    const char *time_zone;
     const char **specs;
     size_t spec_count;
     const char **parameters;

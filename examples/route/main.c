@@ -22,7 +22,7 @@ const cli_program program = {
     .synopsis = "--routes FILE [--out DIR] [OPTION]... [FILE]",
     .about = "Routes a capture to every table spec in the routes file. For each it prints its line number,\n"
              "a tab, and the row changes that it got in whole transactions." OFFLINE_ABOUT,
-    .options = { own_options, filter_options, json_options, spill_options },
+    .options = { own_options, filter_options, database_options, json_options, spill_options },
 };
 
 static route_list routes;

@@ -100,6 +100,25 @@ Test(offline, control_characters_never_reach_standard_error)
     }
 }
 
+Test(offline, a_filter_follows_the_stated_time_zone)
+{
+    static const struct {
+        const char *zone;
+        size_t rows;
+    } rows[] = { { "UTC", 0 }, { "<+09>-09", 1 } };
+    static const char spec[] = "a WHERE (timestamptz '2026-01-01 09:00' = timestamptz '2026-01-01 00:00+00')";
+    blob input = script_capture("B1 Ra Ia(1,x) C");
+    const char *routes = saved("routes", blob_of(spec));
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        blob lines = process_output(
+            ARGS("walsift-filter", "--format=json", "--time-zone", rows[i].zone, "--table", spec), input);
+        cr_expect_eq(count_matches(lines.data, "\"columns\""), rows[i].rows, "%s", rows[i].zone);
+        blob counts =
+            process_output(ARGS("walsift-route", "--time-zone", rows[i].zone, "--routes", routes), input);
+        cr_expect_str_eq(counts.data, format_text("1\t%zu\n", rows[i].rows), "%s", rows[i].zone);
+    }
+}
+
 Test(offline, each_has_help_and_takes_empty_input)
 {
     for (size_t i = 0; i < COUNT_OF(programs); i++) {
