@@ -1,12 +1,10 @@
 /*
- * Time and resident memory of large streamed transactions, through a whole stream with the default budget.
- * The input is made on the fly, and each case runs in a process of its own. It spills to $TMPDIR or /var/tmp.
+ * Usage: assembler ROWS TRANSACTIONS SUBTRANSACTIONS
+ * Passes large streamed transactions through a whole stream with the default budget, and prints the bytes
+ * that went in and that were spilled. The input is made on the fly. It spills to $TMPDIR or /var/tmp.
  */
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include "support.h"
+
 #include <walsift/walsift.h>
 
 enum {
@@ -17,7 +15,6 @@ enum {
 };
 
 typedef struct {
-    const char *name;
     uint32_t rows;
     uint32_t transactions;    /* All open at once. */
     uint32_t subtransactions; /* Of the one transaction. Every tenth is rolled back. */
@@ -33,29 +30,21 @@ typedef struct {
 
 static walsift_error error;
 
-static void check(walsift_status status)
-{
-    if (status < 0) {
-        fprintf(stderr, "assembler: %s\n", error.message);
-        exit(EXIT_FAILURE);
-    }
-}
-
 static void send_copies(bench *b, walsift_event event, uint32_t count)
 {
     const walsift_event *made;
     walsift_bytes frame;
     event.struct_size = sizeof event;
-    check(walsift_event_copy(&event, NULL, &made, &error));
-    check(walsift_encoder_write(b->encoder, made, &frame, &error));
+    bench_check(walsift_event_copy(&event, NULL, &made, &error), &error);
+    bench_check(walsift_encoder_write(b->encoder, made, &frame, &error), &error);
     walsift_event_free(made);
     for (; count > 0; count--) {
-        check(walsift_stream_feed(b->stream, frame.data, frame.size, &error));
+        bench_check(walsift_stream_feed(b->stream, frame.data, frame.size, &error), &error);
         b->bytes += frame.size;
         walsift_status status;
         while ((status = walsift_stream_next(b->stream, &made, &error)) == WALSIFT_OK)
             b->rows_delivered += made->kind == WALSIFT_EVENT_INSERT;
-        check(status);
+        bench_check(status, &error);
     }
 }
 
@@ -102,58 +91,32 @@ static uint64_t send_case(bench *b, const bench_case *c)
     return committed;
 }
 
-static double seconds(struct timeval time)
+int main(int argc, char **argv)
 {
-    return (double)time.tv_sec + (double)time.tv_usec / 1e6;
-}
-
-static int run_case(const bench_case *c)
-{
+    if (argc != 4)
+        bench_fail("usage: assembler ROWS TRANSACTIONS SUBTRANSACTIONS");
+    bench_case c = { (uint32_t)bench_number(argv[1]), (uint32_t)bench_number(argv[2]),
+                     (uint32_t)bench_number(argv[3]) };
+    if (c.transactions == 0)
+        bench_fail("there must be a transaction");
     const walsift_column *column =
         &(walsift_column){ sizeof *column, .name = "v", .type_oid = 25, .typmod = -1 };
     walsift_relation_options table = {
         .struct_size = sizeof table, .oid = 16384, .name = "t", .column_count = 1, .columns = &column
     };
     bench b = { 0 };
-    check(walsift_relation_new(&table, &b.table, &error));
-    check(walsift_encoder_new(NULL, &b.encoder, &error));
-    check(walsift_stream_new(NULL, &b.stream, &error));
-    uint64_t committed = send_case(&b, c);
+    bench_check(walsift_relation_new(&table, &b.table, &error), &error);
+    bench_check(walsift_encoder_new(NULL, &b.encoder, &error), &error);
+    bench_check(walsift_stream_new(NULL, &b.stream, &error), &error);
+    uint64_t committed = send_case(&b, &c);
     uint64_t spilled = walsift_stream_get_counters(b.stream)->spilled_bytes;
     walsift_stream_free(b.stream);
     walsift_encoder_free(b.encoder);
     walsift_relation_release(b.table);
 
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    printf("%-26s %6.0f %10.0f %7.2f %8.2f %12.1f\n", c->name, (double)b.bytes / 1e6, (double)spilled / 1e6,
-           seconds(usage.ru_utime), seconds(usage.ru_stime), (double)usage.ru_maxrss / 1024);
-    if (b.rows_delivered == committed)
-        return EXIT_SUCCESS;
-    fprintf(stderr, "assembler: the rows delivered are not those committed\n");
-    return EXIT_FAILURE;
-}
-
-int main(void)
-{
-    static const bench_case cases[] = {
-        { "one transaction", 1000000, 1, 0 },
-        { "one transaction", 10000000, 1, 0 },
-        { "100,000 subtransactions", 1000000, 1, 100000 },
-        { "1,000,000 subtransactions", 10000000, 1, 1000000 },
-        { "1,000 open transactions", 1000000, 1000, 0 },
-        { "1,000 open transactions", 10000000, 1000, 0 },
-        { "10,000 open transactions", 10000000, 10000, 0 },
-    };
-    printf("%-26s %6s %10s %7s %8s %12s\n", "case", "MB", "MB spilled", "user s", "system s", "resident MiB");
-    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
-        fflush(stdout);
-        pid_t child = fork();
-        if (child == 0)
-            return run_case(&cases[i]);
-        int status;
-        if (child < 0 || waitpid(child, &status, 0) < 0 || status != 0)
-            return EXIT_FAILURE;
-    }
+    if (b.rows_delivered != committed)
+        bench_fail("the rows delivered are not those committed");
+    bench_report((double)b.bytes, "input");
+    bench_report((double)spilled, "spilled");
     return EXIT_SUCCESS;
 }

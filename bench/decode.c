@@ -1,7 +1,7 @@
 /*
- * Usage: decode CAPTURE SPEC [ROUNDS]
+ * Usage: decode CAPTURE SPEC ROUNDS
  * Decodes a capture from memory in several ways. Prints for each the best CPU time a message in nanoseconds,
- * and the allocations that it made in the second half.
+ * and the allocations that all of them made in the second half.
  */
 #include "floor.h"
 #include "support.h"
@@ -90,6 +90,7 @@ static void run_stream(void)
     walsift_stream_options options = WALSIFT_INIT(walsift_stream_options);
     options.allocator = &counting;
     options.flags = WALSIFT_STREAM_OFFLINE;
+    options.policy = WALSIFT_POLICY_CONVERGE;
     walsift_stream *stream;
     bench_check(walsift_stream_new(&options, &stream, &error), &error);
     bench_check(walsift_filter_add_spec(walsift_stream_filter(stream), spec, &error), &error);
@@ -128,8 +129,8 @@ int main(int argc, char **argv)
         { "parser and JSON", run_json, 0, 0 },
     };
     size_t count = sizeof contenders / sizeof contenders[0];
-    if (argc < 3)
-        bench_fail("usage: decode CAPTURE SPEC [ROUNDS]");
+    if (argc != 4)
+        bench_fail("usage: decode CAPTURE SPEC ROUNDS");
     capture = read_whole_file(argv[1]);
     size_t messages = floor_decode(capture);
     if (messages == 0)
@@ -137,21 +138,21 @@ int main(int argc, char **argv)
     split_capture();
     bench_check(walsift_spec_new(argv[2], NULL, &spec, &error), &error);
 
-    long rounds = argc > 3 ? strtol(argv[3], NULL, 10) : 40;
-    for (long round = 0; round < rounds; round++) {
+    for (size_t round = bench_number(argv[3]); round > 0; round--) {
         for (size_t i = 0; i < count; i++) {
             allocations = 0;
             double start = cpu_seconds();
             contenders[i].run();
-            double spent = cpu_seconds() - start;
-            if (round == 0 || spent < contenders[i].best)
-                contenders[i].best = spent;
+            keep_best(&contenders[i].best, cpu_seconds() - start);
             contenders[i].allocations = allocations;
         }
     }
-    for (size_t i = 0; i < count; i++)
-        printf("%s\t%.3f\t%zu\n", contenders[i].name, contenders[i].best * 1e9 / (double)messages,
-               contenders[i].allocations);
+    size_t total = 0;
+    for (size_t i = 0; i < count; i++) {
+        bench_report(contenders[i].best * 1e9 / (double)messages, "%s", contenders[i].name);
+        total += contenders[i].allocations;
+    }
+    bench_report((double)total, "allocations");
     walsift_spec_release(spec);
     return EXIT_SUCCESS;
 }

@@ -20,6 +20,7 @@ static walsift_client *open_client(int argc, char **argv)
 {
     walsift_stream_options stream = WALSIFT_INIT(walsift_stream_options);
     stream.flags = WALSIFT_STREAM_KEEP_EMPTY | WALSIFT_STREAM_KEEPALIVES;
+    stream.policy = WALSIFT_POLICY_FAIL;
     walsift_client_options options = WALSIFT_INIT(walsift_client_options);
     options.conninfo = argv[1];
     options.slot = argv[2];

@@ -1,14 +1,13 @@
 /*
- * Usage: filter-cost CAPTURE SPEC
- * Feeds a capture to a stream one payload at a time, as the client does. Prints the best CPU time in seconds
- * without the spec and with it, compiling and binding included.
+ * Usage: filter-cost CAPTURE SPEC ROUNDS
+ * Feeds a capture to a stream one payload at a time, as the client does. Prints the best CPU time in
+ * microseconds without the spec and with it, compiling and binding included.
  */
 #include "support.h"
 
 #include <walsift/walsift.h>
 
 enum {
-    ROUNDS = 60,
     FRAME_HEADER_BYTES = 5
 };
 
@@ -28,6 +27,7 @@ static double replay(walsift_bytes capture, const char *spec)
     walsift_stream_options options = WALSIFT_INIT(walsift_stream_options);
     options.framing = WALSIFT_FRAMING_PAYLOAD;
     options.flags = WALSIFT_STREAM_OFFLINE;
+    options.policy = WALSIFT_POLICY_CONVERGE;
     walsift_stream *stream;
     bench_check(walsift_stream_new(&options, &stream, &error), &error);
     if (spec)
@@ -49,16 +49,15 @@ static double replay(walsift_bytes capture, const char *spec)
 
 int main(int argc, char **argv)
 {
-    if (argc != 3)
-        bench_fail("usage: filter-cost CAPTURE SPEC");
+    if (argc != 4)
+        bench_fail("usage: filter-cost CAPTURE SPEC ROUNDS");
     walsift_bytes capture = read_whole_file(argv[1]);
     double best[2] = { 0 };
-    for (int round = 0; round < ROUNDS; round++) {
-        for (int filtered = 0; filtered < 2; filtered++) {
-            double spent = replay(capture, filtered ? argv[2] : NULL);
-            best[filtered] = round == 0 || spent < best[filtered] ? spent : best[filtered];
-        }
+    for (size_t round = bench_number(argv[3]); round > 0; round--) {
+        keep_best(&best[0], replay(capture, NULL));
+        keep_best(&best[1], replay(capture, argv[2]));
     }
-    printf("%.6f\t%.6f\n", best[0], best[1]);
+    bench_report(best[0] * 1e6, "us without the spec");
+    bench_report(best[1] * 1e6, "us with the spec");
     return EXIT_SUCCESS;
 }

@@ -7,6 +7,4 @@ executable('filter-cost', 'filter_cost.c', dependencies: walsift_dep)
 executable('latency', 'latency.c', dependencies: [walsift_pq_dep, libpq])
 executable('empty', 'empty.c', dependencies: walsift_pq_dep)
 executable('router', 'router.c', dependencies: walsift_dep)
-if libpq.found()
-  executable('router-client', 'router_client.c', dependencies: walsift_pq_dep)
-endif
+executable('router-client', 'router_client.c', dependencies: walsift_pq_dep)

@@ -1,19 +1,21 @@
 /*
- * Usage: router [FILTER [payloads]], where `payloads` feeds one message at a time, as a client does.
+ * Usage: router frames|payloads|life SPEC ROWS ROUNDS ROUTES...
  *
- * What a row costs with 10 to 100,000 routes, from the bytes of a capture to the acknowledgement. Rows pick
- * their routes at random, so that caches help as little as they can, and match the same number at every size.
+ * With `frames`, prints the CPU nanoseconds that a row costs with each number of routes, from the bytes of a
+ * capture to the acknowledgement. `payloads` feeds one message at a time, as a client does. Rows pick their
+ * routes at random, so that caches help as little as they can, and match the same number at every size.
+ * `life` prints what one route costs instead. In SPEC, $1 is the route's number, and $2 the next one.
  */
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
+#include "support.h"
+
 #include <walsift/walsift.h>
 
+#include <string.h>
+
 enum {
-    ROWS = 200000,
+    FIRST_SIZE_ARGUMENT = 5,
+    MOST_SIZES = 8,
     ROWS_A_TRANSACTION = 10,
-    ROUNDS = 7,
     COLUMNS = 6,
     VALUE_BYTES = 48,
     PAYLOAD_AT = 5,
@@ -22,21 +24,13 @@ enum {
     BLOCK_OVERHEAD = 16
 };
 
-static const size_t sizes[] = { 10, 10000, 100000 };
-#define SIZE_COUNT (sizeof sizes / sizeof sizes[0])
-
-/* $1 is the route's number, and $2 the next one. */
-static const struct {
-    const char *name;
+typedef struct {
     const char *spec;
-} shapes[] = {
-    { "integer =", "orders WHERE (tenant = $1)" },
-    { "text =", "orders WHERE (account = 'account-' || $1)" },
-    { "IN", "orders WHERE (tenant IN ($1, -$2::int))" },
-    { "range", "orders WHERE (total >= $1 AND total < $2)" },
-    { "AND", "orders WHERE (status = 'open' AND tenant = $1)" },
-    { "OR", "orders WHERE (tenant = -$2::int OR (total >= $1 AND total < $2))" },
-};
+    size_t rows;
+    size_t rounds;
+    size_t sizes[MOST_SIZES]; /* Numbers of routes, each at least 2. */
+    size_t size_count;
+} settings;
 
 typedef enum {
     INSERTS,
@@ -54,21 +48,13 @@ static walsift_error error;
 static size_t live_bytes;
 static bool by_payload;
 
-static void check(walsift_status status)
-{
-    if (status < 0) {
-        fprintf(stderr, "%s\n", error.message);
-        exit(EXIT_FAILURE);
-    }
-}
-
 static void emit(capture *c, walsift_encoder *encoder, walsift_event event)
 {
     const walsift_event *made;
     walsift_bytes frame;
     event.struct_size = sizeof event;
-    check(walsift_event_copy(&event, NULL, &made, &error));
-    check(walsift_encoder_write(encoder, made, &frame, &error));
+    bench_check(walsift_event_copy(&event, NULL, &made, &error), &error);
+    bench_check(walsift_encoder_write(encoder, made, &frame, &error), &error);
     if (c->size + frame.size > c->capacity) {
         c->capacity = 2 * (c->size + frame.size);
         c->data = realloc(c->data, c->capacity);
@@ -94,7 +80,7 @@ static const walsift_relation *make_table(const char *last_column)
     walsift_relation_options options = { sizeof options,        16384,   .name = "orders",
                                          WALSIFT_IDENTITY_FULL, COLUMNS, columns };
     const walsift_relation *table;
-    check(walsift_relation_new(&options, &table, &error));
+    bench_check(walsift_relation_new(&options, &table, &error), &error);
     return table;
 }
 
@@ -114,7 +100,7 @@ static capture make_capture(workload kind, size_t routes, size_t rows, const cha
 {
     capture c = { 0 };
     walsift_encoder *encoder;
-    check(walsift_encoder_new(NULL, &encoder, &error));
+    bench_check(walsift_encoder_new(NULL, &encoder, &error), &error);
     const walsift_relation *table = make_table(last_column);
     uint64_t random = 1;
     for (size_t id = 0; id < rows; id++) {
@@ -170,9 +156,10 @@ static walsift_stream *make_stream(const char *text, size_t count, const walsift
                                    walsift_route **routes)
 {
     walsift_stream_options options = { sizeof options, WALSIFT_STREAM_ROUTER, .allocator = allocator,
+                                       .policy = WALSIFT_POLICY_FAIL,
                                        .framing = by_payload ? WALSIFT_FRAMING_PAYLOAD : 0 };
     walsift_stream *stream;
-    check(walsift_stream_new(&options, &stream, &error));
+    bench_check(walsift_stream_new(&options, &stream, &error), &error);
     for (size_t i = 0; i < count; i++) {
         char numbers[2][24];
         snprintf(numbers[0], sizeof numbers[0], "%zu", i);
@@ -181,18 +168,13 @@ static walsift_stream *make_stream(const char *text, size_t count, const walsift
                                          (const char *const[]){ numbers[0], numbers[1] } };
         const walsift_spec *spec;
         walsift_route *route;
-        check(walsift_spec_new(text, &parsing, &spec, &error));
-        check(walsift_router_add_route(walsift_stream_router(stream), spec, NULL,
-                                       routes ? &routes[i] : &route, NULL, &error));
+        bench_check(walsift_spec_new(text, &parsing, &spec, &error), &error);
+        bench_check(walsift_router_add_route(walsift_stream_router(stream), spec, NULL,
+                                             routes ? &routes[i] : &route, NULL, &error),
+                    &error);
         walsift_spec_release(spec);
     }
     return stream;
-}
-
-/* These frames are short. */
-static size_t frame_size(const char *frame)
-{
-    return 1 + ((size_t)(unsigned char)frame[3] << 8 | (unsigned char)frame[4]);
 }
 
 /* Moves the capture's transactions past those that the stream has had, since it would leave out repeats. */
@@ -211,24 +193,19 @@ static void advance(capture *c)
     }
 }
 
-static double seconds_since(clock_t start)
-{
-    return (double)(clock() - start) / CLOCKS_PER_SEC;
-}
-
 /* Returns the matches. */
 static size_t consume(walsift_stream *stream, const char *data, size_t size)
 {
     size_t matches = 0;
-    check(walsift_stream_feed(stream, data, size, &error));
+    bench_check(walsift_stream_feed(stream, data, size, &error), &error);
     const walsift_event *event;
     walsift_status status;
     while ((status = walsift_stream_next(stream, &event, &error)) == WALSIFT_OK) {
         matches += event->old_values || event->new_values ? event->route_count : 0;
         for (uint32_t i = 0; event->position && i < event->route_count; i++)
-            check(walsift_route_ack(event->routes[i], event->position, &error));
+            bench_check(walsift_route_ack(event->routes[i], event->position, &error), &error);
     }
-    check(status);
+    bench_check(status, &error);
     return matches;
 }
 
@@ -236,38 +213,41 @@ static size_t consume(walsift_stream *stream, const char *data, size_t size)
 static double play(walsift_stream *stream, capture *c, size_t matches)
 {
     advance(c);
-    clock_t start = clock();
+    double start = cpu_seconds();
     if (!by_payload)
         matches -= consume(stream, c->data, c->size);
     for (const char *at = c->data; by_payload && at < c->data + c->size; at += frame_size(at))
         matches -= consume(stream, at + PAYLOAD_AT, frame_size(at) - PAYLOAD_AT);
     if (matches != 0)
-        check(walsift_error_set(&error, WALSIFT_ERR_VALUE, "the rows did not match as expected"));
-    return seconds_since(start);
+        bench_fail("the rows did not match as expected");
+    return cpu_seconds() - start;
 }
 
-static void measure_rows(size_t shape, capture captures[WORKLOADS][SIZE_COUNT])
+static void measure_rows(const settings *given)
 {
     static const char *const names[WORKLOADS] = { "insert", "update", "move" };
-    walsift_stream *streams[SIZE_COUNT];
-    for (size_t s = 0; s < SIZE_COUNT; s++)
-        streams[s] = make_stream(shapes[shape].spec, sizes[s], NULL, NULL);
-    for (size_t kind = 0; kind < WORKLOADS; kind++) {
-        double best[SIZE_COUNT] = { 0 };
-        for (size_t turn = 0; turn < ROUNDS * SIZE_COUNT; turn++) {
-            size_t s = turn % SIZE_COUNT;
-            double each = play(streams[s], &captures[kind][s], kind == MOVES ? 2 * ROWS : ROWS) * 1e9 / ROWS;
-            best[s] = turn < SIZE_COUNT || each < best[s] ? each : best[s];
+    walsift_stream *streams[MOST_SIZES];
+    for (size_t s = 0; s < given->size_count; s++)
+        streams[s] = make_stream(given->spec, given->sizes[s], NULL, NULL);
+    for (workload kind = INSERTS; kind < WORKLOADS; kind++) {
+        capture captures[MOST_SIZES];
+        double best[MOST_SIZES] = { 0 };
+        for (size_t s = 0; s < given->size_count; s++)
+            captures[s] = make_capture(kind, given->sizes[s], given->rows, "note");
+        for (size_t round = 0; round < given->rounds; round++) {
+            for (size_t s = 0; s < given->size_count; s++)
+                keep_best(&best[s], play(streams[s], &captures[s], given->rows * (kind == MOVES ? 2 : 1)));
         }
-        printf("%-10s %-7s %7.0f %7.0f (%.1fx) %7.0f (%.1fx)\n", shapes[shape].name, names[kind], best[0],
-               best[1], best[1] / best[0], best[2], best[2] / best[0]);
-        fflush(stdout);
+        for (size_t s = 0; s < given->size_count; s++) {
+            bench_report(best[s] * 1e9 / (double)given->rows, "%s, %zu routes", names[kind], given->sizes[s]);
+            free(captures[s].data);
+        }
     }
-    for (size_t s = 0; s < SIZE_COUNT; s++)
+    for (size_t s = 0; s < given->size_count; s++)
         walsift_stream_free(streams[s]);
 }
 
-static void measure_life(size_t shape, size_t count)
+static void measure_life(const char *spec, size_t count)
 {
     walsift_allocator counted = { NULL, counted_resize, counted_release };
     walsift_route **routes = calloc(count, sizeof(walsift_route *));
@@ -275,19 +255,21 @@ static void measure_life(size_t shape, size_t count)
         abort();
     capture before = make_capture(INSERTS, count, ROWS_A_TRANSACTION, "note");
     capture after = make_capture(INSERTS, count, ROWS_A_TRANSACTION, "remark");
-    clock_t start = clock();
-    walsift_stream *stream = make_stream(shapes[shape].spec, count, &counted, routes);
+    double start = cpu_seconds();
+    walsift_stream *stream = make_stream(spec, count, &counted, routes);
     play(stream, &before, ROWS_A_TRANSACTION);
-    double adding = seconds_since(start);
+    double adding = cpu_seconds() - start;
     double rebinding = play(stream, &after, ROWS_A_TRANSACTION);
     size_t bytes = live_bytes;
-    start = clock();
+    start = cpu_seconds();
     for (size_t i = 0; i < count; i++)
         walsift_route_remove(routes[i * 7919 % count]);
     play(stream, &after, 0);
-    double each = 1e6 / (double)count;
-    printf("%-10s %7zu %7zu %7.1f %7.1f %7.1f\n", shapes[shape].name, count, bytes / count, adding * each,
-           rebinding * each, seconds_since(start) * each);
+    double removing = cpu_seconds() - start;
+    bench_report((double)bytes / (double)count, "bytes, %zu routes", count);
+    bench_report(adding * 1e6 / (double)count, "us to add, %zu routes", count);
+    bench_report(rebinding * 1e6 / (double)count, "us to bind again, %zu routes", count);
+    bench_report(removing * 1e6 / (double)count, "us to remove, %zu routes", count);
     walsift_stream_free(stream);
     free(routes);
     free(before.data);
@@ -296,22 +278,17 @@ static void measure_life(size_t shape, size_t count)
 
 int main(int argc, char **argv)
 {
-    by_payload = argc > 2 && strcmp(argv[2], "payloads") == 0;
-    capture captures[WORKLOADS][SIZE_COUNT];
-    for (size_t i = 0; i < WORKLOADS * SIZE_COUNT; i++)
-        captures[i / SIZE_COUNT][i % SIZE_COUNT] =
-            make_capture((workload)(i / SIZE_COUNT), sizes[i % SIZE_COUNT], ROWS, "note");
-    printf("CPU ns a row with 10, 10,000 and 100,000 routes\n");
-    for (size_t shape = 0; shape < sizeof shapes / sizeof shapes[0]; shape++) {
-        if (argc < 2 || strcmp(argv[1], shapes[shape].name) == 0)
-            measure_rows(shape, captures);
+    if (argc <= FIRST_SIZE_ARGUMENT || argc > FIRST_SIZE_ARGUMENT + MOST_SIZES)
+        bench_fail("usage: router frames|payloads|life SPEC ROWS ROUNDS ROUTES...");
+    settings given = { argv[2], bench_number(argv[3]), .rounds = bench_number(argv[4]) };
+    for (int i = FIRST_SIZE_ARGUMENT; i < argc; i++)
+        given.sizes[given.size_count++] = bench_number(argv[i]);
+    by_payload = strcmp(argv[1], "payloads") == 0;
+    if (strcmp(argv[1], "life") != 0) {
+        measure_rows(&given);
+        return EXIT_SUCCESS;
     }
-    for (size_t i = 0; i < WORKLOADS * SIZE_COUNT; i++)
-        free(captures[i / SIZE_COUNT][i % SIZE_COUNT].data);
-    printf("\nFor each route: bytes, and CPU us to add and bind, to bind again after DDL, and to remove\n");
-    for (size_t shape = 0; shape < sizeof shapes / sizeof shapes[0]; shape++) {
-        for (size_t s = 1; s < SIZE_COUNT && (argc < 2 || strcmp(argv[1], shapes[shape].name) == 0); s++)
-            measure_life(shape, sizes[s]);
-    }
+    for (size_t s = 0; s < given.size_count; s++)
+        measure_life(given.spec, given.sizes[s]);
     return EXIT_SUCCESS;
 }

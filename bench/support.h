@@ -1,9 +1,10 @@
-/* What the benchmarks share. Each prints rows of tab-separated figures, which bench/run collects. */
+/* What the benchmarks share. bench/run builds them, calls them and lays out their figures. */
 #ifndef WALSIFT_BENCH_SUPPORT_H
 #define WALSIFT_BENCH_SUPPORT_H
 
 #include <walsift/base.h>
 
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -14,10 +15,36 @@ static inline _Noreturn void bench_fail(const char *message)
     exit(EXIT_FAILURE);
 }
 
-static inline void bench_check(walsift_status status, const walsift_error *error)
+static inline walsift_status bench_check(walsift_status status, const walsift_error *error)
 {
     if (status < 0)
         bench_fail(error->message);
+    return status;
+}
+
+/* Prints one named value for bench/run. The name is a format. */
+__attribute__((format(printf, 2, 3))) static inline void bench_report(double value, const char *name, ...)
+{
+    va_list arguments;
+    va_start(arguments, name);
+    vprintf(name, arguments);
+    va_end(arguments);
+    printf("\t%.12g\n", value);
+}
+
+static inline size_t bench_number(const char *argument)
+{
+    char *end;
+    size_t number = strtoul(argument, &end, 10);
+    if (end == argument || *end)
+        bench_fail("an argument should be a number");
+    return number;
+}
+
+/* Keeps the least time in `*best`, which starts as 0. */
+static inline void keep_best(double *best, double spent)
+{
+    *best = *best == 0 || spent < *best ? spent : *best;
 }
 
 static inline double cpu_seconds(void)
@@ -42,7 +69,7 @@ static inline size_t frame_size(const char *frame)
 
 static inline walsift_bytes read_whole_file(const char *path)
 {
-    FILE *file = fopen(path, "rb");
+    FILE *file = fopen(path, "rbe");
     long size = file && fseek(file, 0, SEEK_END) == 0 ? ftell(file) : -1;
     char *data = size > 0 ? malloc((size_t)size) : NULL;
     if (!data || fseek(file, 0, SEEK_SET) != 0 || fread(data, 1, (size_t)size, file) != (size_t)size)

@@ -1,21 +1,23 @@
 /*
- * The WAL reader and the tracker, on the folder that bench/make-wal fills: against pg_waldump --stats, and
- * with 0, 1 and 64 catalog-changing transactions open. All times are CPU time.
+ * Usage: wal FOLDER NAME, or wal FOLDER open TRANSACTIONS
+ *
+ * Each subfolder of FOLDER holds segments, and their first and last LSN in the file "range". The first form
+ * reads and tracks one subfolder once. The second compares open-0, open-1 and open-64, which were written
+ * with that many catalog-changing transactions open. All times are CPU time.
  */
+#include "support.h"
+
+#include <walsift/tracker.h>
+
 #include <fcntl.h>
 #include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <time.h>
+#include <string.h>
 #include <unistd.h>
-#include <walsift/tracker.h>
 
 enum {
     ROUNDS = 9,
     SLICE = 2000, /* Transactions timed at once. */
-    SLICES = 500,
+    MOST_SLICES = 500,
     CASES = 4,
     TRANSACTION_MANAGER = 1
 };
@@ -38,7 +40,7 @@ typedef struct {
 } reading;
 
 typedef struct {
-    double seconds[ROUNDS][SLICES][CASES];
+    double seconds[ROUNDS][MOST_SLICES][CASES];
 } timings;
 
 static walsift_error error;
@@ -49,26 +51,6 @@ static void require(bool condition, const char *what)
         fprintf(stderr, "failed: %s. %s\n", what, error.message);
         exit(1);
     }
-}
-
-static double least(double a, double b)
-{
-    return a < b ? a : b;
-}
-
-static double own_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
-static double children_seconds(void)
-{
-    struct rusage used;
-    getrusage(RUSAGE_CHILDREN, &used);
-    return (double)(used.ru_utime.tv_sec + used.ru_stime.tv_sec) +
-           (double)(used.ru_utime.tv_usec + used.ru_stime.tv_usec) / 1e6;
 }
 
 static walsift_lsn lsn_of(const char *text)
@@ -84,7 +66,7 @@ static int open_segment(const workload *w, walsift_lsn lsn)
     char path[PATH_MAX + 32];
     snprintf(path, sizeof path, "%.4000s/00000001%08X%08X", w->path, (unsigned)(lsn >> 32),
              (unsigned)(lsn >> 24 & 0xFF));
-    int file = open(path, O_RDONLY);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
     require(file >= 0, path);
     return file;
 }
@@ -95,7 +77,7 @@ static workload open_workload(const char *folder, const char *name)
     char path[PATH_MAX + 32];
     snprintf(w.path, sizeof w.path, "%s/%s", folder, name);
     snprintf(path, sizeof path, "%s/range", w.path);
-    FILE *range = fopen(path, "r");
+    FILE *range = fopen(path, "re");
     require(range && fscanf(range, "%17s %17s", w.start, w.end) == 2, path);
     fclose(range);
     char header[WALSIFT_WAL_HEADER_SIZE];
@@ -147,7 +129,7 @@ static walsift_status feed(reading *r)
 static double track(reading *r, size_t commits, walsift_lsn end)
 {
     const walsift_wal_reader_state *progress = walsift_wal_reader_get_state(r->reader);
-    double start = own_seconds();
+    double start = cpu_seconds();
     while (commits > 0 && progress->next_record < end) {
         const walsift_wal_record *record = NULL;
         const walsift_catalog_change *change = NULL;
@@ -161,41 +143,17 @@ static double track(reading *r, size_t commits, walsift_lsn end)
         }
         require(status == WALSIFT_OK, "tracking");
     }
-    return own_seconds() - start;
+    return cpu_seconds() - start;
 }
 
-static double run_waldump(const workload *w)
-{
-    const char *bindir = getenv("PG_BINDIR");
-    char program[PATH_MAX];
-    snprintf(program, sizeof program, "%s%spg_waldump", bindir ? bindir : "", bindir ? "/" : "");
-    double start = children_seconds();
-    pid_t child = fork();
-    if (child == 0) {
-        dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO);
-        execlp(program, program, "--stats", "--path", w->path, "--start", w->start, "--end", w->end,
-               (char *)NULL);
-        _exit(127);
-    }
-    int status = 0;
-    require(child > 0 && waitpid(child, &status, 0) == child && status == 0, "pg_waldump; is PG_BINDIR set?");
-    return children_seconds() - start;
-}
-
-static void compare_with_waldump(const char *folder, const char *name)
+static void read_once(const char *folder, const char *name)
 {
     workload w = open_workload(folder, name);
-    double ours = 1e9;
-    double theirs = 1e9;
-    for (int round = 0; round < ROUNDS; round++) {
-        reading r = { .workload = &w };
-        begin_reading(&r);
-        ours = least(ours, track(&r, SIZE_MAX, lsn_of(w.end)));
-        end_reading(&r);
-        theirs = least(theirs, run_waldump(&w));
-    }
-    printf("%-10s %7.0f %11.1f %14.1f %7.2f\n", name, (double)(lsn_of(w.end) - w.segment.lsn) / 1e6,
-           ours * 1e3, theirs * 1e3, theirs / ours);
+    reading r = { .workload = &w };
+    begin_reading(&r);
+    bench_report(track(&r, SIZE_MAX, lsn_of(w.end)), "seconds");
+    bench_report((double)(lsn_of(w.end) - w.segment.lsn), "bytes");
+    end_reading(&r);
 }
 
 static void load(reading *r)
@@ -224,7 +182,7 @@ static int compare_doubles(const void *a, const void *b)
  */
 static double median(const timings *t, size_t slices, size_t which)
 {
-    static double values[SLICES * ROUNDS];
+    static double values[MOST_SLICES * ROUNDS];
     for (size_t i = 0; i < slices * ROUNDS; i++) {
         const double *cases = t->seconds[i % ROUNDS][i / ROUNDS];
         values[i] = which ? cases[which] / cases[0] : cases[0];
@@ -234,14 +192,15 @@ static double median(const timings *t, size_t slices, size_t which)
 }
 
 /* The cases take turns within a millisecond, so that whatever else the machine does slows them alike. */
-static void time_round(reading *readings, const size_t *open, double (*seconds)[CASES], size_t round)
+static void time_round(reading *readings, const size_t *open, double (*seconds)[CASES], size_t slices,
+                       size_t round)
 {
     for (size_t i = 0; i < CASES; i++) {
         begin_reading(&readings[i]);
         /* Up to the first commit come the open transactions' own records, which are no overhead. */
         track(&readings[i], 1, UINT64_MAX);
     }
-    for (size_t step = 0; step < (size_t)SLICES * CASES; step++) {
+    for (size_t step = 0; step < slices * CASES; step++) {
         size_t slice = step / CASES;
         size_t i = (step + slice + round) % CASES;
         seconds[slice][i] = track(&readings[i], SLICE - (slice == 0), UINT64_MAX);
@@ -256,10 +215,9 @@ static void time_round(reading *readings, const size_t *open, double (*seconds)[
 /*
  * From memory, so that the cost of reading files does not dilute the overhead. The last case shows the noise.
  */
-static void compare_open_transactions(const char *folder)
+static void compare_open_transactions(const char *folder, size_t slices)
 {
     static const size_t open[CASES] = { 0, 1, 64, 0 };
-    static const size_t transactions[] = { 100000, 500000, 1000000 };
     static timings t;
     workload workloads[CASES];
     reading readings[CASES];
@@ -271,28 +229,27 @@ static void compare_open_transactions(const char *folder)
         load(&readings[i]);
     }
     for (size_t round = 0; round < ROUNDS; round++)
-        time_round(readings, open, t.seconds[round], round);
+        time_round(readings, open, t.seconds[round], slices, round);
 
-    printf("\n%12s %10s %10s %10s %14s\n", "transactions", "0 open ms", "1 open", "64 open", "0 open again");
-    for (size_t i = 0; i < sizeof transactions / sizeof *transactions; i++) {
-        size_t slices = transactions[i] / SLICE;
-        printf("%12zu %10.2f %+9.2f%% %+9.2f%% %+13.2f%%\n", transactions[i],
-               median(&t, slices, 0) * (double)slices * 1e3, (median(&t, slices, 1) - 1) * 100,
-               (median(&t, slices, 2) - 1) * 100, (median(&t, slices, 3) - 1) * 100);
+    const size_t parts[] = { slices / 10, slices / 2, slices };
+    for (size_t part = 0; part < sizeof parts / sizeof *parts; part++) {
+        size_t count = parts[part];
+        bench_report(median(&t, count, 0) * (double)count, "%zu seconds", count * SLICE);
+        for (size_t i = 1; i < CASES; i++)
+            bench_report(median(&t, count, i), "%zu ratio with %zu open", count * SLICE, open[i]);
     }
     for (size_t i = 0; i < CASES; i++)
         free((void *)readings[i].memory);
 }
 
-int main(int count, char **arguments)
+int main(int argc, char **argv)
 {
-    if (count != 2) {
-        fputs("Usage: wal FOLDER, where FOLDER was filled by bench/make-wal\n", stderr);
-        return 2;
-    }
-    printf("%-10s %7s %11s %14s %7s\n", "workload", "MB", "walsift ms", "pg_waldump ms", "ratio");
-    compare_with_waldump(arguments[1], "open-0");
-    compare_with_waldump(arguments[1], "pgbench");
-    compare_open_transactions(arguments[1]);
-    return 0;
+    size_t slices = argc == 4 && strcmp(argv[2], "open") == 0 ? bench_number(argv[3]) / SLICE : 0;
+    if (argc == 3)
+        read_once(argv[1], argv[2]);
+    else if (slices >= 10 && slices <= MOST_SLICES)
+        compare_open_transactions(argv[1], slices);
+    else
+        bench_fail("usage: wal FOLDER NAME, or wal FOLDER open TRANSACTIONS, from 20,000 to 1,000,000");
+    return EXIT_SUCCESS;
 }

@@ -1,12 +1,14 @@
-/* Lookups in the xid set against bsearch(), with hits and misses mixed at random. */
-#include <stdio.h>
-#include <stdlib.h>
-#include <time.h>
+/*
+ * Usage: xid MEMBERS SPACING ROUNDS
+ * Prints the best CPU time of a lookup in the xid set and of bsearch(), in nanoseconds. Hits and misses are
+ * mixed at random.
+ */
+#include "support.h"
+
 #include <walsift/xid.h>
 
 enum {
-    QUERIES = 1 << 18,
-    ROUNDS = 25
+    QUERIES = 1 << 18
 };
 
 typedef struct {
@@ -48,10 +50,9 @@ static size_t hits_in_array(const sample *s)
 /* Keeps the least nanoseconds per lookup in `*best`. */
 static size_t measure(size_t (*run)(const sample *), const sample *s, double *best)
 {
-    clock_t start = clock();
+    double start = cpu_seconds();
     size_t hits = run(s);
-    double each = (double)(clock() - start) * 1e9 / CLOCKS_PER_SEC / QUERIES;
-    *best = each < *best ? each : *best;
+    keep_best(best, (cpu_seconds() - start) * 1e9 / QUERIES);
     return hits;
 }
 
@@ -73,28 +74,25 @@ static bool fill(sample *s, uint32_t spacing)
     return true;
 }
 
-static bool compare(size_t count, uint32_t spacing)
+int main(int argc, char **argv)
 {
     static sample s;
-    s.count = count;
-    s.sorted = malloc(count * sizeof *s.sorted);
-    bool right = walsift_xid_set_new(NULL, &s.set, NULL) == WALSIFT_OK && s.sorted && fill(&s, spacing);
-    double ours = 1e9;
-    double theirs = 1e9;
-    for (int round = 0; round < ROUNDS && right; round++)
-        right = measure(hits_in_set, &s, &ours) == measure(hits_in_array, &s, &theirs);
-    if (right)
-        printf("%7zu %8u %12.2f %12.2f %7.1f\n", count, (unsigned)spacing, ours, theirs, theirs / ours);
+    if (argc != 4)
+        bench_fail("usage: xid MEMBERS SPACING ROUNDS");
+    s.count = bench_number(argv[1]);
+    s.sorted = calloc(s.count, sizeof *s.sorted);
+    if (walsift_xid_set_new(NULL, &s.set, NULL) != WALSIFT_OK || !s.sorted ||
+        !fill(&s, (uint32_t)bench_number(argv[2])))
+        bench_fail("out of memory");
+    double ours = 0;
+    double theirs = 0;
+    for (size_t round = bench_number(argv[3]); round > 0; round--) {
+        if (measure(hits_in_set, &s, &ours) != measure(hits_in_array, &s, &theirs))
+            bench_fail("the set and bsearch() disagree");
+    }
+    bench_report(ours, "walsift");
+    bench_report(theirs, "bsearch");
     walsift_xid_set_free(s.set);
     free(s.sorted);
-    return right;
-}
-
-int main(void)
-{
-    printf("%7s %8s %12s %12s %7s\n", "xids", "spacing", "walsift ns", "bsearch ns", "ratio");
-    if (compare(64, 4) && compare(64, 1000) && compare(100000, 4) && compare(100000, 1000))
-        return 0;
-    fputs("out of memory, or the set and bsearch() disagree\n", stderr);
-    return 1;
+    return EXIT_SUCCESS;
 }

@@ -74,7 +74,7 @@ def option_faults(page: Path, programs: Path) -> Iterator[str]:
 
 def faults(programs: Path) -> Iterator[str]:
     # The scripts define the environment variables.
-    sources = [*ROOT.glob("include/walsift/*.h"), ROOT / "tests/run", ROOT / "bench/run"]
+    sources = [*ROOT.glob("include/walsift/*.h"), ROOT / "tests/run"]
     names = {name for path in sources for name in OWN_NAME.findall(path.read_text(encoding="utf-8"))}
     for page in PAGES:
         unknown = sorted(set(OWN_NAME.findall(prose(page))) - names)

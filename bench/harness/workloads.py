@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 
-from harness import Bench, in_own_transactions, output
+from harness.bench import Bench
+from harness.server import Server, in_own_transactions
 
 NARROW = "(id int PRIMARY KEY, quantity int, label text)"
 NARROW_ROW = "g, abs(hashint4(g) % 100), 'item ' || g % 1000"
@@ -24,17 +23,19 @@ class Workload:
     name: str
     title: str
     spec: str  # Keeps about half of the rows that it tests, by one integer comparison.
-    prepare: Callable[[Bench], object]
-    write: Callable[[Bench], object]
+    size: int  # Rows, or pgbench's transactions.
+    prepare: Callable[[Server], object]
+    write: Callable[[Server, int], object]
+
+    def record(self, bench: Bench, server: Server) -> str:
+        """Returns the position after the workload."""
+        self.prepare(server)
+        return server.record(self.name, lambda: self.write(server, bench.size(self.size)))
 
 
-def _pgbench(bench: Bench, *options: str) -> str:
-    return output([str(bench.bindir / "pgbench"), *options, bench.conninfo])
-
-
-def _prepare_pgbench(bench: Bench) -> None:
-    _pgbench(bench, "--initialize", "--quiet", "--scale=10", "--init-steps=tGp")
-    bench.sql(
+def _prepare_pgbench(server: Server) -> None:
+    server.pgbench("--initialize", "--quiet", "--scale=10", "--init-steps=tGp")
+    server.sql(
         "CREATE PUBLICATION pgbench FOR TABLE pgbench_accounts, pgbench_tellers, pgbench_branches, pgbench_history"
     )
 
@@ -50,34 +51,40 @@ WORKLOADS = [
         "narrow",
         "narrow",
         "narrow WHERE (quantity < 50)",
-        lambda b: b.sql(f"CREATE TABLE narrow {NARROW}", "CREATE PUBLICATION narrow FOR TABLE narrow"),
-        lambda b: b.sql(f"INSERT INTO narrow SELECT {NARROW_ROW} FROM generate_series(1, 1000000) g"),
+        1_000_000,
+        lambda server: server.sql(f"CREATE TABLE narrow {NARROW}", "CREATE PUBLICATION narrow FOR TABLE narrow"),
+        lambda server, size: server.sql(f"INSERT INTO narrow SELECT {NARROW_ROW} FROM generate_series(1, {size}) g"),
     ),
     Workload(
         "pgbench",
         "pgbench",
         "pgbench_accounts WHERE (aid <= 500000), pgbench_tellers WHERE (tid <= 50), "
         "pgbench_branches WHERE (bid <= 5), pgbench_history WHERE (aid <= 500000)",
+        100_000,
         _prepare_pgbench,
-        lambda b: _pgbench(b, "--no-vacuum", "--transactions=100000", "--protocol=prepared", "--random-seed=1"),
+        lambda server, size: server.pgbench(
+            "--no-vacuum", f"--transactions={size}", "--protocol=prepared", "--random-seed=1"
+        ),
     ),
     Workload(
         "wide",
         "wide",
         "wide WHERE (c1 < 50)",
-        lambda b: b.sql(f"CREATE TABLE wide ({_wide(0)})", "CREATE PUBLICATION wide FOR TABLE wide"),
-        lambda b: b.sql(f"INSERT INTO wide SELECT {_wide(1)} FROM generate_series(1, 200000) g"),
+        200_000,
+        lambda server: server.sql(f"CREATE TABLE wide ({_wide(0)})", "CREATE PUBLICATION wide FOR TABLE wide"),
+        lambda server, size: server.sql(f"INSERT INTO wide SELECT {_wide(1)} FROM generate_series(1, {size}) g"),
     ),
     Workload(
         "many",
         "1,000 tables",
         ", ".join(f"{table} WHERE (quantity < 50)" for table in MANY),
-        lambda b: b.sql(
+        1_000_000,
+        lambda server: server.sql(
             *(f"CREATE TABLE {t} {NARROW}" for t in MANY), f"CREATE PUBLICATION many FOR TABLE {', '.join(MANY)}"
         ),
-        lambda b: b.sql(
+        lambda server, size: server.sql(
             in_own_transactions(
-                100,
+                size // 10000,
                 (
                     "FOR h IN 1..10000 LOOP EXECUTE format('INSERT INTO many_%s SELECT "
                     + NARROW_ROW.replace("%", "%%").replace("'", "''")
@@ -87,17 +94,3 @@ WORKLOADS = [
         ),
     ),
 ]
-
-
-@cache
-def written(bench: Bench, workload: Workload) -> str:
-    """The position after the workload."""
-    workload.prepare(bench)
-    return bench.record(workload.name, lambda: workload.write(bench))
-
-
-@cache
-def capture(bench: Bench, workload: Workload) -> Path:
-    path = bench.work / f"{workload.name}.capture"
-    bench.drain(workload.name, bench.tail(workload.name, written(bench, workload), "--format", "capture"), path)
-    return path

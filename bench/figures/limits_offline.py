@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from harness import Bench, print_table
-from limits_usage import COMPARISON, Usage, compare, run
+from harness.bench import Bench, figure, print_table
+from harness.growth import GROWTH_HEADER, growth
+from harness.process import Usage, best, measure
 
 Messages = Iterator[bytes]
 FIRST_OID = 16384
@@ -132,20 +133,18 @@ def _measure(bench: Bench, dimension: Dimension, size: int) -> Usage:
     command = [bench.program("walsift-dump"), str(capture)]
     if dimension.routes:
         routes.write_text(dimension.routes(size))
-        command = [bench.program("walsift-route"), "--routes", str(routes), str(capture)]
-    run(bench, command, printed)
+        command = [bench.program("walsift-route"), "--policy", "fail", "--routes", str(routes), str(capture)]
+    measure(command, printed)
     if printed.read_bytes().count(b"\n") != dimension.lines(size):
         raise SystemExit(f"{dimension.title}: the output is not whole")
-    return min((run(bench, command) for _ in range(3)), key=lambda usage: usage.seconds)
+    return best(measure(command) for _ in range(bench.rounds(3)))
 
 
+@figure("tenfold", "each dimension of the input at a large size, and at ten times that")
 def tenfold(bench: Bench) -> None:
-    table = [
-        [
-            d.title,
-            f"{d.size:,} → {d.size * 10:,}",
-            *compare(_measure(bench, d, d.size), _measure(bench, d, d.size * 10)),
-        ]
-        for d in DIMENSIONS
-    ]
-    print_table("Ten times the size", ["Input", "Size", *COMPARISON], table)
+    table = []
+    for dimension in DIMENSIONS:
+        size = bench.size(dimension.size)
+        costs = growth(_measure(bench, dimension, size), _measure(bench, dimension, size * 10))
+        table.append([dimension.title, f"{size:,} → {size * 10:,}", *costs])
+    print_table("Ten times the size", ["Input", "Size", *GROWTH_HEADER], table)

@@ -1,0 +1,99 @@
+"""Draining a live slot, and the delay of single commits."""
+
+import os
+import secrets
+import statistics
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+from harness.bench import Bench, figure, print_table
+from harness.charts import draw_bars
+from harness.process import NOWHERE, best_of, free_ports
+from harness.server import Server, start_server
+from harness.workloads import WORKLOADS
+
+# Each workload with its transport, whether its output goes into a file, and how many rounds.
+DRAINS = [
+    *((workload, transport, False, 5) for transport in ("TCP", "Unix socket") for workload in WORKLOADS[:3]),
+    (WORKLOADS[0], "Unix socket", True, 3),
+]
+
+
+@contextmanager
+def _server_with_tcp(bench: Bench) -> Iterator[Server]:
+    """Other users of the machine can reach the port, so it asks for a password."""
+    rules = bench.work / "pg_hba.conf"
+    rules.write_text("local all all trust\nlocal replication all trust\nhost all all 127.0.0.1/32 scram-sha-256\n")
+    rules.chmod(0o644)
+    port, password = free_ports(1)[0], secrets.token_hex(16)
+    with start_server("listen_addresses = '127.0.0.1'", f"port = {port}", f"hba_file = '{rules}'") as started:
+        server = replace(started, conninfo=f"{started.conninfo} port={port}")
+        server.sql("SET password_encryption = 'scram-sha-256'", f"ALTER ROLE postgres PASSWORD '{password}'")
+        os.environ["PGPASSWORD"] = password
+        yield server
+
+
+def _readers(bench: Bench, server: Server, publication: str, end: str) -> dict[str, list[str]]:
+    recvlogical = [server.tool("pg_recvlogical"), "-d", server.conninfo, "-S", "copy", "--start", "-n"]
+    recvlogical += ["-o", "proto_version=1", "-o", f"publication_names={publication}", "-f", "-", "-E", end]
+    return {
+        "pg_recvlogical": recvlogical,
+        "walsift-tail --format capture": bench.tail(server, publication, end, "--format", "capture"),
+        "walsift-tail --streaming": bench.tail(server, publication, end, "--streaming"),
+    }
+
+
+@figure("drain", "walsift-tail on a live slot, beside pg_recvlogical")
+def drain(bench: Bench) -> None:
+    table, chart = [], {}
+    with _server_with_tcp(bench) as server:
+        ends = {workload.name: workload.record(bench, server) for workload in WORKLOADS[:3]}
+        transports = {"TCP": replace(server, conninfo=server.conninfo + " host=127.0.0.1"), "Unix socket": server}
+        for workload, transport, to_file, rounds in DRAINS:
+            title = f"{workload.title}, {transport}" + (", into a file" if to_file else "")
+            commands = _readers(bench, transports[transport], workload.name, ends[workload.name])
+            run = partial(server.drain, workload.name, into=bench.work / "out" if to_file else NOWHERE)
+            costs = best_of(bench.rounds(rounds), commands, run)
+            base = costs["pg_recvlogical"]
+            for program, cost in costs.items():
+                cells = [cost.cpu, cost.cpu / base.cpu, cost.kernel_cpu, cost.wall, cost.wall / base.wall]
+                table.append([title, f"`{program}`", *(f"{cell:.2f}" for cell in cells)])
+            chart[title] = {program: cost.cpu for program, cost in costs.items()}
+    header = ["Workload", "Program", "CPU, s", "Share", "In the kernel, s", "Time, s", "Share"]
+    print_table(
+        "Draining a live slot (goals: 0.35 of the CPU; streaming, 0.5 of it and 0.7 of the time)", header, table
+    )
+    draw_bars(bench.charts, "drain", "Client CPU to drain a live slot, in seconds", chart)
+
+
+def _delays(bench: Bench, server: Server, reader: str, count: int) -> list[int]:
+    server.create_slot("latency")
+    command = [bench.program("latency"), reader, server.conninfo, "latency", "latency", str(count + 1)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
+        assert child.stdout is not None
+        child.stdout.readline()
+        script = "INSERT INTO latency VALUES (1, 'one')"
+        server.pgbench("-n", "--rate=100", f"--transactions={count + 1}", "--file=-", script=script)
+        # The first also warms the server's caches.
+        delays = [int(line) for line in child.stdout][1:]
+    server.drop_slot("latency")
+    return delays
+
+
+@figure("latency", "from commit to event, beside a plain libpq loop")
+def latency(bench: Bench) -> None:
+    delays: dict[str, list[int]] = {"libpq": [], "walsift": []}
+    with start_server("synchronous_commit = on") as server:
+        server.sql("CREATE TABLE latency (id int, label text)", "CREATE PUBLICATION latency FOR TABLE latency")
+        for _ in range(bench.size(20)):
+            for reader, gathered in delays.items():
+                gathered += _delays(bench, server, reader, 200)
+    table = []
+    for title, percentile in (("Median", 50), ("99th percentile", 99)):
+        plain, ours = (statistics.quantiles(each, n=100)[percentile - 1] for each in delays.values())
+        table.append([title, f"{plain:.0f}", f"{ours:.0f}", f"{ours / plain:.2f}"])
+    header = ["", "libpq loop", "walsift", "Ratio (goal 1.1)"]
+    print_table("From commit to event at 100 transactions a second, in µs", header, table)

@@ -1,0 +1,1 @@
+"""What all figures share: builds, servers, child processes, tables and charts."""
