@@ -247,7 +247,13 @@ static void measure_rows(const settings *given)
         walsift_stream_free(streams[s]);
 }
 
-static void measure_life(const char *spec, size_t count)
+typedef struct {
+    size_t bytes;
+    double adding, rebinding, removing;
+} life_costs;
+
+/* Keeps the least of each time in `best`. */
+static void live_once(const char *spec, size_t count, life_costs *best)
 {
     walsift_allocator counted = { NULL, counted_resize, counted_release };
     walsift_route **routes = calloc(count, sizeof(walsift_route *));
@@ -258,22 +264,32 @@ static void measure_life(const char *spec, size_t count)
     double start = cpu_seconds();
     walsift_stream *stream = make_stream(spec, count, &counted, routes);
     play(stream, &before, ROWS_A_TRANSACTION);
-    double adding = cpu_seconds() - start;
-    double rebinding = play(stream, &after, ROWS_A_TRANSACTION);
-    size_t bytes = live_bytes;
+    keep_best(&best->adding, cpu_seconds() - start);
+    keep_best(&best->rebinding, play(stream, &after, ROWS_A_TRANSACTION));
+    best->bytes = live_bytes;
     start = cpu_seconds();
     for (size_t i = 0; i < count; i++)
         walsift_route_remove(routes[i * 7919 % count]);
     play(stream, &after, 0);
-    double removing = cpu_seconds() - start;
-    bench_report((double)bytes / (double)count, "bytes, %zu routes", count);
-    bench_report(adding * 1e6 / (double)count, "us to add, %zu routes", count);
-    bench_report(rebinding * 1e6 / (double)count, "us to bind again, %zu routes", count);
-    bench_report(removing * 1e6 / (double)count, "us to remove, %zu routes", count);
+    keep_best(&best->removing, cpu_seconds() - start);
     walsift_stream_free(stream);
     free(routes);
     free(before.data);
     free(after.data);
+}
+
+static void measure_life(const settings *given)
+{
+    for (size_t s = 0; s < given->size_count; s++) {
+        size_t count = given->sizes[s];
+        life_costs best = { 0 };
+        for (size_t round = 0; round < given->rounds; round++)
+            live_once(given->spec, count, &best);
+        bench_report((double)best.bytes / (double)count, "bytes, %zu routes", count);
+        bench_report(best.adding * 1e6 / (double)count, "us to add, %zu routes", count);
+        bench_report(best.rebinding * 1e6 / (double)count, "us to bind again, %zu routes", count);
+        bench_report(best.removing * 1e6 / (double)count, "us to remove, %zu routes", count);
+    }
 }
 
 int main(int argc, char **argv)
@@ -284,11 +300,9 @@ int main(int argc, char **argv)
     for (int i = FIRST_SIZE_ARGUMENT; i < argc; i++)
         given.sizes[given.size_count++] = bench_number(argv[i]);
     by_payload = strcmp(argv[1], "payloads") == 0;
-    if (strcmp(argv[1], "life") != 0) {
+    if (strcmp(argv[1], "life") == 0)
+        measure_life(&given);
+    else
         measure_rows(&given);
-        return EXIT_SUCCESS;
-    }
-    for (size_t s = 0; s < given.size_count; s++)
-        measure_life(given.spec, given.sizes[s]);
     return EXIT_SUCCESS;
 }

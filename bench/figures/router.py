@@ -31,7 +31,7 @@ def _row_probes(bench: Bench, rounds: int) -> Iterator[Probe]:
 
 def _life_probes(bench: Bench) -> Iterator[Probe]:
     for title, spec in SPECS.items():
-        yield Probe(title, "router", ["life", spec, "0", "1", *map(str, _sizes(bench)[1:])])
+        yield Probe(title, "router", ["life", spec, "0", "2", *map(str, _sizes(bench)[1:])])
 
 
 @comparison("router")
