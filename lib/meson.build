@@ -14,11 +14,9 @@ if not cc.has_header('uthash.h')
 endif
 
 private_include = include_directories('.')
-pcre2 = dependency('libpcre2-8', required: get_option('regex'))
-core_deps = [cc.find_library('m', required: false), pcre2]
+core_deps = [cc.find_library('m', required: false)]
 core_args = [
   '-DWALSIFT_BUILD_VERSION="@0@"'.format(meson.project_version()),
-  '-DWALSIFT_HAVE_PCRE2=@0@'.format(pcre2.found().to_int()),
 ]
 
 # Calls between our own public functions bind directly. Fused multiply-add would round unlike the server.

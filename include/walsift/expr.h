@@ -101,7 +101,7 @@ WALSIFT_API void walsift_evaluator_free(walsift_evaluator *evaluator);
  *               NULL, that is false.
  * @retval WALSIFT_ERR_VALUE       The server fails on this row too, with the same SQLSTATE.
  * @retval WALSIFT_ERR_UNSUPPORTED The server may have an answer for this row, but walsift could only guess.
- * @retval WALSIFT_ERR_LIMIT       A regular expression went past its match limit.
+ * @retval WALSIFT_ERR_LIMIT       A value is nested too deeply, or too long for a pattern's many lookarounds.
  * @retval WALSIFT_ERR_STALE_FACTS The row holds an enum label whose order the program does not know.
  */
 WALSIFT_API walsift_status walsift_evaluator_run(walsift_evaluator *evaluator, const walsift_program *program,

@@ -65,6 +65,7 @@ typedef struct function_call {
     const uint8_t *nulls;              /* For each argument, nonzero if it is NULL. */
     uint32_t count;                    /* Of the arguments. */
     int32_t detail;                    /* For the binder's own functions: a modifier or a choice. */
+    bool takes_bytes, takes_array;     /* Of the first argument, whose size then measures the work. */
     bool returns_null;                 /* Starts as false; the body sets it for a NULL result. */
 } function_call;
 

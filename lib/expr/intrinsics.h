@@ -52,6 +52,10 @@ static inline walsift_status make_call(const function_call *site, const datum *a
         for (uint32_t i = 0; i < site->count; i++)
             if (nulls[i])
                 return WALSIFT_OK;
+    size_t size = site->takes_bytes && !nulls[0]   ? arguments[0].bytes.size
+                  : site->takes_array && !nulls[0] ? (size_t)arguments[0].array->count * STEP_WORK
+                                                   : 0;
+    count_work(context, size + STEP_WORK);
     function_call call = *site;
     call.context = *context;
     call.nulls = nulls;

@@ -2,7 +2,6 @@
 #ifndef WALSIFT_EXPR_PATTERN_H
 #define WALSIFT_EXPR_PATTERN_H
 
-#include "base/buffer.h"
 #include "expr/function.h"
 
 /* The `variant` of an operator that matches. */
@@ -22,16 +21,11 @@ static inline bool is_like_special(char c)
     return c == '%' || c == '_' || c == '\\';
 }
 
-like_outcome walsift_like(walsift_bytes text, walsift_bytes pattern, bool by_characters);
+/* `context` only counts the work, and may be NULL. */
+like_outcome walsift_like(walsift_bytes text, walsift_bytes pattern, bool by_characters,
+                          const type_context *context);
 
 /* Whether it is LIKE or NOT LIKE on text. */
 bool walsift_function_is_like(const sql_function *function);
-
-/* Adds to `out` a pattern for PCRE2 that matches what the server's regular expression does. */
-walsift_status walsift_regex_translate(walsift_bytes pattern, bool any_case, const struct collation *rules,
-                                       buffer *out, type_context *context);
-
-function_preparer walsift_regex_prepare;
-function_body walsift_regex_match;
 
 #endif

@@ -11,7 +11,9 @@
 
 enum {
     /* In a longer text, LIKE's search through memchr() is faster. */
-    LONGEST_SHORT_TEXT = 32
+    LONGEST_SHORT_TEXT = 32,
+    /* Only the steps call the heartbeat, so they take each LIKE that could be slow. */
+    MOST_QUICK_WORK = 64 * 1024
 };
 
 static inline uint32_t quick_target(const quick_test *test, bool outcome)
@@ -117,7 +119,9 @@ static inline uint32_t quick_text(const quick_test *test, const walsift_value *v
         return quick_target(
             test, short_text_contains(value->data, value->size, test->text.data + 1, test->text.size - 2));
     if (test->kind >= QUICK_CONTAINS) {
-        like_outcome outcome = walsift_like(value_bytes(value), test->text, true);
+        if ((uint64_t)value->size * test->text.size > MOST_QUICK_WORK)
+            return EXIT_TO_STEPS;
+        like_outcome outcome = walsift_like(value_bytes(value), test->text, true, NULL);
         return outcome == LIKE_BAD_ESCAPE ? EXIT_TO_STEPS : quick_target(test, outcome == LIKE_TRUE);
     }
     size_t size = test->text.size;

@@ -95,6 +95,7 @@ typedef struct {
     walsift_allocator allocator;
     arena memory;
     session session;
+    workspace workspace;
     type_context context;
     walsift_status status; /* The first failure. */
     program_extras extras;

@@ -3,7 +3,8 @@
 #include "types/scan.h"
 
 enum {
-    ARRAY_MAX_ITEMS = 134217727
+    ARRAY_MAX_ITEMS = 134217727,
+    MOST_UNSORTED_ITEMS = 32
 };
 
 walsift_status walsift_array_builder_open(const sql_type *element, size_t count, array_builder *out,
@@ -85,25 +86,70 @@ int64_t walsift_array_find(const array *a, const datum *item, size_t start)
     return -1;
 }
 
-static bool holds_item_of(const array *a, const array *other, size_t index)
+/* A heap sort: qsort() has no place for the type, and may allocate behind the caller's allocator. */
+static void sift_down(datum *values, size_t root, size_t count, type_comparer *compare,
+                      const type_context *context)
 {
-    return !other->nulls[index] && walsift_array_find(a, &other->items[index], 0) >= 0;
+    datum moved = values[root];
+    for (size_t child; (child = 2 * root + 1) < count; root = child) {
+        count_work(context, STEP_WORK);
+        child += child + 1 < count && compare(&values[child], &values[child + 1]) < 0;
+        if (compare(&moved, &values[child]) >= 0)
+            break;
+        values[root] = values[child];
+    }
+    values[root] = moved;
 }
 
-bool walsift_array_contains(const array *outer, const array *inner)
+void walsift_sort_values(datum *values, size_t count, type_comparer *compare, const type_context *context)
 {
-    for (size_t i = 0; i < inner->count; i++)
-        if (!holds_item_of(outer, inner, i))
-            return false;
-    return true;
+    for (size_t i = count / 2; i-- > 0;)
+        sift_down(values, i, count, compare, context);
+    while (count-- > 1) {
+        datum largest = values[0];
+        values[0] = values[count];
+        values[count] = largest;
+        sift_down(values, 0, count, compare, context);
+    }
 }
 
-bool walsift_array_overlaps(const array *a, const array *b)
+bool walsift_search_sorted(const datum *values, size_t count, const datum *sought, type_comparer *compare)
 {
-    for (size_t i = 0; i < b->count; i++)
-        if (holds_item_of(a, b, i))
+    for (size_t low = 0, high = count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        int order = compare(sought, &values[middle]);
+        if (order == 0)
             return true;
+        if (order < 0)
+            high = middle;
+        else
+            low = middle + 1;
+    }
     return false;
+}
+
+walsift_status walsift_array_holds(const array *outer, const array *inner, bool all, bool *out,
+                                   type_context *context)
+{
+    /* Two long arrays would take quadratic time, unless one is sorted. */
+    datum *sorted = NULL;
+    size_t count = 0;
+    if (outer->count > MOST_UNSORTED_ITEMS && inner->count > MOST_UNSORTED_ITEMS) {
+        TRY_ALLOC(context, sorted, outer->count);
+        for (size_t i = 0; i < outer->count; i++)
+            if (!outer->nulls[i])
+                sorted[count++] = outer->items[i];
+        walsift_sort_values(sorted, count, outer->element->compare, context);
+    }
+    *out = all;
+    for (size_t i = 0; i < inner->count && *out == all; i++) {
+        const datum *item = &inner->items[i];
+        *out =
+            !inner->nulls[i] && (sorted ? walsift_search_sorted(sorted, count, item, outer->element->compare)
+                                        : walsift_array_find(outer, item, 0) >= 0);
+        count_work(context, (size_t)(sorted ? MOST_UNSORTED_ITEMS : outer->count) * STEP_WORK);
+    }
+    return WALSIFT_OK;
 }
 
 /* The items of both, in the dimensions of `shape` with the first one longer by `growth`. */
@@ -189,6 +235,7 @@ walsift_status walsift_array_join(const array *a, walsift_bytes separator, const
             parts[count] = *null_text;
         else
             continue;
+        count_work(context, parts[count].size + STEP_WORK);
         size += parts[count++].size + separator.size;
         if (size > MAX_VALUE_BYTES)
             return FAIL_VALUE(context, "54000", "the text of the array is too long");

@@ -29,9 +29,12 @@ int64_t walsift_array_index(const array *a, const int32_t *subscripts, size_t co
 /* The first index from `start` on whose item equals `item`, or is NULL if `item` is; otherwise -1. */
 int64_t walsift_array_find(const array *a, const datum *item, size_t start);
 
-/* The operators @> and &&. */
-bool walsift_array_contains(const array *outer, const array *inner);
-bool walsift_array_overlaps(const array *a, const array *b);
+/* Whether `outer` holds all, or any, of the items of `inner`. It holds no NULL. */
+walsift_status walsift_array_holds(const array *outer, const array *inner, bool all, bool *out,
+                                   type_context *context);
+
+void walsift_sort_values(datum *values, size_t count, type_comparer *compare, const type_context *context);
+bool walsift_search_sorted(const datum *values, size_t count, const datum *sought, type_comparer *compare);
 
 /* The operator || on two arrays. */
 walsift_status walsift_array_concatenate(const array *a, const array *b, datum *out, type_context *context);

@@ -103,6 +103,7 @@ static walsift_status parse_item(array_parser *p)
         return fail_malformed(p->context, "an element is missing");
     walsift_bytes *item = &p->builder.items[p->count].bytes;
     *item = bytes_between(start, end);
+    count_work(p->context, item->size + STEP_WORK);
     p->builder.nulls[p->count++] = !quoted && bytes_spell(*item, "null");
     return escaped ? unescape(item, p->context) : WALSIFT_OK;
 }
@@ -173,9 +174,11 @@ walsift_status walsift_array_read_text(const sql_type *element, walsift_bytes in
     if (!scan_done(&p.text))
         return fail_malformed(context, "junk after the closing brace");
     TRY(check_dimensions(&p, &declared));
-    for (size_t i = 0; i < p.count; i++)
+    for (size_t i = 0; i < p.count; i++) {
+        count_work(context, p.builder.items[i].bytes.size + STEP_WORK);
         if (!p.builder.nulls[i])
             TRY(element->read_text(p.builder.items[i].bytes, &p.builder.items[i], context));
+    }
     out->array = p.builder.array;
     return WALSIFT_OK;
 }
@@ -218,6 +221,7 @@ walsift_status walsift_array_read_binary(const sql_type *element, walsift_bytes 
         uint32_t size = cursor_u32(&c);
         builder.nulls[i] = size == UINT32_MAX;
         builder.items[i] = (datum){ 0 };
+        count_work(context, STEP_WORK);
         const char *bytes = builder.nulls[i] ? NULL : (const char *)cursor_take(&c, size);
         if (bytes)
             TRY(element->read_binary((walsift_bytes){ bytes, size }, &builder.items[i], context));
@@ -297,6 +301,7 @@ walsift_status walsift_array_print(const datum *value, walsift_bytes *out, type_
         parts[i] = bytes_of("NULL");
         if (!a->nulls[i])
             TRY(a->element->print(&a->items[i], &parts[i], context));
+        count_work(context, parts[i].size + STEP_WORK);
         room += 2 * (parts[i].size + a->dimension_count) + sizeof "\"\"";
     }
     char *text;
@@ -305,6 +310,7 @@ walsift_status walsift_array_print(const datum *value, walsift_bytes *out, type_
     for (uint32_t i = 0; i < a->count; i++) {
         if (i)
             *at++ = ',';
+        count_work(context, parts[i].size + STEP_WORK);
         at = put_braces(at, a, i, '{');
         at = a->nulls[i] ? put_bytes(at, parts[i]) : put_item(at, parts[i]);
         at = put_braces(at, a, i + 1, '}');

@@ -2,6 +2,10 @@
 
 #include "types/scan.h"
 
+enum {
+    LIMB_WORK = 4
+};
+
 const int64_t walsift_powers_of_ten[19] = {
     1,
     10,
@@ -74,7 +78,8 @@ static size_t read_decimal(walsift_bytes digits, uint32_t *limbs)
     return place / LIMB_DIGITS + 1;
 }
 
-static size_t read_other_base(walsift_bytes digits, unsigned base, uint32_t *limbs)
+static size_t read_other_base(walsift_bytes digits, unsigned base, uint32_t *limbs,
+                              const type_context *context)
 {
     size_t count = 0;
     uint32_t chunk = 0, worth = 1;
@@ -86,6 +91,7 @@ static size_t read_other_base(walsift_bytes digits, unsigned base, uint32_t *lim
         if (worth >= LIMB_BASE / base || i + 1 == digits.size) {
             limbs[count] = multiply_limbs(limbs, limbs, count, worth, chunk);
             count += limbs[count] != 0;
+            count_work(context, count * LIMB_WORK);
             chunk = 0;
             worth = 1;
         }
@@ -104,7 +110,7 @@ walsift_status walsift_bignum_read(walsift_bytes digits, unsigned base, bignum *
 {
     uint32_t *limbs;
     TRY(zeroed_limbs(digits.size / 7 + 2, &limbs, context)); /* A limb holds 7 hexadecimal digits. */
-    size_t count = base == 10 ? read_decimal(digits, limbs) : read_other_base(digits, base, limbs);
+    size_t count = base == 10 ? read_decimal(digits, limbs) : read_other_base(digits, base, limbs, context);
     *out = walsift_bignum_over(limbs, count, false);
     return WALSIFT_OK;
 }
@@ -166,9 +172,11 @@ walsift_status walsift_bignum_multiply(bignum a, bignum b, bignum *out, type_con
 {
     uint32_t *limbs;
     TRY(zeroed_limbs(a.count + b.count, &limbs, context));
-    for (size_t i = 0; i < a.count; i++)
+    for (size_t i = 0; i < a.count; i++) {
+        count_work(context, b.count * LIMB_WORK);
         if (a.limbs[i])
             limbs[i + b.count] = (uint32_t)add_multiple(limbs + i, b.count, b, a.limbs[i]);
+    }
     *out = walsift_bignum_over(limbs, a.count + b.count, a.negative != b.negative);
     return WALSIFT_OK;
 }
@@ -197,8 +205,10 @@ walsift_status walsift_bignum_divide(bignum a, bignum b, bignum *out, type_conte
     uint32_t factor = LIMB_BASE / (b.limbs[b.count - 1] + 1);
     rest[a.count] = multiply_limbs(rest, a.limbs, a.count, factor, 0);
     multiply_limbs(divisor, b.limbs, b.count, factor, 0);
-    for (size_t i = count; i-- > 0;)
+    for (size_t i = count; i-- > 0;) {
+        count_work(context, b.count * LIMB_WORK);
         quotient[i] = divide_step(rest + i, (bignum){ divisor, b.count, false });
+    }
     *out = walsift_bignum_over(quotient, count, a.negative != b.negative);
     return WALSIFT_OK;
 }

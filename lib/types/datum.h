@@ -63,12 +63,55 @@ typedef struct array {
     int32_t lower_bounds[ARRAY_MAX_DIMENSIONS];
 } array;
 
+/* Work is counted in bytes scanned, each a nanosecond or a few, since the core has no clock. */
+enum {
+    STEP_WORK = 16, /* What one round of a loop counts if it does more than look at a byte. */
+    BYTES_BETWEEN_COUNTS = 64 * 1024,
+    WORK_BETWEEN_BEATS = 1024 * 1024
+};
+
+/* What an evaluator or a binding lends to its functions. One thread uses it at a time. */
+typedef struct {
+    walsift_heartbeat heartbeat;
+    size_t work;   /* Since the last beat; less than WORK_BETWEEN_BEATS between counts. */
+    arena scratch; /* A function that uses it resets it first, and keeps nothing there. */
+} workspace;
+
 typedef struct {
     arena *arena;
     walsift_error *error;          /* May be NULL. */
     uint32_t server_version;       /* As server_version_num; 0 stands for the newest. */
     const struct session *session; /* NULL for the settings of the stream. */
+    workspace *workspace;          /* NULL outside filters. */
 } type_context;
+
+/* Calls the heartbeat when enough work has been done. `context` may be NULL. */
+static inline void count_work(const type_context *context, size_t amount)
+{
+    workspace *w = context ? context->workspace : NULL;
+    if (!w || LIKELY((w->work += amount) < WORK_BETWEEN_BEATS))
+        return;
+    w->work = 0;
+    if (w->heartbeat.beat)
+        w->heartbeat.beat(w->heartbeat.context);
+}
+
+/* For a loop over bytes that is now `at`, and has counted those before `*counted`. Cheap enough for each. */
+static inline void count_work_in_scan(const type_context *context, const char **counted, const char *at)
+{
+    if (UNLIKELY(at - *counted >= BYTES_BETWEEN_COUNTS)) {
+        count_work(context, (size_t)(at - *counted));
+        *counted = at;
+    }
+}
+
+/* The same context, allocating in the scratch arena of its workspace. */
+static inline type_context scratch_context(const type_context *context)
+{
+    type_context scratch = *context;
+    scratch.arena = &context->workspace->scratch;
+    return scratch;
+}
 
 static inline bool server_at_least(const type_context *context, uint32_t major)
 {

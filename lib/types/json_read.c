@@ -75,7 +75,9 @@ walsift_status walsift_json_unescape(walsift_bytes inside, walsift_bytes *out, t
     char *text;
     TRY_ALLOC(context, text, inside.size);
     char *at = text;
+    const char *counted = inside.data;
     for (scanner s = scan_over(inside); !scan_done(&s);) {
+        count_work_in_scan(context, &counted, s.at);
         uint32_t code = 0;
         if (scan_take(&s, '\\')) {
             TRY(take_escape(&s, true, &code, context));
@@ -93,9 +95,10 @@ static walsift_status parse_string(json_parser *p, walsift_bytes *out)
     scanner *s = &p->text;
     if (!scan_take(s, '"'))
         return fail_syntax(p->context);
-    const char *start = s->at;
+    const char *start = s->at, *counted = start;
     for (char c; (c = scan_peek(s)) != '"';) {
         uint32_t ignored;
+        count_work_in_scan(p->context, &counted, s->at);
         if ((uint8_t)c < ' ')
             return fail_syntax(p->context);
         s->at++;
@@ -154,10 +157,11 @@ static int compare_keys(const node *a, const node *b)
 }
 
 /* Of two equal keys it keeps the one from `later`. */
-static node *merge_members(node *earlier, node *later)
+static node *merge_members(node *earlier, node *later, const type_context *context)
 {
     node *merged = NULL, **tail = &merged;
     while (earlier && later) {
+        count_work(context, STEP_WORK);
         int order = compare_keys(earlier, later);
         if (order == 0) {
             earlier = earlier->next;
@@ -173,7 +177,7 @@ static node *merge_members(node *earlier, node *later)
 }
 
 /* A merge sort, where runs[i] holds up to 2^i members. Shorter keys come first. */
-static NOINLINE node *sort_members(node *members)
+static NOINLINE node *sort_members(node *members, const type_context *context)
 {
     node *runs[64] = { 0 }, *sorted = NULL;
     while (members) {
@@ -182,11 +186,11 @@ static NOINLINE node *sort_members(node *members)
         run->next = NULL;
         size_t i = 0;
         for (; runs[i]; runs[i++] = NULL)
-            run = merge_members(runs[i], run);
+            run = merge_members(runs[i], run, context);
         runs[i] = run;
     }
     for (size_t i = 0; i < COUNT_OF(runs); i++)
-        sorted = merge_members(runs[i], sorted);
+        sorted = merge_members(runs[i], sorted, context);
     return sorted;
 }
 
@@ -219,7 +223,7 @@ static walsift_status parse_container(json_parser *p, int depth, node *out)
         }
     } while (take_mark(s, ','));
     if (p->building && out->kind == JSON_OBJECT)
-        out->children = sort_members(out->children);
+        out->children = sort_members(out->children, p->context);
     return take_mark(s, closer) ? WALSIFT_OK : fail_syntax(p->context);
 }
 
@@ -230,6 +234,7 @@ static walsift_status parse_value(json_parser *p, int depth, node *out)
         return fail_syntax(p->context);
     out->kind = json_kind_of(scan_rest(&p->text));
     p->room += sizeof "[], ";
+    count_work(p->context, STEP_WORK);
     if (out->kind >= JSON_ARRAY)
         return parse_container(p, depth, out);
     return out->kind == JSON_STRING ? parse_string(p, &out->text) : parse_number_or_word(p, out);
@@ -255,15 +260,16 @@ static char *put_string(char *at, walsift_bytes text)
     return at;
 }
 
-static char *put_node(char *at, const node *n)
+static char *put_node(char *at, const node *n, const type_context *context)
 {
+    count_work(context, n->key.size + n->text.size + STEP_WORK);
     if (n->key.data)
         at = put_bytes(put_string(at, n->key), bytes_of(": "));
     if (n->kind < JSON_ARRAY)
         return n->kind == JSON_STRING ? put_string(at, n->text) : put_bytes(at, n->text);
     *at++ = n->kind == JSON_OBJECT ? '{' : '[';
     for (const node *child = n->children; child; child = child->next)
-        at = put_bytes(put_node(at, child), bytes_of(child->next ? ", " : ""));
+        at = put_bytes(put_node(at, child, context), bytes_of(child->next ? ", " : ""));
     *at++ = n->kind == JSON_OBJECT ? '}' : ']';
     return at;
 }
@@ -290,6 +296,6 @@ walsift_status walsift_jsonb_normalize(walsift_bytes text, walsift_bytes *out, t
     TRY(parse_document(&p, &root));
     char *printed;
     TRY_ALLOC(context, printed, p.room);
-    *out = bytes_between(printed, put_node(printed, &root));
+    *out = bytes_between(printed, put_node(printed, &root, context));
     return WALSIFT_OK;
 }

@@ -108,7 +108,8 @@ walsift_status walsift_json_as_text(walsift_bytes value, walsift_bytes *out, typ
 
 /* jsonb_operators.c */
 int walsift_jsonb_compare(const datum *a, const datum *b);
-bool walsift_jsonb_contains(walsift_bytes outer, walsift_bytes inner);
+walsift_status walsift_jsonb_contains(walsift_bytes outer, walsift_bytes inner, bool *out,
+                                      type_context *context);
 /* Whether `name` is a key, a string among the items, or the document itself. */
 bool walsift_jsonb_has(walsift_bytes document, walsift_bytes name);
 walsift_status walsift_jsonb_concatenate(walsift_bytes a, walsift_bytes b, walsift_bytes *out,

@@ -69,6 +69,7 @@ walsift_status walsift_json_member(walsift_bytes document, bool is_jsonb, walsif
     if (json_kind_of(document) != JSON_OBJECT)
         return WALSIFT_OK;
     for (json_walk walk = json_walk_over(document); !(is_jsonb && out->data) && walsift_json_next(&walk);) {
+        count_work(context, walk.value.size + STEP_WORK);
         if (walk.key.size < key.size)
             continue;
         TRY(walsift_json_unescape(walk.key, &walk.key, context));

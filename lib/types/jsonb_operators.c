@@ -2,6 +2,10 @@
 #include "types/array.h"
 #include "types/json_types.h"
 
+enum {
+    MOST_SCANS = 16
+};
+
 static char digit_at(walsift_bytes number, size_t index)
 {
     return (char)(index < number.size && number.data[index] != '.' ? number.data[index] : '0');
@@ -66,36 +70,77 @@ static int compare_next(scanner *x, scanner *y)
     return x_count != y_count ? THREE_WAY(x_count, y_count) : order;
 }
 
-static bool contains(walsift_bytes outer, walsift_bytes inner);
+static walsift_status contains(walsift_bytes outer, walsift_bytes inner, bool *out, type_context *context);
 
-static bool some_item_contains(walsift_bytes items, walsift_bytes inner)
+static walsift_status some_item_contains(walsift_bytes items, walsift_bytes inner, bool *out,
+                                         type_context *context)
 {
-    for (json_walk walk = json_walk_over(items); walsift_json_next(&walk);)
-        if (contains(walk.value, inner))
-            return true;
-    return false;
+    *out = false;
+    for (json_walk walk = json_walk_over(items); !*out && walsift_json_next(&walk);)
+        TRY(contains(walk.value, inner, out, context));
+    return WALSIFT_OK;
 }
 
 /* Keys are in the same order in both objects, so the search goes on from the last match. */
-static bool next_member_contains(json_walk *outer, const json_walk *inner)
+static walsift_status next_member_contains(json_walk *outer, const json_walk *inner, bool *out,
+                                           type_context *context)
 {
-    while (walsift_json_next(outer))
+    *out = false;
+    while (walsift_json_next(outer)) {
         if (outer->key.size == inner->key.size && bytes_compare(outer->key, inner->key) == 0)
-            return contains(outer->value, inner->value);
-    return false;
+            return contains(outer->value, inner->value, out, context);
+        count_work(context, outer->value.size + STEP_WORK);
+    }
+    return WALSIFT_OK;
 }
 
-static bool contains(walsift_bytes outer, walsift_bytes inner)
+static int compare_scalars(const datum *a, const datum *b)
+{
+    return compare_simply(a->bytes, b->bytes);
+}
+
+static walsift_status sort_scalars(walsift_bytes items, datum **out, size_t *count, type_context *context)
+{
+    TRY_ALLOC(context, *out, walsift_json_count(items));
+    for (json_walk walk = json_walk_over(items); walsift_json_next(&walk);)
+        if (json_kind_of(walk.value) < JSON_ARRAY)
+            (*out)[(*count)++].bytes = walk.value;
+    walsift_sort_values(*out, *count, compare_scalars, context);
+    return WALSIFT_OK;
+}
+
+/* After a few scans for scalars it sorts those of `outer`, so that two long lists take no quadratic time. */
+static walsift_status holds_items(walsift_bytes outer, walsift_bytes inner, bool *out, type_context *context)
+{
+    datum *sorted = NULL;
+    size_t count = 0, scans = 0;
+    for (json_walk wanted = json_walk_over(inner); *out && walsift_json_next(&wanted);) {
+        bool scalar = json_kind_of(wanted.value) < JSON_ARRAY;
+        if (scalar && scans++ == MOST_SCANS)
+            TRY(sort_scalars(outer, &sorted, &count, context));
+        count_work(context, wanted.value.size + (size_t)MOST_SCANS * STEP_WORK);
+        if (scalar && sorted)
+            *out = walsift_search_sorted(sorted, count, &(datum){ .bytes = wanted.value }, compare_scalars);
+        else
+            TRY(some_item_contains(outer, wanted.value, out, context));
+    }
+    return WALSIFT_OK;
+}
+
+static walsift_status contains(walsift_bytes outer, walsift_bytes inner, bool *out, type_context *context)
 {
     json_kind kind = json_kind_of(outer);
-    if (kind != json_kind_of(inner) || kind < JSON_ARRAY)
-        return compare_simply(outer, inner) == 0;
+    bool containers = kind == json_kind_of(inner) && kind >= JSON_ARRAY;
+    count_work(context, outer.size + STEP_WORK);
+    *out = containers || compare_simply(outer, inner) == 0;
+    if (containers && kind == JSON_ARRAY)
+        return holds_items(outer, inner, out, context);
+    if (!containers)
+        return WALSIFT_OK;
     json_walk members = json_walk_over(outer);
-    for (json_walk wanted = json_walk_over(inner); walsift_json_next(&wanted);)
-        if (!(kind == JSON_ARRAY ? some_item_contains(outer, wanted.value)
-                                 : next_member_contains(&members, &wanted)))
-            return false;
-    return true;
+    for (json_walk wanted = json_walk_over(inner); *out && walsift_json_next(&wanted);)
+        TRY(next_member_contains(&members, &wanted, out, context));
+    return WALSIFT_OK;
 }
 
 static bool is_empty_array(walsift_bytes value)
@@ -112,11 +157,12 @@ int walsift_jsonb_compare(const datum *a, const datum *b)
     return compare_next(&x, &y);
 }
 
-bool walsift_jsonb_contains(walsift_bytes outer, walsift_bytes inner)
+walsift_status walsift_jsonb_contains(walsift_bytes outer, walsift_bytes inner, bool *out,
+                                      type_context *context)
 {
     if (json_kind_of(outer) == JSON_ARRAY && json_kind_of(inner) < JSON_ARRAY)
-        return some_item_contains(outer, inner);
-    return contains(outer, inner);
+        return some_item_contains(outer, inner, out, context);
+    return contains(outer, inner, out, context);
 }
 
 /* A member's key or a string item, decoded. Other items have NULL `data` for a name. */
@@ -173,6 +219,7 @@ static walsift_status remove_entries(walsift_bytes document, const array *names,
     char *at = text;
     *at++ = document.data[0];
     for (json_walk walk = json_walk_over(document); walsift_json_next(&walk);) {
+        count_work(context, walk.value.size + (size_t)(names ? names->count + 1 : 1) * STEP_WORK);
         datum name = { .bytes = { 0 } };
         if (names)
             TRY(name_of(&walk, &name.bytes, context));

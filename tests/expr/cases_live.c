@@ -4,12 +4,6 @@
 
 typedef void case_check(oracle *o, const char *expression, verdict wanted);
 
-static bool needs_regex(const char *line)
-{
-    return strstr(line, " ~ '") || strstr(line, " ~ v") || strstr(line, "~* ") || strstr(line, " !~ ") ||
-           strstr(line, "SIMILAR");
-}
-
 static bool is_too_new(const test_server *s, const char *line)
 {
     return s->version < 14 && (strcmp(line, "n > 'Infinity'") == 0 || strncmp(line, "j[", 2) == 0);
@@ -27,10 +21,7 @@ static void check_file(const char *path, case_check *check)
                      : strcmp(line, "[not-supported]") == 0 ? WE_LACK_IT
                                                             : AGREED;
         } else if (line[0] && line[0] != '#') {
-            check(&o, line,
-                  !WALSIFT_HAVE_PCRE2 && needs_regex(line) ? WE_LACK_IT
-                  : is_too_new(o.server, line)             ? BOTH_REFUSED
-                                                           : wanted);
+            check(&o, line, is_too_new(o.server, line) ? BOTH_REFUSED : wanted);
             checked++;
         }
     }

@@ -20,21 +20,16 @@ static const char *const by_locale[] = {
     "initcap(s) = s",
     "s ILIKE 'ω%'",
     "'a' < 'B'",
-#if WALSIFT_HAVE_PCRE2
     "s ~* 'é'",
     "s ~* '^[à-ω]'",
     "s ~ '^\\w+$'",
     "s ~ '[[:upper:]]'",
     "s ~ '^\\D\\M'",
-#endif
 };
 
 static const char *const by_bytes[] = {
-    "s = 'é'",       "s IN ('a', 'É')",      "s LIKE '_'",       "s < 'b' COLLATE \"C\"",
-    "s < plain",     "upper(plain) = plain", "s || plain > 'b'",
-#if WALSIFT_HAVE_PCRE2
-    "s ~ '^[a-é]$'",
-#endif
+    "s = 'é'",   "s IN ('a', 'É')",      "s LIKE '_'",       "s < 'b' COLLATE \"C\"",
+    "s < plain", "upper(plain) = plain", "s || plain > 'b'", "s ~ '^[a-é]$'",
 };
 
 /* For the server, which inherits the environment, and for us. */

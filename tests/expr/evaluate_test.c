@@ -196,9 +196,7 @@ Test(expr, errors_name_the_place_and_the_cause)
 }
 
 static const char busy_filter[] =
-#if WALSIFT_HAVE_PCRE2
     "s ~* '^A.c' AND s SIMILAR TO s AND "
-#endif
     "key IN (1, 2, 3) AND m > 'sad' AND s || U&'\\0078' LIKE 'a%x' AND price * 1e30 > -1e40 AND ARRAY[key] "
     "<@ '{1,2}' "
     "AND cash::text <> '' AND CASE n WHEN 1 THEN (key, n) < (1, 2) END AND s::char(2) BETWEEN 'a' AND 'b'";

@@ -60,7 +60,9 @@ walsift_status trial_compile(trial *t, const char *filter, walsift_program **out
 
 int32_t trial_run(trial *t, const char *filter)
 {
-    walsift_evaluator_options options = { .struct_size = sizeof options, .allocator = t->allocator };
+    walsift_evaluator_options options = { .struct_size = sizeof options,
+                                          .allocator = t->allocator,
+                                          .heartbeat = t->heartbeat };
     walsift_evaluator *evaluator = NULL;
     walsift_program *program;
     walsift_value values[FIXTURE_COLUMNS];

@@ -24,6 +24,7 @@ typedef struct {
     const char *collation;
     const char *const *parameters;
     uint32_t parameter_count;
+    walsift_heartbeat heartbeat;
     walsift_error error;
 } trial;
 

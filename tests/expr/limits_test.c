@@ -112,13 +112,6 @@ Test(expr_limits, long_lists_and_chains_become_one_search)
     walsift_evaluator_free(evaluator);
 }
 
-Test(expr_limits, a_regular_expression_stops_at_the_match_limit)
-{
-    trial t = { .row = format_text("1|1|%s!", nested("a", "", "", 60)) };
-    cr_expect_eq(trial_run(&t, "s ~ '^(a|aa)+$'"),
-                 WALSIFT_HAVE_PCRE2 ? WALSIFT_ERR_LIMIT : WALSIFT_ERR_UNSUPPORTED);
-}
-
 Test(expr_limits, a_simple_program_is_one_small_block)
 {
     static const char *const filters[] = { "key = 42", "s = 'tenant-0042'", "key IN (1, 2, 3)",

@@ -4,6 +4,7 @@ unit_sources += files(
   'limits_test.c',
   'spec_test.c',
   'time_zone_test.c',
+  'work_test.c',
 )
 live_sources += files(
   'cases_live.c',
@@ -14,5 +15,6 @@ live_sources += files(
   'like_live.c',
   'oracle.c',
   'random_live.c',
+  'regex_live.c',
   'settings_live.c',
 )

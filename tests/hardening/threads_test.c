@@ -128,8 +128,7 @@ Test(threads, share_what_never_changes)
               !walsift_catalog_set_table(c.catalog, &table, NULL));
     cr_assert(!walsift_xid_set_new(NULL, &c.xids, NULL) && !walsift_xid_set_add(c.xids, 700, NULL));
     cr_assert(!walsift_snapshot_new("10:20:12,15", NULL, &c.snapshot, NULL));
-    cr_assert(!walsift_expr_new(WALSIFT_HAVE_PCRE2 ? FILTER PATTERN : FILTER, NULL, &c.expr, NULL) &&
-              !bind_expr(&c, &c.program));
+    cr_assert(!walsift_expr_new(FILTER PATTERN, NULL, &c.expr, NULL) && !bind_expr(&c, &c.program));
     cr_assert(!walsift_spec_new("a WHERE (id > 1)", NULL, &c.spec, NULL));
     for (int i = 1; i < CREW_SIZE; i++)
         walsift_spec_retain(c.spec);

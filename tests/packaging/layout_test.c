@@ -48,9 +48,9 @@ Test(packaging, public_headers_and_examples_use_nothing_private)
         "^/");
 }
 
-Test(packaging, the_core_links_only_the_c_library_and_pcre2)
+Test(packaging, the_core_links_only_the_c_library)
 {
-    expect_only("readelf -d " CORE_LIBRARY " | grep NEEDED", "\\[(libc|libm|libpcre2-8|ld-linux[^.]*)\\.so");
+    expect_only("readelf -d " CORE_LIBRARY " | grep NEEDED", "\\[(libc|libm|ld-linux[^.]*)\\.so");
 }
 
 Test(packaging, the_core_has_no_sockets_clocks_threads_signals_or_output)

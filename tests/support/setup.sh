@@ -8,7 +8,7 @@ work=$(mktemp -d "${TMPDIR:-/tmp}/walsift-run-XXXXXX")
 chmod 755 "$work" # The server may run as another user.
 
 # Debian's names. NN stands for the major version of its PostgreSQL.
-build_packages=(gcc libc6-dev meson ninja-build pkg-config uthash-dev libpq-dev libpcre2-dev)
+build_packages=(gcc libc6-dev meson ninja-build pkg-config uthash-dev libpq-dev)
 server_packages=(postgresql-NN)
 # shellcheck disable=SC2034 # For the scripts.
 test_packages=(

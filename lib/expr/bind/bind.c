@@ -215,7 +215,8 @@ walsift_status walsift_binding_open(binding *b, const walsift_expr *expr, const 
     *b = (binding){ .relation = relation,
                     .memory.allocator = &b->allocator,
                     .extras.memory.allocator = &b->allocator,
-                    .context = { .arena = &b->memory, .error = error } };
+                    .workspace.scratch.allocator = &b->allocator,
+                    .context = { .arena = &b->memory, .error = error, .workspace = &b->workspace } };
     walsift_program_options settings;
     TRY(walsift_options_load(&settings, sizeof settings, options, error));
     TRY(walsift_options_check_flags(settings.flags, 0, error));
@@ -249,5 +250,6 @@ void walsift_program_extras_free(program_extras *extras)
 void walsift_binding_close(binding *b)
 {
     walsift_program_extras_free(&b->extras);
+    walsift_arena_free(&b->workspace.scratch);
     walsift_arena_free(&b->memory);
 }

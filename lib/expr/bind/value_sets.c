@@ -1,35 +1,12 @@
 /* Turns lists of constants, and chains of equalities on one column, into sorted sets. */
 #include "expr/bind.h"
 
+#include "types/array.h"
+
 enum {
     /* Shorter chains are as fast as they stand. */
     SHORTEST_CHAIN = 4
 };
-
-/* A heap sort: qsort() has no place for the type, and may allocate behind the caller's allocator. */
-static void sift_down(datum *values, size_t root, size_t count, type_comparer *compare)
-{
-    datum moved = values[root];
-    for (size_t child; (child = 2 * root + 1) < count; root = child) {
-        child += child + 1 < count && compare(&values[child], &values[child + 1]) < 0;
-        if (compare(&moved, &values[child]) >= 0)
-            break;
-        values[root] = values[child];
-    }
-    values[root] = moved;
-}
-
-static void sort_values(datum *values, size_t count, type_comparer *compare)
-{
-    for (size_t i = count / 2; i-- > 0;)
-        sift_down(values, i, count, compare);
-    while (count-- > 1) {
-        datum largest = values[0];
-        values[0] = values[count];
-        values[count] = largest;
-        sift_down(values, 0, count, compare);
-    }
-}
 
 /* `values` are the set's own, still writable. */
 static bound_node *search_node(binding *b, bound_node *operand, value_set set, datum *values, bool negated)
@@ -38,7 +15,7 @@ static bound_node *search_node(binding *b, bound_node *operand, value_set set, d
     bound_node *node = walsift_node_unary(b, NODE_SEARCH, operand);
     if (!kept || !node)
         return NULL;
-    sort_values(values, set.count, set.type->compare);
+    walsift_sort_values(values, set.count, set.type->compare, &b->context);
     set.values = values;
     *kept = set;
     node->set = kept;

@@ -18,19 +18,15 @@ static walsift_status check_equality(const function_call *call)
                       call->types[0]->element->display_name);
 }
 
-/* `variant` is the place of the outer array. */
+/* @>, <@ and &&. `variant` is the place of the outer array. */
 static walsift_status contains(const datum *arguments, datum *out, function_call *call)
 {
     int32_t outer = call->function->variant;
+    bool holds;
     TRY(check_equality(call));
-    out->integer = walsift_array_contains(arguments[outer].array, arguments[!outer].array);
-    return WALSIFT_OK;
-}
-
-static walsift_status overlaps(const datum *arguments, datum *out, function_call *call)
-{
-    TRY(check_equality(call));
-    out->integer = walsift_array_overlaps(arguments[0].array, arguments[1].array);
+    TRY(walsift_array_holds(arguments[outer].array, arguments[!outer].array, call->function->name[0] != '&',
+                            &holds, &call->context));
+    out->integer = holds;
     return WALSIFT_OK;
 }
 
@@ -141,7 +137,7 @@ static walsift_status join(const datum *arguments, datum *out, function_call *ca
 const sql_function walsift_array_functions[] = {
     TEST("@>", contains),
     TEST("<@", contains, .variant = 1),
-    TEST("&&", overlaps),
+    TEST("&&", contains),
     BUILD("||", OID_ANYCOMPATIBLEARRAY, OID_ANYCOMPATIBLEARRAY, concatenate),
     BUILD("||", OID_ANYCOMPATIBLEARRAY, OID_ANYCOMPATIBLE, extend),
     BUILD("||", OID_ANYCOMPATIBLE, OID_ANYCOMPATIBLEARRAY, extend, .variant = 1),

@@ -83,8 +83,10 @@ walsift_status walsift_collation_fold(const collation *c, walsift_bytes text, le
     char *start;
     TRY_ALLOC(context, start, text.size * (c ? MAX_CHARACTER_BYTES : 1));
     char *at = start;
+    const char *counted = text.data;
     bool upper = wanted != CASE_LOWER;
     for (scanner s = scan_over(text); !scan_done(&s);) {
+        count_work_in_scan(context, &counted, s.at);
         /* "C" changes only ASCII letters, so it can go by bytes. */
         uint32_t code = walsift_collation_recase(c, c ? scan_character(&s) : (unsigned char)*s.at++, upper);
         if (c)

@@ -95,7 +95,9 @@ static walsift_status array_length(const datum *arguments, datum *out, function_
 static walsift_status contains(const datum *arguments, datum *out, function_call *call)
 {
     int32_t outer = call->function->variant;
-    out->integer = walsift_jsonb_contains(arguments[outer].bytes, arguments[!outer].bytes);
+    bool holds;
+    TRY(walsift_jsonb_contains(arguments[outer].bytes, arguments[!outer].bytes, &holds, &call->context));
+    out->integer = holds;
     return WALSIFT_OK;
 }
 
@@ -111,9 +113,11 @@ static walsift_status has_names(const datum *arguments, datum *out, function_cal
 {
     const array *names = arguments[1].array;
     bool all = call->function->variant, found = all;
-    for (size_t i = 0; i < names->count && found == all; i++)
+    for (size_t i = 0; i < names->count && found == all; i++) {
+        count_work(&call->context, arguments[0].bytes.size + STEP_WORK);
         if (!names->nulls[i])
             found = walsift_jsonb_has(arguments[0].bytes, names->items[i].bytes);
+    }
     out->integer = found;
     return WALSIFT_OK;
 }

@@ -1,8 +1,9 @@
-/* LIKE, and the rewriting of patterns for ESCAPE and SIMILAR TO. */
+/* LIKE, the operators of regular expressions, and the rewriting of patterns for ESCAPE and SIMILAR TO. */
 #include "expr/pattern.h"
 
 #include "expr/characters.h"
-#include "expr/collation.h"
+#include "expr/regex.h"
+#include "expr/string_functions.h"
 
 static void skip_unit(scanner *text, bool by_characters)
 {
@@ -23,39 +24,60 @@ static bool take_wildcards(scanner *text, scanner *pattern, bool by_characters)
     }
 }
 
+/* The bytes at the start of `pattern` that stand for themselves, after an escape at the very start. */
+static walsift_bytes leading_literal(scanner pattern)
+{
+    scan_take(&pattern, '\\');
+    const char *start = pattern.at;
+    for (pattern.at += !scan_done(&pattern); !scan_done(&pattern) && !is_like_special(*pattern.at);)
+        pattern.at++;
+    return bytes_between(start, pattern.at);
+}
+
+/* The first place where a literal that follows wildcards can stand. It is `final` if it ends the pattern. */
+static const char *find_literal(scanner text, walsift_bytes literal, bool final, const type_context *context)
+{
+    if (final && scan_rest(&text).size > literal.size)
+        text.at = text.end - literal.size;
+    return walsift_string_find(scan_rest(&text), literal, context);
+}
+
 /* Only the last percent sign ever needs to take more, so there is one place to go back to. */
-like_outcome walsift_like(walsift_bytes text, walsift_bytes pattern, bool by_characters)
+like_outcome walsift_like(walsift_bytes text, walsift_bytes pattern, bool by_characters,
+                          const type_context *context)
 {
     scanner t = scan_over(text), p = scan_over(pattern);
-    const char *retry_text = NULL, *retry_pattern = NULL;
+    const char *retry_text = NULL;
+    walsift_bytes literal = { 0 };
     while (!scan_done(&t)) {
         if (scan_peek(&p) == '%') {
             if (!take_wildcards(&t, &p, by_characters))
                 return LIKE_FALSE;
             if (scan_done(&p))
                 return LIKE_TRUE;
+            literal = leading_literal(p);
+            if (!literal.size)
+                return LIKE_BAD_ESCAPE;
             retry_text = t.at;
-            retry_pattern = p.at;
         } else if (scan_take(&p, '_')) {
             skip_unit(&t, by_characters);
             continue;
-        }
-        if (scan_take(&p, '\\') && scan_done(&p))
+        } else if (scan_take(&p, '\\') && scan_done(&p)) {
             return LIKE_BAD_ESCAPE;
-        if (!scan_done(&p) && scan_take(&t, *p.at)) {
+        } else if (!scan_done(&p) && scan_take(&t, *p.at)) {
             p.at++;
             continue;
         }
-        if (!retry_pattern || retry_text == t.end)
-            return LIKE_FALSE;
-        /* What follows the wildcards is a literal, so its first byte starts a character wherever it is found.
-         */
-        retry_text =
-            memchr(retry_text + 1, retry_pattern[*retry_pattern == '\\'], (size_t)(t.end - retry_text - 1));
         if (!retry_text)
             return LIKE_FALSE;
-        t.at = retry_text;
-        p.at = retry_pattern;
+        count_work(context, (size_t)(t.at - retry_text) + STEP_WORK);
+        /* A literal's first byte starts a character wherever it is found. */
+        p.at = literal.data + literal.size;
+        const char *found = find_literal((scanner){ retry_text, t.end }, literal, scan_done(&p), context);
+        if (!found)
+            return LIKE_FALSE;
+        retry_text = found + 1;
+        t.at = found + literal.size;
     }
     while (scan_peek(&p) == '%')
         p.at++;
@@ -69,7 +91,8 @@ static walsift_status like(const datum *arguments, datum *out, function_call *ca
         TRY(walsift_collation_fold(call->collation, text, CASE_LOWER, &text, &call->context));
         TRY(walsift_collation_fold(call->collation, pattern, CASE_LOWER, &pattern, &call->context));
     }
-    like_outcome outcome = walsift_like(text, pattern, call->function->arguments[0] != OID_BYTEA);
+    like_outcome outcome =
+        walsift_like(text, pattern, call->function->arguments[0] != OID_BYTEA, &call->context);
     if (outcome == LIKE_BAD_ESCAPE)
         return FAIL_VALUE(&call->context, "22025", "LIKE pattern must not end with escape character");
     out->integer = (outcome == LIKE_TRUE) != (call->function->variant & MATCH_NEGATED);
@@ -80,6 +103,31 @@ bool walsift_function_is_like(const sql_function *function)
 {
     return function->body == like && function->arguments[0] == OID_TEXT &&
            !(function->variant & MATCH_ANY_CASE);
+}
+
+static walsift_status prepare_regex(const datum *const *constants, function_call *call)
+{
+    const regex *compiled = NULL;
+    walsift_arena_reset(&call->context.workspace->scratch);
+    if (constants[1])
+        TRY(walsift_regex_compile(constants[1]->bytes, call->function->variant & MATCH_ANY_CASE,
+                                  call->collation, true, &compiled, &call->context));
+    call->prepared = compiled;
+    return WALSIFT_OK;
+}
+
+static walsift_status match_regex(const datum *arguments, datum *out, function_call *call)
+{
+    type_context scratch = scratch_context(&call->context);
+    walsift_arena_reset(scratch.arena);
+    const regex *compiled = call->prepared;
+    if (!compiled)
+        TRY(walsift_regex_compile(arguments[1].bytes, call->function->variant & MATCH_ANY_CASE,
+                                  call->collation, false, &compiled, &scratch));
+    bool found;
+    TRY(walsift_regex_search(compiled, arguments[0].bytes, &found, &scratch));
+    out->integer = found != (call->function->variant & MATCH_NEGATED);
+    return WALSIFT_OK;
 }
 
 static walsift_status check_escape(walsift_bytes escape, function_call *call)
@@ -182,22 +230,21 @@ static walsift_status similar_to_escape(const datum *arguments, datum *out, func
         MATCHES("!" name "*", type, FUNCTION_FOLDS_TEXT, MATCH_NEGATED | MATCH_ANY_CASE, __VA_ARGS__)
 #define OPERATORS_ON(type)                                                                                   \
     FOUR_WAYS("~~", type, FUNCTION_MATCHES_TEXT, like),                                                      \
-        FOUR_WAYS("~", type, FUNCTION_CLASSIFIES_TEXT, walsift_regex_match,                                  \
-                  .prepare = walsift_regex_prepare)
+        FOUR_WAYS("~", type, FUNCTION_CLASSIFIES_TEXT, match_regex, .prepare = prepare_regex)
 
 const sql_function walsift_pattern_functions[] = {
     OPERATORS_ON(OID_TEXT),
     OPERATORS_ON(OID_BPCHAR),
     OPERATORS_ON(OID_NAME),
-    MATCHES("regexp_like", OID_TEXT, FUNCTION_CLASSIFIES_TEXT, 0, walsift_regex_match,
-            .prepare = walsift_regex_prepare, .since = 15),
+    MATCHES("regexp_like", OID_TEXT, FUNCTION_CLASSIFIES_TEXT, 0, match_regex, .prepare = prepare_regex,
+            .since = 15),
     FUNCTION("~~", (OID_BYTEA, OID_BYTEA), OID_BOOL, like),
     FUNCTION("!~~", (OID_BYTEA, OID_BYTEA), OID_BOOL, like, .variant = MATCH_NEGATED),
     FUNCTION("like_escape", (OID_TEXT, OID_TEXT), OID_TEXT, like_escape),
     FUNCTION("like_escape", (OID_BYTEA, OID_BYTEA), OID_BYTEA, like_escape),
     FUNCTION("similar_to_escape", (OID_TEXT), OID_TEXT, similar_to_escape),
     FUNCTION("similar_to_escape", (OID_TEXT, OID_TEXT), OID_TEXT, similar_to_escape),
-    /* These give what matched, and there the server prefers the longest match and PCRE2 the first. */
+    /* The first two give what matched, and the matcher only finds whether something does. */
     FUNCTION("substring", (OID_TEXT, OID_TEXT), OID_TEXT, NULL),
     FUNCTION("substring", (OID_TEXT, OID_TEXT, OID_TEXT), OID_TEXT, NULL),
     FUNCTION("regexp_like", (OID_TEXT, OID_TEXT, OID_TEXT), OID_BOOL, NULL, .since = 15),

@@ -1,3 +1,4 @@
+#define _GNU_SOURCE /* For memmem(). */
 #include "expr/string_functions.h"
 
 #include "expr/characters.h"
@@ -8,18 +9,39 @@ walsift_status walsift_string_allocate(uint64_t size, char **out, type_context *
     if (size > MAX_VALUE_BYTES)
         return FAIL_VALUE(context, "54000", "requested length too large");
     TRY_ALLOC(context, *out, size);
+    count_work(context, (size_t)size);
     return WALSIFT_OK;
 }
 
-const char *walsift_string_find(walsift_bytes text, walsift_bytes sought)
+enum {
+    LONGEST_SHORT_NEEDLE = 16
+};
+
+/* memmem() is linear however long `sought` is, but its setup costs more than a short search does. */
+static const char *find_in_window(const char *at, size_t size, walsift_bytes sought)
 {
-    if (sought.size == 0)
-        return text.data;
-    const char *end = text.data + text.size;
-    for (const char *at = text.data; (size_t)(end - at) >= sought.size; at++) {
+    if (sought.size > LONGEST_SHORT_NEEDLE)
+        return memmem(at, size, sought.data, sought.size);
+    for (const char *end = at + size; (size_t)(end - at) >= sought.size; at++) {
         at = memchr(at, sought.data[0], (size_t)(end - at) - sought.size + 1);
         if (!at || memcmp(at, sought.data, sought.size) == 0)
             return at;
+    }
+    return NULL;
+}
+
+const char *walsift_string_find(walsift_bytes text, walsift_bytes sought, const type_context *context)
+{
+    if (sought.size == 0)
+        return text.data;
+    /* The windows overlap by less than half, so the time stays linear. */
+    size_t stride = sought.size > WORK_BETWEEN_BEATS ? sought.size : WORK_BETWEEN_BEATS;
+    for (size_t start = 0; start < text.size; start += stride) {
+        size_t rest = text.size - start, size = rest < stride + sought.size ? rest : stride + sought.size;
+        const char *found = find_in_window(text.data + start, size, sought);
+        count_work(context, (found ? (size_t)(found - text.data) - start + sought.size : size) + STEP_WORK);
+        if (found)
+            return found;
     }
     return NULL;
 }
@@ -103,7 +125,7 @@ walsift_status walsift_string_overlay(const datum *arguments, datum *out, functi
 
 walsift_status walsift_string_position(const datum *arguments, datum *out, function_call *call)
 {
-    const char *found = walsift_string_find(arguments[0].bytes, arguments[1].bytes);
+    const char *found = walsift_string_find(arguments[0].bytes, arguments[1].bytes, &call->context);
     out->integer = found ? count_units(bytes_between(arguments[0].bytes.data, found), call) + 1 : 0;
     return WALSIFT_OK;
 }
@@ -114,7 +136,7 @@ walsift_status walsift_string_trim(const datum *arguments, datum *out, function_
     const char *start = arguments[0].bytes.data, *end = start + arguments[0].bytes.size;
     while (call->function->variant & TRIM_START && start < end) {
         const char *next = is_binary(call) ? start + 1 : next_character(start, end);
-        if (!walsift_string_find(set, bytes_between(start, next)))
+        if (!walsift_string_find(set, bytes_between(start, next), &call->context))
             break;
         start = next;
     }
@@ -122,7 +144,7 @@ walsift_status walsift_string_trim(const datum *arguments, datum *out, function_
         const char *last = end - 1;
         while (!is_binary(call) && last > start && continues_character(*last))
             last--;
-        if (!walsift_string_find(set, bytes_between(last, end)))
+        if (!walsift_string_find(set, bytes_between(last, end), &call->context))
             break;
         end = last;
     }

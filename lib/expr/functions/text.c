@@ -51,19 +51,20 @@ static walsift_status starts_with(const datum *arguments, datum *out, function_c
 }
 
 /* Takes the text before the next separator, and that too. True if there was one; an empty one never is. */
-static bool take_field(walsift_bytes *rest, walsift_bytes separator, walsift_bytes *field)
+static bool take_field(walsift_bytes *rest, walsift_bytes separator, walsift_bytes *field,
+                       const function_call *call)
 {
-    const char *found = separator.size ? walsift_string_find(*rest, separator) : NULL;
+    const char *found = separator.size ? walsift_string_find(*rest, separator, &call->context) : NULL;
     *field = found ? bytes_between(rest->data, found) : *rest;
     if (found)
         *rest = bytes_between(found + separator.size, rest->data + rest->size);
     return found != NULL;
 }
 
-static int64_t count_fields(walsift_bytes text, walsift_bytes separator)
+static int64_t count_fields(walsift_bytes text, walsift_bytes separator, const function_call *call)
 {
     int64_t count = 1;
-    for (walsift_bytes field; take_field(&text, separator, &field);)
+    for (walsift_bytes field; take_field(&text, separator, &field, call);)
         count++;
     return count;
 }
@@ -75,9 +76,9 @@ static walsift_status split_part(const datum *arguments, datum *out, function_ca
     if (wanted == 0 || (wanted < 0 && !server_at_least(&call->context, 14)))
         return FAIL_VALUE(&call->context, "22023", "field position is not valid");
     if (wanted < 0)
-        wanted += count_fields(rest, separator) + 1;
+        wanted += count_fields(rest, separator, call) + 1;
     for (bool more = true; more && wanted > 0;) {
-        more = take_field(&rest, separator, &out->bytes);
+        more = take_field(&rest, separator, &out->bytes, call);
         if (--wanted == 0)
             return WALSIFT_OK;
     }
@@ -88,11 +89,11 @@ static walsift_status split_part(const datum *arguments, datum *out, function_ca
 static walsift_status replace(const datum *arguments, datum *out, function_call *call)
 {
     walsift_bytes rest = arguments[0].bytes, from = arguments[1].bytes, to = arguments[2].bytes, field;
-    uint64_t found = (uint64_t)count_fields(rest, from) - 1;
+    uint64_t found = (uint64_t)count_fields(rest, from, call) - 1;
     char *start;
     TRY(walsift_string_allocate(rest.size - found * from.size + found * to.size, &start, &call->context));
     char *at = start;
-    while (take_field(&rest, from, &field))
+    while (take_field(&rest, from, &field, call))
         at = put_bytes(put_bytes(at, field), to);
     out->bytes = bytes_between(start, put_bytes(at, field));
     return WALSIFT_OK;
@@ -107,7 +108,7 @@ static walsift_status translate(const datum *arguments, datum *out, function_cal
     for (scanner s = scan_over(arguments[0].bytes); !scan_done(&s);) {
         walsift_bytes character = bytes_between(s.at, next_character(s.at, s.end));
         s.at += character.size;
-        const char *found = walsift_string_find(from, character);
+        const char *found = walsift_string_find(from, character, &call->context);
         if (!found) {
             written = put_bytes(written, character);
             continue;
@@ -121,10 +122,12 @@ static walsift_status translate(const datum *arguments, datum *out, function_cal
     return WALSIFT_OK;
 }
 
-static char *put_repeated(char *at, walsift_bytes text, uint64_t times)
+static char *put_repeated(char *at, walsift_bytes text, uint64_t times, const function_call *call)
 {
-    for (; times && text.size; times--)
+    for (; times && text.size; times--) {
         at = put_bytes(at, text);
+        count_work(&call->context, text.size + STEP_WORK);
+    }
     return at;
 }
 
@@ -133,7 +136,7 @@ static walsift_status repeat(const datum *arguments, datum *out, function_call *
     uint64_t times = arguments[1].integer > 0 ? (uint64_t)arguments[1].integer : 0;
     char *start;
     TRY(walsift_string_allocate(times * arguments[0].bytes.size, &start, &call->context));
-    out->bytes = bytes_between(start, put_repeated(start, arguments[0].bytes, times));
+    out->bytes = bytes_between(start, put_repeated(start, arguments[0].bytes, times, call));
     return WALSIFT_OK;
 }
 
@@ -152,7 +155,7 @@ static walsift_status pad(const datum *arguments, datum *out, function_call *cal
     char *start;
     TRY(walsift_string_allocate(widest > size ? widest : size, &start, &call->context));
     char *at = call->function->variant ? start : put_bytes(start, text);
-    at = put_bytes(put_repeated(at, filler, times), part);
+    at = put_bytes(put_repeated(at, filler, times, call), part);
     out->bytes = bytes_between(start, call->function->variant ? put_bytes(at, text) : at);
     return WALSIFT_OK;
 }
@@ -165,6 +168,7 @@ static walsift_status reverse(const datum *arguments, datum *out, function_call 
         const char *next = next_character(s.at, s.end);
         put_bytes(start + (s.end - next), bytes_between(s.at, next));
         s.at = next;
+        count_work(&call->context, STEP_WORK);
     }
     out->bytes = (walsift_bytes){ start, arguments[0].bytes.size };
     return WALSIFT_OK;

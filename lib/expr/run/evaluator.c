@@ -7,6 +7,7 @@
 #include "base/options.h"
 #include "expr/intrinsics.h"
 #include "expr/quick_run.h"
+#include "types/array.h"
 
 /* The state of a place on the stack: 0 if it holds a value, or else what it could be. */
 enum {
@@ -30,6 +31,7 @@ struct walsift_evaluator {
     walsift_allocator allocator;
     arena row_memory;     /* For converted columns. */
     arena program_memory; /* For what one program computes. */
+    workspace workspace;
     uint64_t row;
     converted_column *columns;
     datum *stack;
@@ -62,6 +64,8 @@ walsift_status walsift_evaluator_new(const walsift_evaluator_options *options, w
     *e = (walsift_evaluator){ .allocator = allocator,
                               .row_memory.allocator = &e->allocator,
                               .program_memory.allocator = &e->allocator,
+                              .workspace = { .heartbeat = settings.heartbeat,
+                                             .scratch.allocator = &e->allocator },
                               .row = 1 };
     *out = e;
     return WALSIFT_OK;
@@ -73,6 +77,7 @@ void walsift_evaluator_free(walsift_evaluator *evaluator)
         return;
     walsift_arena_free(&evaluator->row_memory);
     walsift_arena_free(&evaluator->program_memory);
+    walsift_arena_free(&evaluator->workspace.scratch);
     walsift_dealloc(&evaluator->allocator, evaluator->columns);
     walsift_dealloc(&evaluator->allocator, evaluator->stack);
     walsift_dealloc(&evaluator->allocator, evaluator->states);
@@ -133,6 +138,7 @@ static walsift_status convert_column(run_state *m, const program_step *step, con
     type_context context = m->context;
     context.arena = &m->evaluator->row_memory;
     context.session = NULL;
+    count_work(&context, value->size);
     if (step->kind == STEP_COLUMN)
         return type_read_value(step->type, value, out, &context);
     out->bytes = value_bytes(value);
@@ -207,19 +213,8 @@ static void search(run_state *m, const value_set *set)
             m->state[-1] = (m->state[-1] & MAY_BE_NULL) | MAY_BE_TRUE | if_absent;
         return;
     }
-    for (uint32_t low = 0, high = set->count; low < high;) {
-        uint32_t middle = low + (high - low) / 2;
-        int order = set->type->compare(&m->top[-1], &set->values[middle]);
-        if (order == 0) {
-            set_outcomes(m, MAY_BE_TRUE);
-            return;
-        }
-        if (order < 0)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    set_outcomes(m, if_absent);
+    bool found = walsift_search_sorted(set->values, set->count, &m->top[-1], set->type->compare);
+    set_outcomes(m, found ? MAY_BE_TRUE : if_absent);
 }
 
 static void negate(run_state *m)
@@ -352,7 +347,8 @@ NOINLINE static walsift_status run_steps(walsift_evaluator *e, const walsift_pro
     run_state m = { .evaluator = e,
                     .values = values,
                     .steps = program->steps,
-                    .context = { &e->program_memory, &failure, program->server_version, program->session },
+                    .context = { &e->program_memory, &failure, program->server_version, program->session,
+                                 &e->workspace },
                     .top = e->stack,
                     .state = e->states };
     while (m.next < program->step_count) {
@@ -363,6 +359,7 @@ NOINLINE static walsift_status run_steps(walsift_evaluator *e, const walsift_pro
             return repeat_failure(error, &failure);
         m.state[-1] = MAY_BE_ANYTHING;
     }
+    count_work(&m.context, (size_t)program->step_count * STEP_WORK);
     *truth = truth_of_outcomes(outcomes_at(&m, -1));
     return WALSIFT_OK;
 }

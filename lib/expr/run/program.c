@@ -59,6 +59,8 @@ static function_call *pack_call(generator *g, const function_call *call)
     if (packed) {
         packed->types = types;
         packed->inner = inner;
+        packed->takes_bytes = call->count && is_bytes(call->types[0]);
+        packed->takes_array = call->count && call->types[0]->element;
     }
     return packed;
 }
