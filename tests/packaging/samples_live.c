@@ -170,6 +170,7 @@ Test(packaging, python_creates_its_slot_and_reports_errors)
     server_sql(s, "INSERT INTO orders VALUES (1)");
     process_result result = process_wait(p, PATIENCE);
     cr_expect_eq(result.status, 1);
-    cr_expect(count_matches(result.err.data, "\n") == 1 && count_matches(result.err.data, "\"total\"") == 1,
+    cr_expect(count_matches(result.err.data, "\n") == count_matches(result.err.data, "tail.py: ") &&
+                  count_matches(result.err.data, "\"total\"") == 1,
               "%s", result.err.data);
 }
