@@ -29,7 +29,8 @@ WALSIFT_API void walsift_encoder_free(walsift_encoder *encoder);
  * Writes one event. After a failure the encoder can be used again.
  *
  * A Reset is written as a Truncate. In a capture the table's definition precedes it; the other framings hold
- * one message, so their reader must have that definition already.
+ * one message, so their reader must have that definition already. An old row with a value that was not sent
+ * is written as a key, so that the value is not read as NULL.
  *
  * @param out Receives the bytes, which last until the next call on this encoder. They are empty for an event
  *            that the wire has no form for, such as a Position, a Notice or a Discard. (A parser recovers the

@@ -101,6 +101,20 @@ static inline walsift_status add_message(walsift_encoder *encoder, const walsift
     return WALSIFT_OK;
 }
 
+/* A whole old row would show a value that was not sent as NULL. In a key, a null marker means "not sent". */
+static walsift_status add_change_with_old_row(walsift_encoder *encoder, const walsift_event *event,
+                                              walsift_error *error)
+{
+    for (uint32_t i = 0; i < event->relation->column_count; i++) {
+        if (UNLIKELY(event->old_values[i].kind == WALSIFT_VALUE_NOT_SENT)) {
+            walsift_event by_key = *event;
+            by_key.flags |= WALSIFT_FLAG_OLD_KEY;
+            return add_message(encoder, &by_key, error);
+        }
+    }
+    return add_message(encoder, event, error);
+}
+
 /* A Reset precedes its table's Relation event, and a reader needs the definition to read a Truncate. */
 COLD static walsift_status add_reset(walsift_encoder *encoder, const walsift_event *reset,
                                      walsift_error *error)
@@ -131,8 +145,10 @@ walsift_status walsift_encoder_write(walsift_encoder *encoder, const walsift_eve
     *out = buffer_bytes(output);
     if (UNLIKELY(event->flags & FLAGS_THAT_CHANGE_MEANING))
         return walsift_refuse_flagged(event, "a capture", error);
-    if (walsift_wire_tag(event->kind) ||
-        (event->kind == WALSIFT_EVENT_KEEPALIVE && encoder->framing != WALSIFT_FRAMING_MESSAGE))
+    if (event->old_values && !(event->flags & WALSIFT_FLAG_OLD_KEY))
+        TRY(add_change_with_old_row(encoder, event, error));
+    else if (walsift_wire_tag(event->kind) ||
+             (event->kind == WALSIFT_EVENT_KEEPALIVE && encoder->framing != WALSIFT_FRAMING_MESSAGE))
         TRY(add_message(encoder, event, error));
     else if (event->kind == WALSIFT_EVENT_RESET)
         TRY(add_reset(encoder, event, error));
