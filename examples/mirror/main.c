@@ -31,10 +31,10 @@ typedef struct {
     bool in_transaction;
     bool at_boundary; /* Outside the open transaction, the data is what a checkpoint would say. */
     walsift_lsn unacknowledged;
-} follower;
+} batch_loop;
 
 /* The checkpoint goes into the same SQLite transaction as the data, and only then is the server told. */
-static void commit_batch(follower *f)
+static void commit_batch(batch_loop *f)
 {
     walsift_stream *stream = walsift_client_stream(f->client);
     walsift_bytes checkpoint;
@@ -47,12 +47,12 @@ static void commit_batch(follower *f)
     f->in_batch = false;
 }
 
-static bool can_commit(const follower *f)
+static bool can_commit(const batch_loop *f)
 {
     return f->in_batch && f->at_boundary && !f->in_transaction;
 }
 
-static void discard_transaction(follower *f)
+static void discard_transaction(batch_loop *f)
 {
     if (!f->in_transaction)
         return;
@@ -61,7 +61,7 @@ static void discard_transaction(follower *f)
     f->in_transaction = false;
 }
 
-static void take(follower *f, const walsift_event *event)
+static void take(batch_loop *f, const walsift_event *event)
 {
     if (!f->connected)
         fetcher_resolve(f->fetch);
@@ -89,7 +89,7 @@ static void take(follower *f, const walsift_event *event)
         f->in_transaction || (event->kind != WALSIFT_EVENT_RELATION && event->kind != WALSIFT_EVENT_TYPE);
 }
 
-static walsift_status follow(follower *f, walsift_error *error)
+static walsift_status follow(batch_loop *f, walsift_error *error)
 {
     walsift_status status;
     do {
@@ -105,7 +105,7 @@ static walsift_status follow(follower *f, walsift_error *error)
     return status;
 }
 
-static void check_slot(const follower *f, const char *slot)
+static void check_slot(const batch_loop *f, const char *slot)
 {
     const walsift_source *followed = walsift_stream_get_source(walsift_client_stream(f->client));
     if (followed && strcmp(followed->slot, slot) != 0)
@@ -118,7 +118,7 @@ int main(int argc, char **argv)
     /* Static, so that an early exit leaks nothing. The fetcher compiles the specs for itself. */
     static live_settings settings = LIVE_SETTINGS_INIT;
     static stream_settings fetch_specs = STREAM_SETTINGS_INIT;
-    static follower f;
+    static batch_loop f;
     /* The mirror knows which rows it holds, so it can apply uncertain changes exactly. */
     settings.shared.stream.policy = WALSIFT_POLICY_CONVERGE;
     const char *value;

@@ -8,8 +8,9 @@
 #include "types/type.h"
 
 enum {
-    STAMP_FLAGS = WALSIFT_JSON_XIDS | WALSIFT_JSON_TIMESTAMPS,
-    KNOWN_FLAGS = STAMP_FLAGS | WALSIFT_JSON_LSNS | WALSIFT_JSON_WAL2JSON | WALSIFT_JSON_NUMBERS_AS_STRINGS,
+    TRANSACTION_KEY_FLAGS = WALSIFT_JSON_XIDS | WALSIFT_JSON_TIMESTAMPS,
+    KNOWN_FLAGS =
+        TRANSACTION_KEY_FLAGS | WALSIFT_JSON_LSNS | WALSIFT_JSON_WAL2JSON | WALSIFT_JSON_NUMBERS_AS_STRINGS,
     SHOWN_EVENT_FLAGS = WALSIFT_FLAG_UNCERTAIN | WALSIFT_FLAG_UPDATE_ONLY | WALSIFT_FLAG_CASCADE |
                         WALSIFT_FLAG_RESTART_IDENTITY
 };
@@ -30,7 +31,7 @@ walsift_status walsift_json_new(const walsift_json_options *options, walsift_jso
     json->flags = o.flags;
     json->catalog = o.catalog;
     json->allocator = allocator;
-    json->line.allocator = json->stamp.text.allocator = json->scratch.allocator = &json->allocator;
+    json->line.allocator = json->transaction_keys.text.allocator = json->scratch.allocator = &json->allocator;
     walsift_oid_map_init(&json->tables, &json->allocator);
     *out = json;
     return WALSIFT_OK;
@@ -42,7 +43,7 @@ void walsift_json_free(walsift_json *json)
         return;
     walsift_json_forget_tables(json);
     walsift_buffer_free(&json->line);
-    walsift_buffer_free(&json->stamp.text);
+    walsift_buffer_free(&json->transaction_keys.text);
     walsift_arena_free(&json->scratch);
     walsift_dealloc(&json->allocator, json);
 }
@@ -69,8 +70,8 @@ static walsift_status add_time(walsift_json *json, buffer *out, walsift_time tim
 }
 
 /* An `xid` of 0 stands for no transaction, and gives nulls. */
-static walsift_status make_stamp(walsift_json *json, buffer *out, uint32_t xid, walsift_time time,
-                                 walsift_error *error)
+static walsift_status make_transaction_keys(walsift_json *json, buffer *out, uint32_t xid, walsift_time time,
+                                            walsift_error *error)
 {
     if (json->flags & WALSIFT_JSON_XIDS) {
         char number[16] = "null";
@@ -89,20 +90,22 @@ static walsift_status make_stamp(walsift_json *json, buffer *out, uint32_t xid, 
     return out->failed ? FAIL_NOMEM(error) : WALSIFT_OK;
 }
 
-static walsift_status add_stamp(walsift_json *json, const walsift_event *event, walsift_error *error)
+static walsift_status add_transaction_keys(walsift_json *json, const walsift_event *event,
+                                           walsift_error *error)
 {
     bool alone = event->kind == WALSIFT_EVENT_MESSAGE && !(event->flags & WALSIFT_FLAG_TRANSACTIONAL);
     uint32_t xid = alone ? 0 : event->xid;
-    buffer *text = &json->stamp.text;
-    if (text->size == 0 || xid != json->stamp.xid || event->commit_time != json->stamp.time) {
+    buffer *text = &json->transaction_keys.text;
+    if (text->size == 0 || xid != json->transaction_keys.xid ||
+        event->commit_time != json->transaction_keys.time) {
         buffer_clear(text);
-        walsift_status status = make_stamp(json, text, xid, event->commit_time, error);
+        walsift_status status = make_transaction_keys(json, text, xid, event->commit_time, error);
         if (status != WALSIFT_OK) {
             buffer_clear(text);
             return status;
         }
-        json->stamp.xid = xid;
-        json->stamp.time = event->commit_time;
+        json->transaction_keys.xid = xid;
+        json->transaction_keys.time = event->commit_time;
     }
     buffer_add(&json->line, text->data, text->size);
     return WALSIFT_OK;
@@ -123,8 +126,8 @@ static inline walsift_status open_line(walsift_json *json, const walsift_event *
 {
     buffer_add_text(&json->line, "{\"action\":\"");
     buffer_add(&json->line, (char[]){ action, '"' }, 2);
-    if (json->flags & STAMP_FLAGS)
-        TRY(add_stamp(json, event, error));
+    if (json->flags & TRANSACTION_KEY_FLAGS)
+        TRY(add_transaction_keys(json, event, error));
     if (json->flags & WALSIFT_JSON_LSNS)
         add_lsn(&json->line, ",\"lsn\":", lsn);
     return WALSIFT_OK;

@@ -22,7 +22,7 @@ struct walsift_json {
         uint32_t xid;
         walsift_time time;
         buffer text;
-    } stamp;
+    } transaction_keys;
 
     walsift_allocator allocator;
 };
