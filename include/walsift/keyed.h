@@ -8,13 +8,14 @@
  * For a table that walsift_keyed_has_key() accepts, each change that comes out concerns one key. An Insert or
  * an Update puts the row there, and a Delete removes it. All other events pass as they are.
  *
- * - An Update that changes the key becomes a Delete and an Insert, both with its `sequence`. If the server
- *   left out a TOAST value, the Insert has it as WALSIFT_VALUE_UNCHANGED and keeps the `old_values`, whose
- * key names the row that held the value.
- * - Rows can share a deferrable key until their transaction ends. So the changes of such a table are held in
- *   memory, and their net effect comes before the Commit or Prepare: at most one change for each key, in no
- * set order, with the `sequence` of one of the changes that it stands for. It also comes before a change to
- * the table's columns.
+ * An Update that changes the key becomes a Delete and an Insert, both with its `sequence`. If the server left
+ * out a TOAST value, the Insert has it as WALSIFT_VALUE_UNCHANGED and keeps the `old_values`, whose key names
+ * the row that held the value.
+ *
+ * Rows can share a deferrable key until their transaction ends. So the changes of such a table are held in
+ * memory, and their net effect comes before the Commit or Prepare: at most one change for each key, in no set
+ * order, with the `sequence` of one of the changes that it stands for. It also comes before a change to the
+ * table's columns, so a transaction must not rename a column while rows share a key.
  */
 #ifndef WALSIFT_KEYED_H
 #define WALSIFT_KEYED_H
@@ -31,8 +32,10 @@ typedef struct walsift_keyed_options {
     uint32_t struct_size;               /**< sizeof, as the caller compiles it. */
     uint32_t flags;                     /**< 0. */
     const walsift_allocator *allocator; /**< NULL means the C library's. */
-    /** The most that it holds for one transaction; 0 means 1 GiB. Each old or new row counts its values, its
-     * key again, 5 bytes for each of those, and 56 more. */
+    /**
+     * The most that it holds for one transaction; 0 means 1 GiB. Each old or new row counts its values, its
+     * key again, 5 bytes for each of those, and 56 more.
+     */
     uint64_t max_held_bytes;
 } walsift_keyed_options;
 

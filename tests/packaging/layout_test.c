@@ -26,7 +26,8 @@ Test(packaging, folders_include_only_what_they_may_use)
         { "pgoutput", "pgoutput|base" },
         { "expr", "expr|types|base" },
         { "stage", "stage|pgoutput|expr|xid|types|base" },
-        { "json", "json|types|base" },
+        { "keyed", "keyed|pgoutput|base" },
+        { "output", "output|pgoutput|types|base" },
         { "wal", "wal|xid|base" },
         /* It compiles its own copy of what it takes from base, and links only the core's public functions. */
         { "pq", "pq|base" },
