@@ -156,8 +156,9 @@ typedef int64_t walsift_time;
 
 /** Bytes that are enough for a value as text, with its terminator. */
 enum {
-    WALSIFT_LSN_TEXT_SIZE = 18, /**< For walsift_lsn_format(). */
-    WALSIFT_TIME_TEXT_SIZE = 40 /**< For walsift_time_format(). */
+    WALSIFT_LSN_TEXT_SIZE = 18,    /**< For walsift_lsn_format(). */
+    WALSIFT_TIME_TEXT_SIZE = 40,   /**< For walsift_time_format(). */
+    WALSIFT_ERROR_TEXT_SIZE = 1024 /**< For walsift_error_render(). */
 };
 
 /** The library's version, such as "1.0.0". The string is static. Any thread. */
@@ -169,6 +170,15 @@ WALSIFT_API const char *walsift_status_name(walsift_status status);
 /** Fills `error`, which may be NULL, with a copy of `message`, and returns `status`. Any thread. */
 WALSIFT_API walsift_status walsift_error_set(walsift_error *error, walsift_status status,
                                              const char *message);
+
+/**
+ * Prints an error for people into `out`, which holds WALSIFT_ERROR_TEXT_SIZE bytes, and returns `out`: the
+ * message, then its offset and SQLSTATE if it has them. There is no newline at the end. Any thread.
+ *
+ * @param text The filter or the spec that the error is about, or NULL. With it, two more lines stand for the
+ *             offset, as in psql: the line of `text`, and a caret under the place.
+ */
+WALSIFT_API const char *walsift_error_render(const walsift_error *error, const char *text, char *out);
 
 /** Reads an LSN as the server prints it, "16/B374D848". Fails with WALSIFT_ERR_VALUE. Any thread. */
 WALSIFT_API walsift_status walsift_lsn_parse(const char *text, walsift_lsn *out, walsift_error *error);

@@ -12,6 +12,7 @@
 #include <walsift/encoder.h>
 #include <walsift/event.h>
 #include <walsift/expr.h>
+#include <walsift/field.h>
 #include <walsift/filter.h>
 #include <walsift/json.h>
 #include <walsift/keyed.h>

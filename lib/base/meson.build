@@ -5,6 +5,7 @@ core_sources += files(
   'catalog.c',
   'crc32c.c',
   'error.c',
+  'error_text.c',
   'lsn.c',
   'map.c',
   'oid_map.c',

@@ -24,6 +24,7 @@ Test(packaging, folders_include_only_what_they_may_use)
         { "types", "types|base" },
         { "xid", "xid|base" },
         { "pgoutput", "pgoutput|base" },
+        { "fields", "fields|pgoutput|types|base" },
         { "expr", "expr|types|base" },
         { "stage", "stage|pgoutput|expr|xid|types|base" },
         { "keyed", "keyed|pgoutput|base" },

@@ -1,0 +1,5 @@
+core_sources += files(
+  'fields.c',
+  'readers.c',
+  'row_key.c',
+)
