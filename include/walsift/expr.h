@@ -43,11 +43,11 @@ typedef struct walsift_evaluator_options {
     uint32_t struct_size;               /**< sizeof, as the caller compiles it. */
     uint32_t flags;                     /**< 0. */
     const walsift_allocator *allocator; /**< NULL means the C library's. */
-    walsift_heartbeat heartbeat;        /**< None if its `beat` is NULL. */
+    walsift_heartbeat heartbeat;        /**< Runs during a slow evaluation; none if `beat` is NULL. */
 } walsift_evaluator_options;
 
 /** The result of an evaluation. Only true passes a filter. */
-enum {
+enum walsift_truth {
     WALSIFT_TRUTH_FALSE = 0,    /**< SQL false. */
     WALSIFT_TRUTH_TRUE = 1,     /**< SQL true. */
     WALSIFT_TRUTH_NULL = 2,     /**< SQL NULL. */
@@ -67,10 +67,12 @@ WALSIFT_API walsift_status walsift_expr_new(const char *text, const walsift_expr
 WALSIFT_API void walsift_expr_free(walsift_expr *expr);
 
 /**
- * Binds an expression to a relation's columns, and folds its constants. It keeps neither argument.
+ * Binds an expression to a relation's columns, and folds its constants. It keeps neither argument. The
+ * program follows the time zone in the catalog's database facts, or UTC if there is none.
  *
  * @retval WALSIFT_ERR_BIND        A name, a type or a literal does not fit, or a collation is missing.
- * @retval WALSIFT_ERR_UNSUPPORTED The server could evaluate it, but walsift could only guess.
+ * @retval WALSIFT_ERR_UNSUPPORTED The server could evaluate it, but walsift could only guess: it needs a
+ *                                 named time zone, for example.
  */
 WALSIFT_API walsift_status walsift_program_new(const walsift_expr *expr, const walsift_relation *relation,
                                                const walsift_program_options *options, walsift_program **out,

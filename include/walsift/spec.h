@@ -17,7 +17,7 @@ WALSIFT_BEGIN_DECLS
 typedef struct walsift_spec walsift_spec;
 
 /** The changes that a spec passes. */
-enum {
+enum walsift_action {
     WALSIFT_ACTION_INSERT = 1,  /**< Inserts. */
     WALSIFT_ACTION_UPDATE = 2,  /**< Updates, also those that become an insert or a delete. */
     WALSIFT_ACTION_DELETE = 4,  /**< Deletes. */

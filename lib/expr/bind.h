@@ -50,6 +50,8 @@ COLD void *walsift_bind_fail(binding *b, const char *sqlstate, uint32_t offset, 
     PRINTF_LIKE(4, 5);
 /* Takes over the outcome of work in `b->context`; false if that failed. */
 bool walsift_bind_check(binding *b, walsift_status status, uint32_t offset);
+/* Adds a notice to the program, unless it has the same one. */
+void walsift_bind_notice(binding *b, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Zeroed memory that lasts as long as the binding, or as the program. */
 void *walsift_bind_alloc(binding *b, size_t size);
 void *walsift_bind_alloc_lasting(binding *b, size_t size);

@@ -17,6 +17,11 @@ function_body walsift_string_concatenate, walsift_string_octets, walsift_string_
 /* Room for a result, or the server's error for one that no value could hold. */
 walsift_status walsift_string_allocate(uint64_t size, char **out, type_context *context);
 
+/* Comparing so few bytes at each place is still linear, and needs no setup. */
+enum {
+    LONGEST_SHORT_NEEDLE = 16
+};
+
 /* The first occurrence, or NULL. `context` only counts the work, and may be NULL. */
 const char *walsift_string_find(walsift_bytes text, walsift_bytes sought, const type_context *context);
 

@@ -240,11 +240,13 @@ static walsift_status parse_value(json_parser *p, int depth, node *out)
     return out->kind == JSON_STRING ? parse_string(p, &out->text) : parse_number_or_word(p, out);
 }
 
-static char *put_string(char *at, walsift_bytes text)
+static char *put_string(char *at, walsift_bytes text, const type_context *context)
 {
     static const char escaped[] = JSONB_ESCAPED, letters[] = JSONB_ESCAPE_LETTERS;
     *at++ = '"';
+    const char *counted = text.data;
     for (size_t i = 0; i < text.size; i++) {
+        count_work_in_scan(context, &counted, text.data + i);
         char c = text.data[i];
         const char *found = memchr(escaped, c, sizeof escaped - 1);
         if (found) {
@@ -264,9 +266,9 @@ static char *put_node(char *at, const node *n, const type_context *context)
 {
     count_work(context, n->key.size + n->text.size + STEP_WORK);
     if (n->key.data)
-        at = put_bytes(put_string(at, n->key), bytes_of(": "));
+        at = put_bytes(put_string(at, n->key, context), bytes_of(": "));
     if (n->kind < JSON_ARRAY)
-        return n->kind == JSON_STRING ? put_string(at, n->text) : put_bytes(at, n->text);
+        return n->kind == JSON_STRING ? put_string(at, n->text, context) : put_bytes(at, n->text);
     *at++ = n->kind == JSON_OBJECT ? '{' : '[';
     for (const node *child = n->children; child; child = child->next)
         at = put_bytes(put_node(at, child, context), bytes_of(child->next ? ", " : ""));

@@ -164,7 +164,9 @@ static walsift_status read_bytea(walsift_bytes input, datum *out, type_context *
     char *bytes;
     TRY_ALLOC(context, bytes, hex ? input.size / 2 : input.size);
     char *at = bytes;
+    const char *counted = s.at;
     for (s.at += hex ? 2 : 0; !scan_done(&s);) {
+        count_work_in_scan(context, &counted, s.at);
         if (!hex)
             TRY(take_escaped_byte(&s, at++, context));
         else if (*s.at == ' ' || *s.at == '\t' || *s.at == '\n' || *s.at == '\r')
@@ -181,8 +183,11 @@ static walsift_status print_bytea(const datum *value, walsift_bytes *out, type_c
     char *text;
     TRY_ALLOC(context, text, 2 + 2 * value->bytes.size);
     char *at = put_bytes(text, bytes_of("\\x"));
-    for (size_t i = 0; i < value->bytes.size; i++)
-        at = put_hex_byte(at, (uint8_t)value->bytes.data[i]);
+    const char *counted = value->bytes.data;
+    for (scanner s = scan_over(value->bytes); !scan_done(&s); s.at++) {
+        count_work_in_scan(context, &counted, s.at);
+        at = put_hex_byte(at, (uint8_t)*s.at);
+    }
     *out = bytes_between(text, at);
     return WALSIFT_OK;
 }

@@ -17,11 +17,11 @@ typedef struct {
     int32_t wanted;
 } example;
 
-static void expect_examples(trial t, const example *examples, size_t count)
+static void expect_examples(filter_setup t, const example *examples, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         t.row = examples[i].row;
-        int32_t got = trial_run(&t, examples[i].filter);
+        int32_t got = fixture_run(&t, examples[i].filter);
         cr_expect_eq(got, examples[i].wanted, "%s on %s gives %d", examples[i].filter,
                      t.row ? t.row : "NULLs", got);
     }
@@ -55,7 +55,7 @@ Test(expr, is_undecided_only_when_a_missing_value_matters)
         { "1 / key > 0 AND n <> 0", "0|?", WALSIFT_ERR_VALUE },
         { "(n > 0 AND key = 1) OR 1 / key > 0", "0|?", WALSIFT_ERR_VALUE },
     };
-    expect_examples((trial){ 0 }, examples, COUNT_OF(examples));
+    expect_examples((filter_setup){ 0 }, examples, COUNT_OF(examples));
 }
 
 Test(expr, converts_only_the_columns_that_it_reaches)
@@ -65,7 +65,7 @@ Test(expr, converts_only_the_columns_that_it_reaches)
         { "key + 0 = 1 OR price + 0 > 1", "2|1|a|junk", WALSIFT_ERR_VALUE },
         { "(price IS NULL) = b", "1|1|a|junk|N|N|N|f", YES },
     };
-    expect_examples((trial){ 0 }, examples, COUNT_OF(examples));
+    expect_examples((filter_setup){ 0 }, examples, COUNT_OF(examples));
 }
 
 Test(expr, reads_integers_of_every_length)
@@ -74,14 +74,14 @@ Test(expr, reads_integers_of_every_length)
     for (int64_t limit = 9; limit < INT32_MAX; limit = limit * 10 + 9) {
         for (int i = 0; i < 20; i++) {
             long long value = i ? random_between(&random, -limit, limit) : limit;
-            cr_expect_eq(
-                trial_run(&(trial){ .row = format_text("%lld", value) }, format_text("key = %lld", value)),
-                YES, "%lld", value);
+            cr_expect_eq(fixture_run(&(filter_setup){ .row = format_text("%lld", value) },
+                                     format_text("key = %lld", value)),
+                         YES, "%lld", value);
         }
     }
     static const example malformed[] = { { "key > 0", "12:45", WALSIFT_ERR_VALUE },
                                          { "key > 0", "1234/", WALSIFT_ERR_VALUE } };
-    expect_examples((trial){ 0 }, malformed, COUNT_OF(malformed));
+    expect_examples((filter_setup){ 0 }, malformed, COUNT_OF(malformed));
 }
 
 Test(expr, refuses_to_guess_without_facts)
@@ -103,17 +103,19 @@ Test(expr, refuses_to_guess_without_facts)
         { "cash > '1'", row, WALSIFT_ERR_UNSUPPORTED },
         { "cash::text = '$1.00'", row, YES },
     };
-    expect_examples((trial){ 0 }, examples, COUNT_OF(examples));
-    cr_expect_eq(trial_run(&(trial){ .row = row, .collation = "C" }, "s > 'B' AND upper(s) = 'A'"), YES);
-    cr_expect_eq(trial_run(&(trial){ .row = row, .collation = "xx_NOWHERE" }, "s > 'B'"),
+    expect_examples((filter_setup){ 0 }, examples, COUNT_OF(examples));
+    cr_expect_eq(fixture_run(&(filter_setup){ .row = row, .collation = "C" }, "s > 'B' AND upper(s) = 'A'"),
+                 YES);
+    cr_expect_eq(fixture_run(&(filter_setup){ .row = row, .collation = "xx_NOWHERE" }, "s > 'B'"),
                  WALSIFT_ERR_UNSUPPORTED);
 }
 
 Test(expr, tells_what_it_reads_and_assumes)
 {
     walsift_program *program;
-    cr_assert_eq(trial_compile(&(trial){ 0 }, "m = 'ok' OR m = 'sad' OR (false AND n = 1)", &program),
-                 WALSIFT_OK);
+    cr_assert_eq(
+        fixture_compile(&(filter_setup){ 0 }, "m = 'ok' OR m = 'sad' OR (false AND n = 1)", &program),
+        WALSIFT_OK);
     cr_expect_str_eq(walsift_program_notice_at(program, 0),
                      "without catalog facts, the type public.mood is taken for an enum");
     cr_expect_null(walsift_program_notice_at(program, 1));
@@ -146,10 +148,10 @@ Test(expr, goes_by_the_facts)
         { "octet_length(s) = 1", "1|1|a", WALSIFT_ERR_UNSUPPORTED },
     };
     walsift_catalog *catalog = catalog_with("WIN1252");
-    trial t = { .catalog = catalog, .collation = "C" };
+    filter_setup t = { .catalog = catalog, .collation = "C" };
     expect_examples(t, examples, COUNT_OF(examples));
     walsift_program *program;
-    cr_assert_eq(trial_compile(&t, "m > 'sad'", &program), WALSIFT_OK);
+    cr_assert_eq(fixture_compile(&t, "m > 'sad'", &program), WALSIFT_OK);
     cr_expect(walsift_program_uses_facts(program));
     walsift_program_free(program);
     walsift_catalog_free(catalog);
@@ -167,7 +169,8 @@ Test(expr, takes_parameters_as_values)
         { "key = $0", "42", WALSIFT_ERR_SYNTAX },
     };
     const char *const parameters[] = { "42", "' OR true --", NULL, "{1,2}" };
-    expect_examples((trial){ .parameters = parameters, .parameter_count = 4 }, examples, COUNT_OF(examples));
+    expect_examples((filter_setup){ .parameters = parameters, .parameter_count = 4 }, examples,
+                    COUNT_OF(examples));
 }
 
 Test(expr, errors_name_the_place_and_the_cause)
@@ -186,8 +189,8 @@ Test(expr, errors_name_the_place_and_the_cause)
         { "s::int = 1", "22P02", "invalid input syntax for type integer", WALSIFT_NO_OFFSET },
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        trial t = { .row = "1|1|secret" };
-        cr_expect_lt(trial_run(&t, rows[i].filter), 0, "%s", rows[i].filter);
+        filter_setup t = { .row = "1|1|secret" };
+        cr_expect_lt(fixture_run(&t, rows[i].filter), 0, "%s", rows[i].filter);
         cr_expect_str_eq(t.error.sqlstate, rows[i].sqlstate, "%s", rows[i].filter);
         cr_expect_eq(t.error.offset, rows[i].offset, "%s", rows[i].filter);
         cr_expect(strstr(t.error.message, rows[i].message) && !strstr(t.error.message, "secret"), "%s",
@@ -208,11 +211,11 @@ Test(expr, survives_each_allocation_failing)
     for (failure_mode mode = FAIL_ONCE; mode <= FAIL_FROM_THEN_ON; mode++) {
         for (size_t n = 1;; n++) {
             test_allocator a;
-            trial t = { .row = busy_row,
-                        .catalog = catalog,
-                        .collation = "C",
-                        .allocator = test_allocator_init(&a, n, mode) };
-            int32_t got = trial_run(&t, busy_filter);
+            filter_setup t = { .row = busy_row,
+                               .catalog = catalog,
+                               .collation = "C",
+                               .allocator = test_allocator_init(&a, n, mode) };
+            int32_t got = fixture_run(&t, busy_filter);
             cr_assert_eq(a.live, 0, "allocation %zu", n);
             cr_assert_eq(got, a.refused ? WALSIFT_ERR_NOMEM : YES, "allocation %zu gives %d: %s", n, got,
                          t.error.message);
@@ -247,8 +250,9 @@ Test(expr, threads_share_a_program_and_warm_ones_allocate_nothing)
 {
     walsift_catalog *catalog = catalog_with(NULL);
     walsift_program *program;
-    cr_assert_eq(trial_compile(&(trial){ .catalog = catalog, .collation = "C" }, busy_filter, &program),
-                 WALSIFT_OK);
+    cr_assert_eq(
+        fixture_compile(&(filter_setup){ .catalog = catalog, .collation = "C" }, busy_filter, &program),
+        WALSIFT_OK);
     walsift_catalog_free(catalog);
     pthread_t threads[4];
     for (size_t i = 0; i < COUNT_OF(threads); i++)
@@ -265,8 +269,8 @@ Test(expr, programs_on_one_row_share_its_conversions)
 {
     walsift_program *first, *second;
     walsift_evaluator *evaluator;
-    cr_assert_eq(trial_compile(&(trial){ 0 }, "n + 1 = 8", &first), WALSIFT_OK);
-    cr_assert_eq(trial_compile(&(trial){ 0 }, "n * 2 = 14", &second), WALSIFT_OK);
+    cr_assert_eq(fixture_compile(&(filter_setup){ 0 }, "n + 1 = 8", &first), WALSIFT_OK);
+    cr_assert_eq(fixture_compile(&(filter_setup){ 0 }, "n * 2 = 14", &second), WALSIFT_OK);
     cr_assert_eq(walsift_evaluator_new(NULL, &evaluator, NULL), WALSIFT_OK);
     char row[] = "1|7";
     walsift_value values[FIXTURE_COLUMNS];
@@ -297,7 +301,7 @@ Test(expr, looking_for_many_keys_takes_no_memory_for_each_pair)
     }
     blob_printf(&row, "}");
     test_allocator memory;
-    trial t = { .row = blob_keep(row).data, .allocator = test_allocator_init(&memory, 0, FAIL_NEVER) };
-    cr_expect_eq(trial_run(&t, format_text("%s'\n']", blob_keep(filter).data)), WALSIFT_TRUTH_TRUE);
+    filter_setup t = { .row = blob_keep(row).data, .allocator = test_allocator_init(&memory, 0, FAIL_NEVER) };
+    cr_expect_eq(fixture_run(&t, format_text("%s'\n']", blob_keep(filter).data)), WALSIFT_TRUTH_TRUE);
     cr_expect_lt(memory.peak_bytes, 2 << 20);
 }

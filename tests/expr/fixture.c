@@ -42,7 +42,7 @@ void fixture_row(const char *text, walsift_value *values)
     }
 }
 
-walsift_status trial_compile(trial *t, const char *filter, walsift_program **out)
+walsift_status fixture_compile(filter_setup *t, const char *filter, walsift_program **out)
 {
     walsift_expr_options parsing = { sizeof parsing, t->parameter_count, t->allocator, t->parameters };
     walsift_program_options binding = { sizeof binding, 0, t->allocator, t->catalog, t->collation };
@@ -58,7 +58,7 @@ walsift_status trial_compile(trial *t, const char *filter, walsift_program **out
     return status;
 }
 
-int32_t trial_run(trial *t, const char *filter)
+int32_t fixture_run(filter_setup *t, const char *filter)
 {
     walsift_evaluator_options options = { .struct_size = sizeof options,
                                           .allocator = t->allocator,
@@ -68,7 +68,7 @@ int32_t trial_run(trial *t, const char *filter)
     walsift_value values[FIXTURE_COLUMNS];
     uint32_t truth = 0;
     fixture_row(t->row, values);
-    walsift_status status = trial_compile(t, filter, &program);
+    walsift_status status = fixture_compile(t, filter, &program);
     if (status == WALSIFT_OK)
         status = walsift_evaluator_new(&options, &evaluator, &t->error);
     if (status == WALSIFT_OK)

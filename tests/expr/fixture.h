@@ -26,11 +26,11 @@ typedef struct {
     uint32_t parameter_count;
     walsift_heartbeat heartbeat;
     walsift_error error;
-} trial;
+} filter_setup;
 
-walsift_status trial_compile(trial *t, const char *filter, walsift_program **out);
+walsift_status fixture_compile(filter_setup *t, const char *filter, walsift_program **out);
 
 /* A WALSIFT_TRUTH_* value, or the status of whichever step failed. */
-int32_t trial_run(trial *t, const char *filter);
+int32_t fixture_run(filter_setup *t, const char *filter);
 
 #endif

@@ -82,7 +82,7 @@ static void expect_read_alike(oracle *o, const char *literal)
 {
     /* The column holds the largest and least times, as the server prints them. */
     const char *filter = format_text("iv <= '%s'", literal);
-    verdict got = oracle_judge(o, filter);
+    verdict got = oracle_compare(o, filter);
     /* Before version 15 the server lets a large field wrap around, and we refuse to. */
     cr_expect(got != WE_LACK_IT || o->server->version < 15, "%s: %s", filter, o->error.message);
 }

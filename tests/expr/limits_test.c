@@ -29,7 +29,7 @@ typedef struct {
 static void *run_job(void *argument)
 {
     job *j = argument;
-    j->outcome = trial_run(&(trial){ .row = "1|1|a|1|N|N|N|t" }, j->filter);
+    j->outcome = fixture_run(&(filter_setup){ .row = "1|1|a|1|N|N|N|t" }, j->filter);
     return NULL;
 }
 
@@ -99,7 +99,7 @@ Test(expr_limits, long_lists_and_chains_become_one_search)
             blob_printf(&text, "%.*s%zu%s", before, pattern, item * 2, pattern + before + 3);
         blob_printf(&text, "%s", shapes[i][2]);
         walsift_program *program;
-        cr_assert_eq(trial_compile(&(trial){ 0 }, blob_keep(text).data, &program), WALSIFT_OK);
+        cr_assert_eq(fixture_compile(&(filter_setup){ 0 }, blob_keep(text).data, &program), WALSIFT_OK);
         cr_expect_eq(program->step_count, 2);
         for (uint32_t value = 0, truth; value < 3 * LONG_LIST; value += 997) {
             walsift_value values[FIXTURE_COLUMNS];
@@ -119,8 +119,8 @@ Test(expr_limits, a_simple_program_is_one_small_block)
     for (size_t i = 0; i < COUNT_OF(filters); i++) {
         test_allocator a;
         walsift_program *program;
-        cr_assert_eq(trial_compile(&(trial){ .allocator = test_allocator_init(&a, 0, FAIL_NEVER) },
-                                   filters[i], &program),
+        cr_assert_eq(fixture_compile(&(filter_setup){ .allocator = test_allocator_init(&a, 0, FAIL_NEVER) },
+                                     filters[i], &program),
                      WALSIFT_OK);
         cr_expect(a.live == 1 && a.live_bytes <= 600, "%s: %zu bytes in %zu blocks", filters[i], a.live_bytes,
                   a.live);

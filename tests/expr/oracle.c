@@ -199,8 +199,8 @@ static walsift_program *compile(oracle *o, const char *expression)
     return program;
 }
 
-static verdict judge_row(oracle *o, const walsift_program *program, const char *expression, size_t row,
-                         const char *theirs)
+static verdict compare_row(oracle *o, const walsift_program *program, const char *expression, size_t row,
+                           const char *theirs)
 {
     static const char *const truths[] = { "f", "t", "n", "undecided" };
     for (int binary = 0; binary < 2 && o->rows[binary][row]; binary++) {
@@ -219,8 +219,8 @@ static verdict judge_row(oracle *o, const walsift_program *program, const char *
     return AGREED;
 }
 
-static verdict judge_program(oracle *o, const walsift_program *program, const char *expression, size_t row,
-                             char *theirs)
+static verdict compare_program(oracle *o, const walsift_program *program, const char *expression, size_t row,
+                               char *theirs)
 {
     static const char refused[] = "refused ";
     bool they_refuse = strncmp(theirs, refused, strlen(refused)) == 0;
@@ -236,13 +236,13 @@ static verdict judge_program(oracle *o, const walsift_program *program, const ch
     verdict worst = AGREED;
     for (char *answer, *rest = theirs; worst != DISAGREED && (answer = strsep(&rest, " ")) && *answer;
          row++) {
-        verdict one = judge_row(o, program, expression, row, answer);
+        verdict one = compare_row(o, program, expression, row, answer);
         worst = one > worst ? one : worst;
     }
     return worst;
 }
 
-verdict oracle_judge_rows(oracle *o, const char *expression, size_t first, size_t count)
+verdict oracle_compare_rows(oracle *o, const char *expression, size_t first, size_t count)
 {
     char low[24], high[24];
     (void)snprintf(low, sizeof low, "%zu", first + 1);
@@ -252,21 +252,21 @@ verdict oracle_judge_rows(oracle *o, const char *expression, size_t first, size_
     if (PQresultStatus(result) != PGRES_TUPLES_OK || PQgetisnull(result, 0, 0))
         fail_test("%s: %s", expression, PQresultErrorMessage(result));
     walsift_program *program = compile(o, expression);
-    verdict outcome = judge_program(o, program, expression, first, PQgetvalue(result, 0, 0));
+    verdict outcome = compare_program(o, program, expression, first, PQgetvalue(result, 0, 0));
     walsift_program_free(program);
     PQclear(result);
     return outcome;
 }
 
-verdict oracle_judge(oracle *o, const char *expression)
+verdict oracle_compare(oracle *o, const char *expression)
 {
-    return oracle_judge_rows(o, expression, 0, o->row_count);
+    return oracle_compare_rows(o, expression, 0, o->row_count);
 }
 
 void oracle_expect(oracle *o, const char *expression, verdict wanted)
 {
     static const char *const names[] = { "agreement", "a refusal by both", "\"not supported\"" };
-    verdict got = oracle_judge(o, expression);
+    verdict got = oracle_compare(o, expression);
     if (got != DISAGREED)
         cr_expect_eq(got, wanted, "%s: %s instead of %s. Our last error: %s", expression, names[got],
                      names[wanted], o->error.message);

@@ -37,8 +37,8 @@ void oracle_close(oracle *o);
 /* Changes a setting of the server's session, and the facts with it. */
 void oracle_set(oracle *o, const char *name, const char *value);
 
-verdict oracle_judge_rows(oracle *o, const char *expression, size_t first, size_t count);
-verdict oracle_judge(oracle *o, const char *expression);
+verdict oracle_compare_rows(oracle *o, const char *expression, size_t first, size_t count);
+verdict oracle_compare(oracle *o, const char *expression);
 
 /* Fails the test unless that is the verdict. */
 void oracle_expect(oracle *o, const char *expression, verdict wanted);

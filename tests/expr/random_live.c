@@ -19,8 +19,8 @@ Test(expr_random, finds_no_disagreement)
         if (i % FILTERS_PER_ZONE == 0)
             oracle_set(&o, "TimeZone", zones[i / FILTERS_PER_ZONE % COUNT_OF(zones)]);
         generate_filter(&random, o.server->version, &filter);
-        verdicts[oracle_judge_rows(&o, filter.data, random_below(&random, o.row_count - ROWS_EACH + 1),
-                                   ROWS_EACH)]++;
+        verdicts[oracle_compare_rows(&o, filter.data, random_below(&random, o.row_count - ROWS_EACH + 1),
+                                     ROWS_EACH)]++;
     }
     const char *tally =
         format_text("seed %llu: %zu agree, %zu refused by both, %zu not supported, %zu disagree",

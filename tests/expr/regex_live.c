@@ -93,7 +93,7 @@ Test(expr_regex, random_patterns_match_as_on_the_server)
         put_pattern(&random, 2, &filter);
         /* A pattern that depends on the row has no states built ahead. */
         blob_printf(&filter, "'%s)", i % 4 < 2 ? "" : " || left(s, 0)");
-        verdicts[oracle_judge(&o, filter.data)]++;
+        verdicts[oracle_compare(&o, filter.data)]++;
     }
     const char *tally =
         format_text("seed %llu: %zu agree, %zu not supported, %zu disagree", (unsigned long long)random.seed,

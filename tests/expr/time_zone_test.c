@@ -29,11 +29,13 @@ Test(expr_time_zone, a_program_names_the_zone_only_if_it_depends_on_it)
         cr_assert(!walsift_catalog_new(NULL, &catalog, NULL) &&
                   !walsift_catalog_set_database(catalog, &facts, NULL));
         walsift_program *program;
-        trial t = { .catalog = catalog };
-        cr_assert_eq(trial_compile(&t, rows[i].filter, &program), WALSIFT_OK, "%s", t.error.message);
+        filter_setup t = { .catalog = catalog };
+        cr_assert_eq(fixture_compile(&t, rows[i].filter, &program), WALSIFT_OK, "%s", t.error.message);
         walsift_catalog_free(catalog);
         const char *zone = walsift_program_time_zone(program);
         cr_expect_str_eq(zone ? zone : "(none)", rows[i].wanted, "row %zu, %s: %s", i, rows[i].filter, zone);
+        cr_expect_eq(walsift_program_notice_at(program, 0) != NULL, strchr(rows[i].wanted, '/') != NULL,
+                     "row %zu: only a named zone has a notice", i);
         walsift_program_free(program);
     }
 }

@@ -35,8 +35,10 @@ static const char *repeated_text(const workload *w, size_t count)
 static size_t count_beats(const workload *w, size_t count)
 {
     size_t beats = 0;
-    trial t = { .row = repeated_text(w, count), .collation = "C", .heartbeat = { &beats, count_beat } };
-    cr_expect_eq(trial_run(&t, w->filter), w->wanted, "%s: %s", w->filter, t.error.message);
+    filter_setup t = { .row = repeated_text(w, count),
+                       .collation = "C",
+                       .heartbeat = { &beats, count_beat } };
+    cr_expect_eq(fixture_run(&t, w->filter), w->wanted, "%s: %s", w->filter, t.error.message);
     return beats;
 }
 
@@ -90,10 +92,10 @@ Test(expr_work, long_arithmetic_calls_the_heartbeat_and_an_ordinary_filter_does_
 
 Test(expr_work, a_regular_expression_past_its_limits_is_refused)
 {
-    cr_expect_eq(trial_run(&(trial){ 0 }, "s ~ '((a{255}){255}){255}'"), WALSIFT_ERR_UNSUPPORTED);
-    cr_expect_eq(trial_run(&(trial){ 0 }, "s ~ '(((){255}){255}){255}'"), WALSIFT_ERR_UNSUPPORTED);
-    cr_expect_eq(trial_run(&(trial){ .row = "1|1|a" }, "repeat(s, 300000) ~ repeat('(?=a)', 1000)"),
+    cr_expect_eq(fixture_run(&(filter_setup){ 0 }, "s ~ '((a{255}){255}){255}'"), WALSIFT_ERR_UNSUPPORTED);
+    cr_expect_eq(fixture_run(&(filter_setup){ 0 }, "s ~ '(((){255}){255}){255}'"), WALSIFT_ERR_UNSUPPORTED);
+    cr_expect_eq(fixture_run(&(filter_setup){ .row = "1|1|a" }, "repeat(s, 300000) ~ repeat('(?=a)', 1000)"),
                  WALSIFT_ERR_LIMIT);
-    cr_expect_eq(trial_run(&(trial){ .row = "1|1|a\xc3" }, "s ~ 'b'"), WALSIFT_ERR_VALUE);
-    cr_expect_eq(trial_run(&(trial){ .row = "1|1|a\xa9" }, "s ~ '^(?=a)'"), WALSIFT_ERR_VALUE);
+    cr_expect_eq(fixture_run(&(filter_setup){ .row = "1|1|a\xc3" }, "s ~ 'b'"), WALSIFT_ERR_VALUE);
+    cr_expect_eq(fixture_run(&(filter_setup){ .row = "1|1|a\xa9" }, "s ~ '^(?=a)'"), WALSIFT_ERR_VALUE);
 }

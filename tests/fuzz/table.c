@@ -100,7 +100,9 @@ walsift_catalog *table_facts_new(uint32_t server_version)
     walsift_catalog *catalog;
     walsift_error error;
     REQUIRE_OK(walsift_catalog_new(NULL, &catalog, &error));
-    walsift_database_facts database = { .struct_size = sizeof database, .server_version = server_version };
+    walsift_database_facts database = { .struct_size = sizeof database,
+                                        .server_version = server_version,
+                                        .time_zone = server_version % 20000 ? "GMT-5:45" : NULL };
     REQUIRE_OK(walsift_catalog_set_database(catalog, &database, &error));
     for (size_t i = 0; i < COUNT_OF(types); i++) {
         walsift_type_facts type = types[i];

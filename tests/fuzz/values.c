@@ -77,7 +77,7 @@ static void check_elements(const value_tools *tools, const walsift_column *colum
     }
 }
 
-/* The C library is the judge of decimal floats: it must read the same value from the text. */
+/* The C library is the reference for decimal floats: it must read the same value from the text. */
 static void check_float(const sql_type *type, walsift_bytes text, double real)
 {
     const char *digits = kept_string(text);

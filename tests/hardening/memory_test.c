@@ -174,8 +174,8 @@ static const char *padded_filter;
 
 static walsift_status run_filter(const walsift_allocator *allocator)
 {
-    int32_t got = trial_run(&(trial){ .row = "1|1|abc|1.5|ok", .allocator = allocator, .collation = "C" },
-                            padded_filter);
+    int32_t got = fixture_run(
+        &(filter_setup){ .row = "1|1|abc|1.5|ok", .allocator = allocator, .collation = "C" }, padded_filter);
     return got == WALSIFT_TRUTH_TRUE ? WALSIFT_OK : got < 0 ? got : WALSIFT_ERR_VALUE;
 }
 

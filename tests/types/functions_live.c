@@ -1,5 +1,6 @@
 /*
- * Every operator, function and cast of these types, called directly on awkward values and judged by a server.
+ * Every operator, function and cast of these types, called directly on awkward values and compared with a
+ * server.
  */
 #include "expr/function.h"
 #include "samples.h"
@@ -57,31 +58,31 @@ static bool takes_seconds(const sql_function *f, const char *operand)
     return strcmp(f->name, "sqrt") == 0 && strcmp(operand, "1e131071") == 0;
 }
 
-static void pick_operands(judge *j, const sql_function *f, operands *out)
+static void pick_operands(server_comparison *c, const sql_function *f, operands *out)
 {
     uint32_t i = 0;
     for (; i < MAX_FUNCTION_ARGUMENTS && f->arguments[i]; i++) {
         out->types[i] = concrete_type(f->arguments[i]);
         out->oids[i] = out->types[i]->oid;
         do
-            out->texts[i] = judge_valid_sample(j, out->types[i], &out->arguments[i]);
+            out->texts[i] = comparison_valid_sample(c, out->types[i], &out->arguments[i]);
         while (takes_seconds(f, out->texts[i]));
         if (vocabulary(f, i)) {
-            random_from_list(&j->random, vocabulary(f, i), out->word[i > 0]);
+            random_from_list(&c->random, vocabulary(f, i), out->word[i > 0]);
             out->texts[i] = out->word[i > 0];
             out->arguments[i].bytes = bytes_of(out->texts[i]);
         }
-        out->nulls[i] = (f->flags & FUNCTION_TAKES_NULLS) && random_one_in(&j->random, 6);
+        out->nulls[i] = (f->flags & FUNCTION_TAKES_NULLS) && random_one_in(&c->random, 6);
         out->texts[i] = out->nulls[i] ? NULL : out->texts[i];
     }
     out->count = i;
 }
 
-static void check_call(judge *j, const sql_function *f)
+static void check_call(server_comparison *c, const sql_function *f)
 {
     operands o = { 0 };
-    pick_operands(j, f, &o);
-    function_call call = { .context = j->context,
+    pick_operands(c, f, &o);
+    function_call call = { .context = c->context,
                            .function = f,
                            .types = o.types,
                            .result_type = concrete_type(f->result),
@@ -91,7 +92,7 @@ static void check_call(judge *j, const sql_function *f)
     walsift_bytes ours = { 0 };
     walsift_status status = f->body ? f->body(o.arguments, &result, &call) : WALSIFT_OK;
     if (status == WALSIFT_OK && !call.returns_null)
-        status = call.result_type->print(&result, &ours, &j->context);
+        status = call.result_type->print(&result, &ours, &c->context);
     /* Only a numeric power may be out of reach. */
     if (status == WALSIFT_ERR_UNSUPPORTED && f->prepare && f->result == OID_NUMERIC)
         return;
@@ -102,16 +103,16 @@ static void check_call(judge *j, const sql_function *f)
         size += snprintf(what + size, sizeof what - (size_t)size, " '%s'::%s",
                          o.texts[i] ? o.texts[i] : "(null)", o.types[i]->name);
     PGresult *theirs =
-        PQexecParams(j->server->connection, query, (int)o.count, o.oids, o.texts, NULL, NULL, 0);
+        PQexecParams(c->server->connection, query, (int)o.count, o.oids, o.texts, NULL, NULL, 0);
     cr_expect(!PQntuples(theirs) || PQftype(theirs, 0) == call.result_type->oid, "%s: the result's type",
               what);
-    judge_compare(j, what, status, ours, theirs);
+    comparison_expect_same(c, what, status, ours, theirs);
 }
 
-static void check_cast_context(judge *j, const sql_function *f)
+static void check_cast_context(server_comparison *c, const sql_function *f)
 {
     cr_expect_str_eq(
-        server_value(j->server,
+        server_value(c->server,
                      "SELECT castcontext = 'i' FROM pg_cast WHERE (castsource, casttarget) = (%u, %u)",
                      f->arguments[0], f->result),
         f->flags & FUNCTION_IMPLICIT ? "t" : "f", "the cast from %u to %u", f->arguments[0], f->result);
@@ -122,19 +123,19 @@ Test(types_functions, compute_as_the_server_does)
     const sql_function *const families[] = { walsift_numeric_functions, walsift_float_functions,
                                              walsift_time_functions,    walsift_json_functions,
                                              walsift_inet_functions,    walsift_array_functions };
-    judge j;
-    judge_start(&j);
+    server_comparison c;
+    comparison_start(&c);
     for (size_t family = 0; family < COUNT_OF(families); family++)
         for (const sql_function *f = families[family]; f->name; f++) {
             bool is_cast = strcmp(f->name, CAST_NAME) == 0;
             if (is_cast)
-                check_cast_context(&j, f);
-            if ((!f->body && !is_cast) || f->since > (uint32_t)j.server->version)
+                check_cast_context(&c, f);
+            if ((!f->body && !is_cast) || f->since > (uint32_t)c.server->version)
                 continue;
             for (size_t i = 0; i < test_size(vocabulary(f, 0) ? 300 : 60); i++) {
-                check_call(&j, f);
-                walsift_arena_reset(&j.memory);
+                check_call(&c, f);
+                walsift_arena_reset(&c.memory);
             }
         }
-    judge_finish(&j);
+    comparison_finish(&c);
 }

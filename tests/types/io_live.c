@@ -1,4 +1,4 @@
-/* Reading, printing and ordering, judged by a server. */
+/* Reading, printing and ordering, compared with a server. */
 #include "samples.h"
 #include "types/scan.h"
 
@@ -10,9 +10,9 @@ enum {
     BINARY_RESULT
 };
 
-static PGresult *echo(judge *j, uint32_t oid, const char *text, int format)
+static PGresult *echo(server_comparison *c, uint32_t oid, const char *text, int format)
 {
-    return PQexecParams(j->server->connection, "SELECT $1", 1, &oid, &text, NULL, NULL, format);
+    return PQexecParams(c->server->connection, "SELECT $1", 1, &oid, &text, NULL, NULL, format);
 }
 
 /* A copy with nothing after it, so that a sanitizer sees any read past its end. */
@@ -23,63 +23,65 @@ static char *exact_copy(const char *data, size_t size)
     return memcpy(copy, data, size);
 }
 
-static walsift_status binary_to_text(judge *j, uint32_t oid, walsift_bytes binary, walsift_bytes *out)
+static walsift_status binary_to_text(server_comparison *c, uint32_t oid, walsift_bytes binary,
+                                     walsift_bytes *out)
 {
-    return walsift_binary_to_text(&(walsift_column){ .type_oid = oid }, NULL, binary, out, &j->context);
+    return walsift_binary_to_text(&(walsift_column){ .type_oid = oid }, NULL, binary, out, &c->context);
 }
 
-static void survive_damage(judge *j, uint32_t oid, walsift_bytes binary)
+static void survive_damage(server_comparison *c, uint32_t oid, walsift_bytes binary)
 {
     for (int round = 0; round < 8; round++) {
-        size_t size = round % 2 ? binary.size : random_below(&j->random, binary.size + 1);
+        size_t size = round % 2 ? binary.size : random_below(&c->random, binary.size + 1);
         char *damaged = exact_copy(binary.data, size);
         if (size && round % 4)
-            damaged[random_below(&j->random, size)] = (char)random_u64(&j->random);
+            damaged[random_below(&c->random, size)] = (char)random_u64(&c->random);
         walsift_bytes text;
-        walsift_status status = binary_to_text(j, oid, (walsift_bytes){ damaged, size }, &text);
-        cr_assert(status == WALSIFT_OK || status == WALSIFT_ERR_VALUE, "type %u: %s", oid, j->error.message);
+        walsift_status status = binary_to_text(c, oid, (walsift_bytes){ damaged, size }, &text);
+        cr_assert(status == WALSIFT_OK || status == WALSIFT_ERR_VALUE, "type %u: %s", oid, c->error.message);
         free(damaged);
     }
 }
 
-static void check_binary(judge *j, uint32_t oid, const char *text, const char *what)
+static void check_binary(server_comparison *c, uint32_t oid, const char *text, const char *what)
 {
-    PGresult *result = echo(j, oid, text, BINARY_RESULT);
+    PGresult *result = echo(c, oid, text, BINARY_RESULT);
     cr_assert_eq(PQntuples(result), 1, "%s: %s", what, PQresultErrorMessage(result));
     walsift_bytes binary = { PQgetvalue(result, 0, 0), (size_t)PQgetlength(result, 0, 0) }, ours = { 0 };
-    walsift_status status = binary_to_text(j, oid, binary, &ours);
-    judge_compare(j, what, status, ours, echo(j, oid, text, TEXT_RESULT));
-    survive_damage(j, oid, binary);
+    walsift_status status = binary_to_text(c, oid, binary, &ours);
+    comparison_expect_same(c, what, status, ours, echo(c, oid, text, TEXT_RESULT));
+    survive_damage(c, oid, binary);
     PQclear(result);
 }
 
-static walsift_status reprint(judge *j, const sql_type *type, walsift_bytes text, walsift_bytes *out)
+static walsift_status reprint(server_comparison *c, const sql_type *type, walsift_bytes text,
+                              walsift_bytes *out)
 {
     datum value;
-    TRY(type_read_text(type, text, &value, &j->context));
-    return type->print(&value, out, &j->context);
+    TRY(type_read_text(type, text, &value, &c->context));
+    return type->print(&value, out, &c->context);
 }
 
-static void check_text(judge *j, const sql_type *type, const char *text, bool mangled)
+static void check_text(server_comparison *c, const sql_type *type, const char *text, bool mangled)
 {
     char what[2 * SAMPLE_BYTES], *copy = exact_copy(text, strlen(text));
     (void)snprintf(what, sizeof what, "'%s'::%s", text, type->name);
     walsift_bytes ours = { 0 }, again = { 0 };
-    size_t before = j->disagreements;
-    walsift_status status = reprint(j, type, (walsift_bytes){ copy, strlen(text) }, &ours);
-    PGresult *theirs = echo(j, type->oid, text, TEXT_RESULT);
+    size_t before = c->disagreements;
+    walsift_status status = reprint(c, type, (walsift_bytes){ copy, strlen(text) }, &ours);
+    PGresult *theirs = echo(c, type->oid, text, TEXT_RESULT);
     /* Mangled text may be unsupported, or have two faults of which the server names the other. */
     if (mangled && (status == WALSIFT_ERR_UNSUPPORTED || (status == WALSIFT_ERR_VALUE && !PQntuples(theirs))))
         PQclear(theirs);
     else
-        judge_compare(j, what, status, ours, theirs);
-    if (status == WALSIFT_OK && j->disagreements == before) {
-        cr_expect(reprint(j, type, ours, &again) == WALSIFT_OK && bytes_compare(ours, again) == 0,
+        comparison_expect_same(c, what, status, ours, theirs);
+    if (status == WALSIFT_OK && c->disagreements == before) {
+        cr_expect(reprint(c, type, ours, &again) == WALSIFT_OK && bytes_compare(ours, again) == 0,
                   "%s: its printed form does not read back", what);
-        check_binary(j, type->oid, text, what);
+        check_binary(c, type->oid, text, what);
     }
     free(copy);
-    walsift_arena_reset(&j->memory);
+    walsift_arena_reset(&c->memory);
 }
 
 /* Drops one ASCII character, or replaces it with another of the same text. */
@@ -97,57 +99,57 @@ static void mangle(test_random *r, char *text)
 
 Test(types_io, reads_and_prints_as_the_server_does)
 {
-    judge j;
-    judge_start(&j);
+    server_comparison c;
+    comparison_start(&c);
     char text[SAMPLE_BYTES];
     for (const type_samples *samples = all_samples; samples->type_name; samples++) {
         const sql_type *type = walsift_type_by_name(samples->type_name);
         for (const char *rest = samples->spellings; rest;) {
             rest = next_in_list(rest, text);
-            check_text(&j, type, text, false);
+            check_text(&c, type, text, false);
         }
         for (size_t i = 0; i < test_size(150); i++) {
-            random_sample(&j.random, type, text);
-            check_text(&j, type, text, false);
+            random_sample(&c.random, type, text);
+            check_text(&c, type, text, false);
             /* Before version 17, the server takes some arrays whose braces make no sense. */
-            if (type->element && j.server->version < 17)
+            if (type->element && c.server->version < 17)
                 continue;
-            mangle(&j.random, text);
-            check_text(&j, type, text, true);
+            mangle(&c.random, text);
+            check_text(&c, type, text, true);
         }
     }
-    judge_finish(&j);
+    comparison_finish(&c);
 }
 
-static void check_order(judge *j, const sql_type *type)
+static void check_order(server_comparison *c, const sql_type *type)
 {
     datum a, b;
-    const char *texts[] = { judge_valid_sample(j, type, &a), judge_valid_sample(j, type, &b) };
+    const char *texts[] = { comparison_valid_sample(c, type, &a), comparison_valid_sample(c, type, &b) };
     char what[3 * SAMPLE_BYTES];
     (void)snprintf(what, sizeof what, "order of '%s' and '%s' as %s", texts[0], texts[1], type->name);
     int order = type->compare(&a, &b);
-    judge_compare(j, what, WALSIFT_OK,
-                  bytes_of(order < 0 ? "-1"
-                           : order   ? "1"
-                                     : "0"),
-                  PQexecParams(j->server->connection, "SELECT ($1 > $2)::int - ($1 < $2)::int", 2,
-                               (Oid[]){ type->oid, type->oid }, texts, NULL, NULL, TEXT_RESULT));
+    comparison_expect_same(c, what, WALSIFT_OK,
+                           bytes_of(order < 0 ? "-1"
+                                    : order   ? "1"
+                                              : "0"),
+                           PQexecParams(c->server->connection, "SELECT ($1 > $2)::int - ($1 < $2)::int", 2,
+                                        (Oid[]){ type->oid, type->oid }, texts, NULL, NULL, TEXT_RESULT));
     cr_expect(order || !type->hash || type->hash(&a) == type->hash(&b), "%s: the hashes differ", what);
-    walsift_arena_reset(&j->memory);
+    walsift_arena_reset(&c->memory);
 }
 
 Test(types_io, has_the_servers_order_and_catalog_rows)
 {
-    judge j;
-    judge_start(&j);
+    server_comparison c;
+    comparison_start(&c);
     for (const type_samples *samples = all_samples; samples->type_name; samples++) {
         const sql_type *type = walsift_type_by_name(samples->type_name);
         for (size_t i = 0; type->compare && i < test_size(200); i++)
-            check_order(&j, type);
+            check_order(&c, type);
         const sql_type *pair[] = { type, type->element ? type->element : walsift_type_array_of(type) };
         for (size_t i = 0; i < COUNT_OF(pair); i++)
             cr_expect_str_eq(
-                server_value(j.server,
+                server_value(c.server,
                              "SELECT typname = '%s' AND format_type(oid, NULL) = '%s' AND "
                              "(typcategory = '%c' OR typname = 'char') AND typispreferred::int = %d AND "
                              "(typcollation <> 0)::int = %d FROM pg_type WHERE oid = %u",
@@ -155,26 +157,26 @@ Test(types_io, has_the_servers_order_and_catalog_rows)
                              pair[i]->collatable, pair[i]->oid),
                 "t", "%s", pair[i]->name);
     }
-    judge_finish(&j);
+    comparison_finish(&c);
 }
 
-static void check_modifier(judge *j, const sql_type *type, const char *modified)
+static void check_modifier(server_comparison *c, const sql_type *type, const char *modified)
 {
     const char *query = format_text("SELECT $1::%s", modified);
-    PGresult *described = PQexecParams(j->server->connection, query, 1, &type->oid, (const char *[]){ NULL },
+    PGresult *described = PQexecParams(c->server->connection, query, 1, &type->oid, (const char *[]){ NULL },
                                        NULL, NULL, TEXT_RESULT);
     int32_t typmod = PQfmod(described, 0);
     PQclear(described);
     for (size_t i = 0; i < test_size(30); i++) {
         datum value;
-        const char *text = judge_valid_sample(j, type, &value);
+        const char *text = comparison_valid_sample(c, type, &value);
         walsift_bytes ours = { 0 };
-        walsift_status status = walsift_type_apply_typmod(type, &value, typmod, &j->context);
+        walsift_status status = walsift_type_apply_typmod(type, &value, typmod, &c->context);
         if (status == WALSIFT_OK)
-            status = type->print(&value, &ours, &j->context);
-        judge_compare(
-            j, format_text("'%s'::%s", text, modified), status, ours,
-            PQexecParams(j->server->connection, query, 1, &type->oid, &text, NULL, NULL, TEXT_RESULT));
+            status = type->print(&value, &ours, &c->context);
+        comparison_expect_same(
+            c, format_text("'%s'::%s", text, modified), status, ours,
+            PQexecParams(c->server->connection, query, 1, &type->oid, &text, NULL, NULL, TEXT_RESULT));
     }
 }
 
@@ -197,15 +199,15 @@ Test(types_io, applies_modifiers_as_a_cast_does)
           "interval day to minute|interval second|interval hour to second(2)",
           0 },
     };
-    judge j;
-    judge_start(&j);
+    server_comparison c;
+    comparison_start(&c);
     char modified[SAMPLE_BYTES];
     for (size_t i = 0; i < COUNT_OF(rows); i++)
-        for (const char *rest = rows[i].modified; rest && j.server->version >= rows[i].since;) {
+        for (const char *rest = rows[i].modified; rest && c.server->version >= rows[i].since;) {
             rest = next_in_list(rest, modified);
-            check_modifier(&j, walsift_type_by_name(rows[i].type_name), modified);
+            check_modifier(&c, walsift_type_by_name(rows[i].type_name), modified);
         }
-    judge_finish(&j);
+    comparison_finish(&c);
 }
 
 Test(types_io, prints_binary_values_of_further_types)
@@ -235,23 +237,23 @@ Test(types_io, prints_binary_values_of_further_types)
         { .type_name = "tsmultirange", .spellings = "{[2024-01-01,)}" },
         { .type_name = "tstzmultirange", .spellings = "{[2024-01-01,)}" },
     };
-    judge j;
-    judge_start(&j);
-    server_sql(j.server, "SET lc_monetary = 'C'");
+    server_comparison c;
+    comparison_start(&c);
+    server_sql(c.server, "SET lc_monetary = 'C'");
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         const char *name = rows[i].type_name;
-        if (j.server->version < 14 && strstr(name, "multirange"))
+        if (c.server->version < 14 && strstr(name, "multirange"))
             continue;
-        uint32_t oid = (uint32_t)strtoul(server_value(j.server, "SELECT '%s'::regtype::oid", name), NULL, 10);
+        uint32_t oid = (uint32_t)strtoul(server_value(c.server, "SELECT '%s'::regtype::oid", name), NULL, 10);
         uint32_t array_oid =
-            (uint32_t)strtoul(server_value(j.server, "SELECT '%s[]'::regtype::oid", name), NULL, 10);
+            (uint32_t)strtoul(server_value(c.server, "SELECT '%s[]'::regtype::oid", name), NULL, 10);
         char text[SAMPLE_BYTES];
         for (const char *rest = rows[i].spellings; rest;) {
             rest = next_in_list(rest, text);
-            check_binary(&j, oid, text, name);
-            check_binary(&j, array_oid, server_value(j.server, "SELECT ARRAY['%s'::%s, NULL]", text, name),
+            check_binary(&c, oid, text, name);
+            check_binary(&c, array_oid, server_value(c.server, "SELECT ARRAY['%s'::%s, NULL]", text, name),
                          name);
         }
     }
-    judge_finish(&j);
+    comparison_finish(&c);
 }

@@ -25,16 +25,16 @@ Test(types_jsonb, orders_nested_documents_as_the_server_does)
     enum {
         COUNT = 150
     };
-    judge j;
-    judge_start(&j);
+    server_comparison c;
+    comparison_start(&c);
     datum documents[COUNT];
     blob list = { 0 }, ours = { 0 };
     for (size_t i = 0; i < COUNT; i++) {
         blob text = { 0 };
-        add_document(&j.random, 4, &text);
+        add_document(&c.random, 4, &text);
         text = blob_keep(text);
         cr_assert_eq(type_read_text(&walsift_type_jsonb, (walsift_bytes){ text.data, text.size },
-                                    &documents[i], &j.context),
+                                    &documents[i], &c.context),
                      WALSIFT_OK);
         blob_printf(&list, "%s(%zu, '%s'::jsonb)", i ? ", " : "", i, text.data);
     }
@@ -45,9 +45,9 @@ Test(types_jsonb, orders_nested_documents_as_the_server_does)
         }
     }
     expect_same_lines("order", blob_keep(ours).data,
-                      server_rows(j.server,
+                      server_rows(c.server,
                                   "WITH d(i, j) AS (VALUES %s) SELECT a.i, b.i, sign(jsonb_cmp(a.j, b.j)) "
                                   "FROM d a, d b ORDER BY 1, 2",
                                   blob_keep(list).data));
-    judge_finish(&j);
+    comparison_finish(&c);
 }

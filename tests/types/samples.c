@@ -156,44 +156,46 @@ void random_sample(test_random *r, const sql_type *type, char *out)
     *out = '\0';
 }
 
-void judge_start(judge *j)
+void comparison_start(server_comparison *c)
 {
-    *j = (judge){ .server = server_new(&(server_options){ .settings = "log_min_messages = fatal\n" }),
-                  .random = random_start(),
-                  .memory = { .allocator = &j->allocator } };
-    j->context = (type_context){ .arena = &j->memory,
-                                 .error = &j->error,
-                                 .server_version = (uint32_t)PQserverVersion(j->server->connection) };
+    *c = (server_comparison){ .server =
+                                  server_new(&(server_options){ .settings = "log_min_messages = fatal\n" }),
+                              .random = random_start(),
+                              .memory = { .allocator = &c->allocator } };
+    c->context = (type_context){ .arena = &c->memory,
+                                 .error = &c->error,
+                                 .server_version = (uint32_t)PQserverVersion(c->server->connection) };
 }
 
-void judge_finish(judge *j)
+void comparison_finish(server_comparison *c)
 {
-    walsift_arena_free(&j->memory);
-    cr_assert_eq(j->disagreements, 0, "%zu disagreements with seed %llu", j->disagreements,
-                 (unsigned long long)j->random.seed);
+    walsift_arena_free(&c->memory);
+    cr_assert_eq(c->disagreements, 0, "%zu disagreements with seed %llu", c->disagreements,
+                 (unsigned long long)c->random.seed);
 }
 
-const char *judge_valid_sample(judge *j, const sql_type *type, datum *out)
+const char *comparison_valid_sample(server_comparison *c, const sql_type *type, datum *out)
 {
-    char *text = arena_alloc(&j->memory, SAMPLE_BYTES);
+    char *text = arena_alloc(&c->memory, SAMPLE_BYTES);
     do
-        random_sample(&j->random, type, text);
-    while (type_read_text(type, bytes_of(text), out, &j->context) != WALSIFT_OK);
+        random_sample(&c->random, type, text);
+    while (type_read_text(type, bytes_of(text), out, &c->context) != WALSIFT_OK);
     return text;
 }
 
-void judge_compare(judge *j, const char *what, walsift_status status, walsift_bytes ours, PGresult *theirs)
+void comparison_expect_same(server_comparison *c, const char *what, walsift_status status, walsift_bytes ours,
+                            PGresult *theirs)
 {
     const char *sqlstate = PQresultErrorField(theirs, PG_DIAG_SQLSTATE);
     cr_assert(sqlstate || PQntuples(theirs) == 1, "%s: %s", what, PQresultErrorMessage(theirs));
     const char *wanted = sqlstate                    ? sqlstate
                          : PQgetisnull(theirs, 0, 0) ? "(null)"
                                                      : PQgetvalue(theirs, 0, 0);
-    walsift_bytes got = status != WALSIFT_OK ? bytes_of(j->error.sqlstate)
+    walsift_bytes got = status != WALSIFT_OK ? bytes_of(c->error.sqlstate)
                         : ours.data          ? ours
                                              : bytes_of("(null)");
     if (status != (sqlstate ? WALSIFT_ERR_VALUE : WALSIFT_OK) || bytes_compare(got, bytes_of(wanted)) != 0) {
-        j->disagreements++;
+        c->disagreements++;
         cr_expect_fail("%s: we give %.*s, the server %.100s", what, (int)(got.size < 100 ? got.size : 100),
                        got.data, wanted);
     }

@@ -40,16 +40,17 @@ typedef struct {
     walsift_error error;
     type_context context;
     size_t disagreements;
-} judge;
+} server_comparison;
 
-void judge_start(judge *j);
+void comparison_start(server_comparison *c);
 /* Fails the test if there was a disagreement. */
-void judge_finish(judge *j);
+void comparison_finish(server_comparison *c);
 
-/* A sample that we can read, in the judge's arena. */
-const char *judge_valid_sample(judge *j, const sql_type *type, datum *out);
+/* A sample that we can read, in the comparison's arena. */
+const char *comparison_valid_sample(server_comparison *c, const sql_type *type, datum *out);
 
 /* Compares our outcome with the server's result, and frees that. NULL `ours.data` is SQL NULL. */
-void judge_compare(judge *j, const char *what, walsift_status status, walsift_bytes ours, PGresult *theirs);
+void comparison_expect_same(server_comparison *c, const char *what, walsift_status status, walsift_bytes ours,
+                            PGresult *theirs);
 
 #endif

@@ -22,7 +22,7 @@ static const sql_type raw_record = { .name = "record",
                                      .read_binary = keep_bytes };
 
 /* A NULL field is empty. The server quotes any other that is, or holds a comma, and doubles quotes inside. */
-static int32_t survey_text(walsift_bytes record)
+static int32_t inspect_text_fields(walsift_bytes record)
 {
     int32_t found = 0;
     bool quoted = false;
@@ -37,7 +37,7 @@ static int32_t survey_text(walsift_bytes record)
 }
 
 /* A count, and then each field's type, length and bytes. -1 if it is malformed. */
-static int32_t survey_binary(walsift_bytes record)
+static int32_t inspect_binary_fields(walsift_bytes record)
 {
     int32_t found = 0;
     cursor c = cursor_over(record.data, record.size);
@@ -54,7 +54,8 @@ static int32_t survey_binary(walsift_bytes record)
 static walsift_status has_no_such_field(const datum *arguments, datum *out, function_call *call)
 {
     walsift_bytes record = arguments[0].bytes;
-    int32_t found = record.size > 0 && record.data[0] == '(' ? survey_text(record) : survey_binary(record);
+    int32_t found = record.size > 0 && record.data[0] == '(' ? inspect_text_fields(record)
+                                                             : inspect_binary_fields(record);
     if (found < 0)
         return FAIL_SQL(call->context.error, WALSIFT_ERR_VALUE, "22P03", "a composite value is malformed");
     out->integer = !(found & call->function->variant);

@@ -233,20 +233,11 @@ const char *walsift_bind_type_label(binding *b, bound_type type)
 
 void walsift_bind_note_enum(binding *b, bound_type type)
 {
-    static const char start[] = "without catalog facts, the type ";
-    static const char end[] = " is taken for an enum";
     if (!type.user || !type.user->assumed)
         return;
     type.user->assumed = false;
-    size_t size = sizeof start + strlen(type.user->schema) + strlen(type.user->name) + sizeof end;
-    notice *added = walsift_bind_alloc_lasting(b, sizeof *added + size);
-    if (!added)
-        return;
-    (void)snprintf(added->text, size, "%s%s.%s%s", start, type.user->schema, type.user->name, end);
-    notice **last = &b->extras.notices;
-    while (*last)
-        last = &(*last)->next;
-    *last = added;
+    walsift_bind_notice(b, "without catalog facts, the type %s.%s is taken for an enum", type.user->schema,
+                        type.user->name);
 }
 
 const enum_order *walsift_bind_enum_order(binding *b, user_type *type, uint32_t offset)

@@ -64,6 +64,22 @@ const char *walsift_bind_keep_text(binding *b, const char *text)
     return copy ? memcpy(copy, text, strlen(text)) : NULL;
 }
 
+void walsift_bind_notice(binding *b, const char *format, ...)
+{
+    char text[sizeof b->context.error->message];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    notice **last = &b->extras.notices;
+    for (; *last; last = &(*last)->next)
+        if (strcmp((*last)->text, text) == 0)
+            return;
+    *last = walsift_bind_alloc_lasting(b, sizeof **last + strlen(text) + 1);
+    if (*last)
+        memcpy((*last)->text, text, strlen(text));
+}
+
 bound_node **walsift_bind_list(binding *b, size_t count)
 {
     return walsift_bind_alloc(b, count * sizeof(void *));

@@ -54,8 +54,15 @@ static void check_printing(binding *b, bound_type type, uint32_t offset)
 static void check_reading(binding *b, const function_call *call, bool constant)
 {
     const sql_type *type = call->result_type->element ? call->result_type->element : call->result_type;
-    b->zone_used = b->zone_used || (type->oid == OID_TIMESTAMPTZ && !constant);
     b->reads_intervals = b->reads_intervals || type->oid == OID_INTERVAL;
+    if (type->oid != OID_TIMESTAMPTZ || constant)
+        return;
+    b->zone_used = true;
+    if (b->session.zone.named)
+        walsift_bind_notice(b,
+                            "the cast to timestamptz fails on text without an offset, because the database's "
+                            "time zone \"%s\" is a named one",
+                            b->session.zone.name);
 }
 
 /* `constants` has NULL for each argument that is not a constant. */

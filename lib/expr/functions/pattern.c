@@ -24,22 +24,29 @@ static bool take_wildcards(scanner *text, scanner *pattern, bool by_characters)
     }
 }
 
-/* The bytes at the start of `pattern` that stand for themselves, after an escape at the very start. */
+/*
+ * What to search for after wildcards: bytes that stand for themselves. In a short pattern the first is
+ * enough, and in a long one a search for all of them keeps the time linear. It is empty after a final
+ * backslash.
+ */
 static walsift_bytes leading_literal(scanner pattern)
 {
     scan_take(&pattern, '\\');
     const char *start = pattern.at;
-    for (pattern.at += !scan_done(&pattern); !scan_done(&pattern) && !is_like_special(*pattern.at);)
+    bool is_long = scan_rest(&pattern).size > LONGEST_SHORT_NEEDLE;
+    for (pattern.at += !scan_done(&pattern);
+         is_long && !scan_done(&pattern) && !is_like_special(*pattern.at);)
         pattern.at++;
     return bytes_between(start, pattern.at);
 }
 
-/* The first place where a literal that follows wildcards can stand. It is `final` if it ends the pattern. */
+/* The first place where such a literal can stand. It is `final` if it ends the pattern. */
 static const char *find_literal(scanner text, walsift_bytes literal, bool final, const type_context *context)
 {
     if (final && scan_rest(&text).size > literal.size)
         text.at = text.end - literal.size;
-    return walsift_string_find(scan_rest(&text), literal, context);
+    return literal.size == 1 ? memchr(text.at, literal.data[0], scan_rest(&text).size)
+                             : walsift_string_find(scan_rest(&text), literal, context);
 }
 
 /* Only the last percent sign ever needs to take more, so there is one place to go back to. */
@@ -70,12 +77,13 @@ like_outcome walsift_like(walsift_bytes text, walsift_bytes pattern, bool by_cha
         }
         if (!retry_text)
             return LIKE_FALSE;
-        count_work(context, (size_t)(t.at - retry_text) + STEP_WORK);
+        size_t compared = (size_t)(t.at - retry_text);
         /* A literal's first byte starts a character wherever it is found. */
         p.at = literal.data + literal.size;
         const char *found = find_literal((scanner){ retry_text, t.end }, literal, scan_done(&p), context);
         if (!found)
             return LIKE_FALSE;
+        count_work(context, compared + (size_t)(found - retry_text) + STEP_WORK);
         retry_text = found + 1;
         t.at = found + literal.size;
     }

@@ -13,10 +13,6 @@ walsift_status walsift_string_allocate(uint64_t size, char **out, type_context *
     return WALSIFT_OK;
 }
 
-enum {
-    LONGEST_SHORT_NEEDLE = 16
-};
-
 /* memmem() is linear however long `sought` is, but its setup costs more than a short search does. */
 static const char *find_in_window(const char *at, size_t size, walsift_bytes sought)
 {

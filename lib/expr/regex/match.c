@@ -214,6 +214,11 @@ static uint32_t make_transition(matcher *m, uint32_t state, uint32_t column, con
 static bool take_character(walsift_bytes text, bool backwards, size_t *offset, uint32_t *code)
 {
     size_t start = *offset - backwards;
+    *code = (uint8_t)text.data[start];
+    if (LIKELY(*code < ASCII_CODES)) {
+        *offset = start + !backwards;
+        return true;
+    }
     while (backwards && start > 0 && continues_character(text.data[start]))
         start--;
     scanner s = { text.data + start, text.data + text.size };
@@ -221,8 +226,7 @@ static bool take_character(walsift_bytes text, bool backwards, size_t *offset, u
     size_t end = (size_t)(s.at - text.data);
     bool whole = !backwards || end == *offset;
     *offset = backwards ? start : end;
-    return whole && ((uint8_t)text.data[start] < ASCII_CODES ||
-                     valid_text_size(text.data + start, end - start) == end - start);
+    return whole && valid_text_size(text.data + start, end - start) == end - start;
 }
 
 /* The inner loop. It takes ASCII characters for as long as their transitions are cached and lead on. */
@@ -263,18 +267,18 @@ static walsift_status run_automaton(matcher *m, const automaton *a, uint8_t *pla
         if (!a->backwards)
             offset = skip_plain_text(m, words, offset, &state);
         size_t here = offset;
-        regex_character c = { 0 };
-        uint32_t column = 0;
+        uint32_t code = 0, column = 0;
         if (here != last) {
-            if (!take_character(m->text, a->backwards, &offset, &c.code))
+            if (!take_character(m->text, a->backwards, &offset, &code))
                 return FAIL_VALUE(&m->context, "22021", "invalid byte sequence for encoding \"UTF8\"");
-            c = classify(&r->alphabet, c.code);
-            column = c.code < ASCII_CODES ? r->ascii_columns[c.code] : column_of(r, c);
+            column = code < ASCII_CODES ? r->ascii_columns[code] : column_of(r, classify(&r->alphabet, code));
         }
-        uint32_t cached = words[state + column];
-        state = cached != NOT_CACHED || a->states
-                    ? cached
-                    : make_transition(m, state, column, column ? &c : NULL, here);
+        if (a->states || words[state + column] != NOT_CACHED) {
+            state = words[state + column];
+        } else {
+            regex_character c = classify(&r->alphabet, code);
+            state = make_transition(m, state, column, column ? &c : NULL, here);
+        }
         if (state & MATCHES_HERE && places)
             places[here / 8] |= (uint8_t)(1U << here % 8);
         *found = *found || state & MATCHES_HERE;
