@@ -5,6 +5,8 @@
 #include "base/alloc.h"
 #include "base/cursor.h"
 
+#include <stdarg.h>
+
 typedef struct {
     const walsift_allocator *allocator; /* Borrowed. The other fields start as zero. */
     char *data;
@@ -74,6 +76,32 @@ static inline void buffer_add_u64(buffer *b, uint64_t value)
     uint8_t bytes[8];
     store_u64(bytes, value);
     buffer_add(b, bytes, sizeof bytes);
+}
+
+void walsift_buffer_vformat(buffer *b, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
+void walsift_buffer_format(buffer *b, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Adds `raw` between two quotes, and doubles each quote in it. */
+void walsift_buffer_add_quoted(buffer *b, const char *raw, char quote);
+
+/* Right for replication commands, and for SQL under standard_conforming_strings. */
+static inline void buffer_add_literal(buffer *b, const char *raw)
+{
+    walsift_buffer_add_quoted(b, raw, '\'');
+}
+
+static inline void buffer_add_identifier(buffer *b, const char *raw)
+{
+    walsift_buffer_add_quoted(b, raw, '"');
+}
+
+/* The contents as a string, until the next change. A buffer always has room for the terminator. */
+static inline const char *buffer_text(const buffer *b)
+{
+    if (!b->data)
+        return "";
+    b->data[b->size] = '\0';
+    return b->data;
 }
 
 static inline walsift_bytes buffer_bytes(const buffer *b)

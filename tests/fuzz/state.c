@@ -4,7 +4,7 @@
  */
 #include "base/sealed.h"
 #include "fuzz/fuzz.h"
-#include "pq/stamp.h"
+#include "pq/copy/table_fingerprint.h"
 
 #include <stdlib.h>
 
@@ -191,14 +191,14 @@ static void check_lsn(state_case *c)
 static void check_stamp(state_case *c)
 {
     walsift_bytes stored = take_rest(&c->input);
-    char *fresh = kept_memory(walsift_stamp_size(3));
-    walsift_stamp_set_head(fresh, &(stamp_head){ 0 });
-    walsift_stamp_set_column(fresh, 1, 0);
-    walsift_stamp_set_column(fresh, 3, 0);
-    walsift_bytes now = { fresh, walsift_stamp_size(3) };
-    stamp_difference difference = walsift_stamp_compare(stored, now, c->options % 8);
-    REQUIRE((difference == STAMP_SAME) == same_bytes(stored, now));
-    REQUIRE(difference == STAMP_OUTDATED || memcmp(stored.data, fresh, 1 + sizeof(uint64_t)) == 0);
+    char *fresh = kept_memory(walsift_fingerprint_size(3));
+    walsift_fingerprint_set_head(fresh, &(fingerprint_head){ 0 });
+    walsift_fingerprint_set_column(fresh, 1, 0);
+    walsift_fingerprint_set_column(fresh, 3, 0);
+    walsift_bytes now = { fresh, walsift_fingerprint_size(3) };
+    fingerprint_difference difference = walsift_fingerprint_compare(stored, now, c->options % 8);
+    REQUIRE((difference == FINGERPRINT_SAME) == same_bytes(stored, now));
+    REQUIRE(difference == FINGERPRINT_OUTDATED || memcmp(stored.data, fresh, 1 + sizeof(uint64_t)) == 0);
 }
 
 void fuzz_state(cursor input)

@@ -2,7 +2,7 @@
  * walsift-tail under load, while it, the server and the network fail at random. WALSIFT_TEST_FAULTS sets how
  * often.
  */
-#include "ledger.h"
+#include "row_audit.h"
 #include "support/proxy.h"
 
 #include <inttypes.h>
@@ -40,7 +40,7 @@ typedef struct {
     test_proxy *proxy;
     test_process *load;
     test_process *consumer;
-    ledger books;
+    row_audit audit;
 } trial;
 
 static off_t written(const trial *t)
@@ -57,7 +57,7 @@ static void start_consumer(trial *t, const char *more)
     t->consumer = process_start(ARGS("sh", "-c", command), NULL);
 }
 
-static void book_run(trial *t)
+static void audit_run(trial *t)
 {
     const char *path = t->consumer->out_path;
     if (t->kind.capture) {
@@ -65,7 +65,7 @@ static void book_run(trial *t)
         process_result dump = shell_run("walsift-dump %s > %s", t->consumer->out_path, path);
         cr_assert(dump.status == 0 || strstr(dump.err.data, "cut off"), "%s", dump.err.data);
     }
-    ledger_book(&t->books, path);
+    audit_read_output(&t->audit, path);
     unlink(t->consumer->out_path);
 }
 
@@ -74,7 +74,7 @@ static void kill_consumer(trial *t)
     kill(-t->consumer->pid, SIGKILL);
     for (deadline d = deadline_in(PATIENCE); process_running(t->consumer);)
         cr_assert(deadline_pause(&d));
-    book_run(t);
+    audit_run(t);
 }
 
 /* The program gives up only if its very first connection fails. */
@@ -111,8 +111,8 @@ static void inject(trial *t, fault kind)
     } else if (kind == RESTART_SERVER || kind == CRASH_SERVER) {
         server_stop(t->server, kind == CRASH_SERVER ? STOP_IMMEDIATE : STOP_FAST);
         server_start(t->server);
-        ledger_stop_load(t->server, t->load);
-        t->load = ledger_start_load(t->server, random_u64(&t->random));
+        audit_stop_load(t->server, t->load);
+        t->load = audit_start_load(t->server, random_u64(&t->random));
     } else if (kind == CUT_CONNECTION) {
         if (random_one_in(&t->random, 2))
             proxy_cut(t->proxy);
@@ -148,22 +148,22 @@ static void inject_faults(trial *t, size_t count)
     }
 }
 
-static ledger_balance run_trial(trial *t, size_t faults)
+static audit_result run_trial(trial *t, size_t faults)
 {
     server_sql(t->server, "SELECT pg_create_logical_replication_slot('s', 'pgoutput')");
-    t->load = ledger_start_load(t->server, random_u64(&t->random));
+    t->load = audit_start_load(t->server, random_u64(&t->random));
     start_consumer(t, "");
     inject_faults(t, faults);
     await_output(t);
-    ledger_stop_load(t->server, t->load);
+    audit_stop_load(t->server, t->load);
     kill_consumer(t);
 
     proxy_cut_after(t->proxy, SIZE_MAX);
     server_await(t->server, "SELECT NOT active FROM pg_replication_slots");
     start_consumer(t, format_text("-E %s", server_lsn_text(t->server)));
     process_require_success("the last run", process_wait(t->consumer, PATIENCE));
-    book_run(t);
-    return ledger_close(&t->books, t->server);
+    audit_run(t);
+    return audit_finish(&t->audit, t->server);
 }
 
 static trial trial_new(consumer_kind kind)
@@ -174,7 +174,7 @@ static trial trial_new(consumer_kind kind)
                 .random = random_start(),
                 .server = server_new(&(server_options){ .settings = settings }) };
     t.proxy = proxy_new(t.server);
-    ledger_create(t.server);
+    audit_create(t.server);
     return t;
 }
 
@@ -189,16 +189,16 @@ static void expect_nothing_lost(consumer_kind kind)
     } else {
         const char *wanted = getenv("WALSIFT_TEST_FAULTS");
         size_t faults = wanted ? strtoul(wanted, NULL, 10) : USUAL_FAULTS;
-        ledger_balance balance = run_trial(&t, faults);
+        audit_result result = run_trial(&t, faults);
         const char *summary = format_text(
             "seed %" PRIu64
             ", %zu faults, %zu runs: %zu rows, %zu lost, %zu invented, %zu repeated within a run; %zu "
             "transactions, %zu prepares, %zu discards",
-            t.random.seed, faults, t.books.runs, balance.rows, balance.lost, balance.invented,
-            t.books.repeats, t.books.transactions, t.books.prepares, t.books.discards);
+            t.random.seed, faults, t.audit.runs, result.rows, result.lost, result.invented, t.audit.repeats,
+            t.audit.transactions, t.audit.prepares, t.audit.discards);
         cr_log_info("%s", summary);
-        cr_expect(balance.rows > 0 && balance.lost + balance.invented + t.books.repeats == 0, "%s", summary);
-        cr_expect_eq(t.books.prepares > 0, kind.capture, "%s", summary);
+        cr_expect(result.rows > 0 && result.lost + result.invented + t.audit.repeats == 0, "%s", summary);
+        cr_expect_eq(t.audit.prepares > 0, kind.capture, "%s", summary);
     }
     proxy_free(t.proxy);
 }
@@ -222,7 +222,7 @@ Test(faults, lose_nothing_with_streaming_and_two_phase)
 Test(faults, lose_rows_that_are_acknowledged_before_they_are_written)
 {
     trial t = trial_new((consumer_kind){ .flags = "", .careless = true });
-    ledger_balance balance = run_trial(&t, 15);
-    cr_expect_gt(balance.lost, 0, "the check overlooks a careless consumer");
+    audit_result result = run_trial(&t, 15);
+    cr_expect_gt(result.lost, 0, "the check overlooks a careless consumer");
     proxy_free(t.proxy);
 }

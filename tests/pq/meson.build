@@ -1,14 +1,14 @@
 unit_sources += files(
   'options_test.c',
   'pacing_test.c',
-  'sync_stamp_test.c',
+  'table_fingerprint_test.c',
 )
 live_sources += files(
   'acks_live.c',
-  'census_live.c',
+  'drop_detector_live.c',
   'facts_live.c',
   'faults_live.c',
-  'ledger.c',
+  'row_audit.c',
   'loops_live.c',
   'memory_live.c',
   'pooler_live.c',

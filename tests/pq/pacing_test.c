@@ -1,4 +1,4 @@
-#include "pq/pacing.h"
+#include "pq/client/pacing.h"
 #include "support/support.h"
 
 enum {

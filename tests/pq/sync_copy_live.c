@@ -1,5 +1,5 @@
 /* The first copy: its connections, and what can happen to a table after the snapshot. */
-#include "pq/client.h"
+#include "pq/client/client.h"
 #include "pq/sync_follower.h"
 
 static void copy_once(follower *f)
@@ -248,7 +248,7 @@ Test(sync, survives_each_allocation_failing)
                        .stream = { .flags = WALSIFT_STREAM_STRICT, .end_lsn = 1 } };
         follower_start(&f);
         const walsift_event *none;
-        while (f.client->phase < PHASE_EXPORTING) {
+        while (f.client->startup.step < STARTUP_EXPORTING) {
             cr_assert_eq(walsift_client_next(f.client, &none, NULL), WALSIFT_AGAIN);
             sleep_seconds(0.001);
         }

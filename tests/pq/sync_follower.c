@@ -1,6 +1,6 @@
 #include "pq/sync_follower.h"
 
-#include "pq/client.h"
+#include "pq/client/client.h"
 
 enum {
     STEP_MS = 5,
@@ -112,20 +112,26 @@ void follower_await_query(follower *f, const char *query)
         step_towards(f, start, query);
 }
 
+static bool is_idle(const copier *c)
+{
+    return c->state == COPIER_IDLE && c->poll.state == POLL_IDLE;
+}
+
 /* No public call says whether a poll has ended. */
 static bool is_settled(follower *f)
 {
     const copier *c = f->client->copier;
-    return !f->last_kind && f->client->phase == PHASE_STREAMING && c->state == COPIER_IDLE &&
-           !(c->strict && c->poll_wanted) && walsift_sync_get_counters(c->sync)->tables_pending == 0;
+    bool polled = !context_is_strict(c->context) || c->poll.due_at != 0;
+    return !f->last_kind && context_is_replicating(c->context) && is_idle(c) && polled &&
+           walsift_sync_get_counters(c->sync)->tables_pending == 0;
 }
 
 void follower_catch_up(follower *f)
 {
     double start = seconds_now();
-    while (f->client->copier->state != COPIER_IDLE)
+    while (!is_idle(f->client->copier))
         step_towards(f, start, "a pause");
-    f->client->copier->poll_wanted = true;
+    f->client->copier->poll.due_at = 0;
     while (!is_settled(f))
         step_towards(f, start, "the copies");
     walsift_lsn end = server_lsn(f->server);

@@ -1,4 +1,4 @@
-live_sources += files('support_live.c')
+live_sources += files('server_live.c')
 
 test_support = static_library(
   'support',

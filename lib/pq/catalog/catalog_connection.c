@@ -1,0 +1,160 @@
+#include "pq/catalog/catalog_connection.h"
+
+#include "pq/catalog/facts.h"
+
+#include <inttypes.h>
+
+enum {
+    /* An idle session would hold up a smart shutdown. */
+    LINGER_MS = 2000,
+    PROBE_INTERVAL_MS = 2000,
+    /* The pause doubles from 1 ms. A commit that waits for our own acknowledgement never becomes visible. */
+    LONGEST_PAUSE_MS = 128
+};
+
+void walsift_catalog_connection_close(catalog_connection *c)
+{
+    walsift_session_close(&c->session);
+    c->task = CATALOG_UNUSED;
+}
+
+void walsift_catalog_connection_reset(catalog_connection *c)
+{
+    walsift_catalog_connection_close(c);
+    memset(&c->request, 0, sizeof c->request);
+}
+
+void walsift_catalog_connection_request_facts(catalog_connection *c, const walsift_event *event,
+                                              walsift_lsn facts_position, bool synchronous)
+{
+    drop_detector *drops = c->context->drops;
+    /* What committed before the catalog was read is in it, or has changed again since. */
+    if (event->kind == WALSIFT_EVENT_RELATION && event->commit_lsn < facts_position &&
+        walsift_catalog_get_table(c->context->catalog, event->relation->oid))
+        return;
+    c->request.table = event->relation->oid;
+    c->request.xid = event->xid;
+    c->request.pause_ms = 1;
+    c->request.longest_pause_ms = synchronous ? 1 : LONGEST_PAUSE_MS;
+    /* Without the memory to note it, the table is merely never forgotten. */
+    if (event->kind == WALSIFT_EVENT_RELATION &&
+        walsift_drops_note(drops, &drops->tables, event->relation->oid, event->xid))
+        walsift_catalog_connection_request_drops(c);
+}
+
+bool walsift_catalog_connection_request_drops(catalog_connection *c)
+{
+    return c->request.drops = walsift_drops_check_is_due(c->context->drops, c->context->stream);
+}
+
+static walsift_status send_queries(catalog_connection *c, walsift_error *error)
+{
+    buffer command = session_new_command(&c->session);
+    if (c->request.table) {
+        /* A commit reaches us before others see it. Its lock goes only after that. */
+        walsift_buffer_format(&command,
+                              "SELECT EXISTS (SELECT FROM pg_locks WHERE transactionid = '%" PRIu32 "'::xid"
+                              " AND mode = 'ExclusiveLock' AND pid IS NOT NULL);",
+                              c->request.xid);
+        walsift_facts_add_queries(&command, &c->session, c->context->publications, c->request.table);
+    } else {
+        walsift_drops_add_queries(&command, c->context->drops);
+    }
+    buffer_add_text(&command, ";COMMIT");
+    TRY(walsift_session_send(&c->session, &command, error));
+    walsift_session_set_deadline(&c->session, deadline_after(c->session.connect_timeout_ms));
+    c->task = CATALOG_QUERYING;
+    return WALSIFT_OK;
+}
+
+static walsift_status take_facts(catalog_connection *c, walsift_error *error)
+{
+    TRY(walsift_session_expect(&c->session, 1 + FACTS_RESULTS, error));
+    TRY(walsift_facts_store(c->context, &c->session, 1, error));
+    bool invisible = walsift_result_bool(c->session.results[0], 0, 0);
+    if (invisible && c->request.pause_ms <= c->request.longest_pause_ms) {
+        c->resume_at = walsift_clock_now() + c->request.pause_ms;
+        c->request.pause_ms *= 2;
+        c->task = CATALOG_PAUSING;
+    } else {
+        c->request.table = 0;
+    }
+    return WALSIFT_OK;
+}
+
+static walsift_status take_answer(catalog_connection *c, walsift_error *error)
+{
+    c->task = CATALOG_UNUSED;
+    c->close_at = deadline_after(LINGER_MS);
+    if (c->request.table)
+        return take_facts(c, error);
+    TRY(walsift_drops_take(c->context->drops, &c->session, c->context->stream, c->context->catalog, error));
+    c->request.drops = false;
+    return WALSIFT_OK;
+}
+
+static walsift_status advance(catalog_connection *c, walsift_error *error)
+{
+    session *s = &c->session;
+    if (c->task == CATALOG_PAUSING && walsift_clock_now() < c->resume_at)
+        return WALSIFT_AGAIN;
+    /* The server or a pooler may have closed a connection that was idle. The second read sees its end. */
+    for (int reads = 0; reads < 2 && s->state == SESSION_IDLE; reads++) {
+        if (!walsift_session_receive(s))
+            walsift_session_close(s);
+    }
+    if (s->state == SESSION_CLOSED)
+        TRY(walsift_session_open_beside(s, c->context->replication, false, error));
+    if (c->task != CATALOG_QUERYING)
+        c->task = CATALOG_CONNECTING;
+    TRY(walsift_session_step(s, error));
+    return c->task == CATALOG_QUERYING ? take_answer(c, error) : send_queries(c, error);
+}
+
+walsift_status walsift_catalog_connection_answer(catalog_connection *c, walsift_error *error)
+{
+    walsift_status status = WALSIFT_OK;
+    while (status == WALSIFT_OK && catalog_connection_is_awaited(c))
+        status = advance(c, error);
+    if (status >= 0)
+        return status;
+    walsift_error_prefix(error, "cannot read the catalog on a second connection: ");
+    return error->status = status == WALSIFT_ERR_TIMEOUT ? WALSIFT_ERR_RETRY : status;
+}
+
+/* A walsender does not leave at shutdown while we report but do not read. Only a new connection tells of it.
+ */
+static walsift_status probe(catalog_connection *c, instant now, walsift_error *error)
+{
+    walsift_status status = WALSIFT_OK;
+    if (c->task != CATALOG_PROBING)
+        status = walsift_session_open_beside(&c->session, c->context->replication, false, error);
+    c->task = CATALOG_PROBING;
+    if (status == WALSIFT_OK)
+        status = walsift_session_step(&c->session, error);
+    if (status == WALSIFT_AGAIN)
+        return WALSIFT_OK;
+    walsift_catalog_connection_close(c);
+    c->probe_at = now + PROBE_INTERVAL_MS;
+    return status < 0 && strcmp(error->sqlstate, "57P03") == 0 ? status : WALSIFT_OK;
+}
+
+walsift_status walsift_catalog_connection_tend(catalog_connection *c, instant now, bool behind,
+                                               walsift_error *error)
+{
+    if (catalog_connection_is_awaited(c))
+        return WALSIFT_OK;
+    if (c->task == CATALOG_PROBING || (behind && now >= c->probe_at))
+        return probe(c, now, error);
+    if (c->session.state != SESSION_CLOSED && now >= c->close_at)
+        walsift_catalog_connection_close(c);
+    return WALSIFT_OK;
+}
+
+void walsift_catalog_connection_watch(const catalog_connection *c, wait_list *list)
+{
+    if (session_is_working(&c->session))
+        walsift_session_watch(&c->session, list);
+    else if (c->session.state != SESSION_CLOSED)
+        list->deadline = earlier(list->deadline, c->task == CATALOG_PAUSING ? c->resume_at : c->close_at);
+}

@@ -1,0 +1,64 @@
+/*
+ * A second, ordinary connection, for what the stream needs to know while the first one is busy with it: facts
+ * about a table, which tables are dropped, and whether the server is shutting down. It is open only around
+ * its use.
+ */
+#ifndef WALSIFT_PQ_CATALOG_CATALOG_CONNECTION_H
+#define WALSIFT_PQ_CATALOG_CATALOG_CONNECTION_H
+
+#include "pq/context.h"
+
+typedef enum {
+    CATALOG_UNUSED,
+    CATALOG_PROBING, /* Connecting, only to see whether the server is shutting down. */
+    CATALOG_CONNECTING,
+    CATALOG_QUERYING,
+    CATALOG_PAUSING /* Until the transaction that made the table is visible. */
+} catalog_task;
+
+/* It starts as zero but for the context. While a request is open, the stream must not move. */
+typedef struct {
+    const client_context *context;
+    session session;
+    catalog_task task;
+    struct {
+        uint32_t table;   /* Whose facts the stream waits for; 0 if none. */
+        uint32_t xid;     /* The transaction that showed it. */
+        instant pause_ms; /* Before the next attempt, while that transaction is not visible. */
+        instant longest_pause_ms;
+        bool drops;
+    } request;
+    instant resume_at;
+    instant close_at;
+    instant probe_at;
+} catalog_connection;
+
+static inline bool catalog_connection_is_awaited(const catalog_connection *c)
+{
+    return c->request.table || c->request.drops;
+}
+
+/*
+ * Takes the event of WALSIFT_NEED_FACTS. The catalog already shows what committed before `facts_position`.
+ * `synchronous` says that the commit may be waiting for our acknowledgement.
+ */
+void walsift_catalog_connection_request_facts(catalog_connection *c, const walsift_event *event,
+                                              walsift_lsn facts_position, bool synchronous);
+
+/* True if a check for dropped tables is due, and the stream now waits for it. */
+bool walsift_catalog_connection_request_drops(catalog_connection *c);
+
+/* Works on the request: WALSIFT_OK once it is answered. `error` is required. */
+walsift_status walsift_catalog_connection_answer(catalog_connection *c, walsift_error *error);
+
+/* Closes an idle connection. While the client is `behind` it probes, and fails if the server is shutting
+ * down. */
+walsift_status walsift_catalog_connection_tend(catalog_connection *c, instant now, bool behind,
+                                               walsift_error *error);
+void walsift_catalog_connection_watch(const catalog_connection *c, wait_list *list);
+
+/* Closing keeps the request, and resetting drops it too. */
+void walsift_catalog_connection_close(catalog_connection *c);
+void walsift_catalog_connection_reset(catalog_connection *c);
+
+#endif

@@ -1,0 +1,202 @@
+/* Makes a client from its options, and frees it. */
+#include "pq/client/client.h"
+
+#include "base/options.h"
+#include "pq/connection/failure.h"
+
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum {
+    KNOWN_FLAGS = (WALSIFT_CLIENT_NO_RECONNECT << 1) - 1,
+    FREE_TIMEOUT_MS = 1000
+};
+
+static walsift_status load_options(walsift_client_options *options, const walsift_client_options *given,
+                                   walsift_error *error)
+{
+    TRY(walsift_options_load(options, sizeof *options, given, error));
+    TRY(walsift_options_check_flags(options->flags, KNOWN_FLAGS, error));
+    TRY(walsift_options_check_flags(options->slot_flags, KNOWN_SLOT_FLAGS, error));
+    options->conninfo = options->conninfo ? options->conninfo : "";
+    options->status_interval_ms = options->status_interval_ms ? options->status_interval_ms : 10000;
+    options->reconnect_min_ms = options->reconnect_min_ms ? options->reconnect_min_ms : 50;
+    options->reconnect_max_ms = options->reconnect_max_ms ? options->reconnect_max_ms : 5000;
+    options->poll_interval_ms = options->poll_interval_ms ? options->poll_interval_ms : 5000;
+    options->copy_workers = options->copy_workers ? options->copy_workers : 2;
+    options->copy_split_bytes = options->copy_split_bytes ? options->copy_split_bytes : 64 << 20;
+    TRY(walsift_slot_check_name(options->slot, error));
+    TRY(walsift_failure_check_conninfo(options->conninfo, error));
+    if (options->publication_count == 0 || !options->publications)
+        return FAIL(error, WALSIFT_ERR_USAGE, "at least one publication is required");
+    for (uint32_t i = 0; i < options->publication_count; i++) {
+        if (!options->publications[i] || !*options->publications[i])
+            return FAIL(error, WALSIFT_ERR_USAGE, "a publication's name is empty");
+    }
+    if (options->copy_workers > MOST_WORKERS)
+        return FAIL(error, WALSIFT_ERR_USAGE, "at most %d workers can copy", MOST_WORKERS);
+    return WALSIFT_OK;
+}
+
+static const char *after(const char *string)
+{
+    return string + strlen(string) + 1;
+}
+
+static walsift_status keep_strings(client_context *context, buffer *strings, walsift_error *error)
+{
+    const walsift_client_options *options = &context->options;
+    buffer identifiers = { .allocator = strings->allocator };
+    buffer_add_string(strings, options->conninfo);
+    buffer_add_string(strings, options->slot);
+    const char *const *names = options->publications;
+    for (uint32_t i = 0; i < options->publication_count; i++) {
+        buffer_add_text(strings, i ? "," : "");
+        buffer_add_literal(strings, names[i]);
+        buffer_add_text(&identifiers, i ? "," : "");
+        buffer_add_identifier(&identifiers, names[i]);
+    }
+    buffer_add_u8(strings, 0);
+    buffer_add_text(strings, "publication_names ");
+    buffer_add_literal(strings, buffer_text(&identifiers));
+    buffer_add_text(strings, context->stream_flags & WALSIFT_STREAM_TWO_PHASE ? ", two_phase 'on'" : "");
+    buffer_add_text(strings, options->flags & WALSIFT_CLIENT_MESSAGES ? ", messages 'true'" : "");
+    buffer_add_string(strings, options->flags & WALSIFT_CLIENT_ORIGIN_NONE ? ", origin 'none'" : "");
+    bool failed = strings->failed || identifiers.failed;
+    walsift_buffer_free(&identifiers);
+    if (failed)
+        return FAIL_NOMEM(error);
+    context->endpoint.conninfo = strings->data;
+    context->options.slot = after(context->endpoint.conninfo);
+    context->publications = after(context->options.slot);
+    context->plugin_options = after(context->publications);
+    return WALSIFT_OK;
+}
+
+static walsift_status make_stream(walsift_client *client, walsift_error *error)
+{
+    client_context *context = &client->context;
+    walsift_stream_options options;
+    TRY(walsift_options_load(&options, sizeof options, context->options.stream, error));
+    if (options.flags & (WALSIFT_STREAM_OFFLINE | WALSIFT_STREAM_ASK_FOR_FACTS))
+        return FAIL(error, WALSIFT_ERR_USAGE,
+                    "a client's stream is neither offline nor asks the caller for facts");
+    walsift_catalog_options catalog = { sizeof catalog, 0, &context->endpoint.allocator };
+    TRY(walsift_catalog_new(&catalog, &context->catalog, error));
+    context->stream_flags = options.flags | (options.checkpoint.size ? WALSIFT_STREAM_STRICT : 0U);
+    context->end_lsn = options.end_lsn;
+    options.flags |= WALSIFT_STREAM_KEEPALIVES | WALSIFT_STREAM_ASK_FOR_FACTS;
+    options.framing = WALSIFT_FRAMING_PAYLOAD;
+    options.allocator = &context->endpoint.allocator;
+    options.catalog = context->catalog;
+    return walsift_stream_new(&options, &context->stream, error);
+}
+
+static walsift_status set_up(walsift_client *client, walsift_error *error)
+{
+    client_context *context = &client->context;
+    walsift_client_options *options = &context->options;
+    TRY(make_stream(client, error));
+    if (context->stream_flags & WALSIFT_STREAM_TWO_PHASE)
+        options->slot_flags |= WALSIFT_SLOT_TWO_PHASE;
+    else if (options->slot_flags & WALSIFT_SLOT_TWO_PHASE)
+        return FAIL(error, WALSIFT_ERR_USAGE, "a two-phase slot needs WALSIFT_STREAM_TWO_PHASE");
+    if ((options->flags & WALSIFT_CLIENT_STREAMING) && (options->flags & WALSIFT_CLIENT_MESSAGES) &&
+        !(context->stream_flags & WALSIFT_STREAM_UNCERTAIN_MESSAGES)) {
+        options->flags &= ~(uint32_t)WALSIFT_CLIENT_STREAMING;
+        walsift_notify(&client->notices, "",
+                       "streaming is left off, because with it the server does not say which "
+                       "messages a rolled-back savepoint undid");
+    }
+    TRY(keep_strings(context, &client->strings, error));
+    if (walsift_stream_sync(context->stream) &&
+        !(client->copier = walsift_copier_new(context, &client->catalog)))
+        return FAIL_NOMEM(error);
+    client->startup.copier = client->copier;
+    int sockets[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, sockets) != 0)
+        return FAIL(error, WALSIFT_ERR_IO, "cannot make a pair of sockets; are too many files open?");
+    memcpy(client->wait.sockets, sockets, sizeof sockets);
+    return WALSIFT_OK;
+}
+
+walsift_status walsift_client_new(const walsift_client_options *options, walsift_client **out,
+                                  walsift_error *error)
+{
+    *out = NULL;
+    walsift_client_options chosen;
+    TRY(load_options(&chosen, options, error));
+    walsift_allocator allocator = allocator_or_default(chosen.allocator);
+    walsift_client *client = walsift_alloc(&allocator, sizeof *client);
+    if (!client)
+        return FAIL_NOMEM(error);
+    const client_context *context = &client->context;
+    *client = (walsift_client){
+        .context = { .options = chosen,
+                     .endpoint = { allocator, NULL, chosen.connect_timeout_ms, walsift_notice_queue_receive,
+                                   &client->notices },
+                     .replication = &client->replication,
+                     .notices = &client->notices,
+                     .drops = &client->drops },
+        .strings.allocator = &context->endpoint.allocator,
+        .notices.allocator = &context->endpoint.allocator,
+        .drops.allocator = &context->endpoint.allocator,
+        .catalog.context = context,
+        .startup = { .context = context, .session = &client->replication, .feedback = &client->feedback },
+        .feedback.context = context,
+        .wait.sockets = { -1, -1 },
+    };
+    walsift_status status = set_up(client, error);
+    if (status == WALSIFT_OK)
+        *out = client;
+    else
+        walsift_client_free(client);
+    return status;
+}
+
+void walsift_client_free(walsift_client *client)
+{
+    if (!client)
+        return;
+    walsift_client_close(client, FREE_TIMEOUT_MS, NULL);
+    while (walsift_notice_queue_next(&client->notices)) {
+    }
+    for (int i = 0; i < 2 && client->wait.sockets[i] >= 0; i++)
+        close(client->wait.sockets[i]);
+    walsift_copier_free(client->copier);
+    walsift_intake_reset(&client->intake);
+    walsift_stream_free(client->context.stream);
+    walsift_catalog_free(client->context.catalog);
+    walsift_drops_free(&client->drops);
+    walsift_buffer_free(&client->strings);
+    walsift_dealloc(&client->context.endpoint.allocator, client);
+}
+
+walsift_status walsift_client_add_spec(walsift_client *client, const walsift_spec *spec, walsift_error *error)
+{
+    if (client->loop.phase != PHASE_WAITING || client->startup.starts > 0)
+        return FAIL(error, WALSIFT_ERR_USAGE, "a client takes specs only before it connects");
+    return walsift_filter_add_spec(walsift_stream_filter(client->context.stream), spec, error);
+}
+
+walsift_stream *walsift_client_stream(walsift_client *client)
+{
+    return client->context.stream;
+}
+
+const walsift_catalog *walsift_client_catalog(const walsift_client *client)
+{
+    return client->context.catalog;
+}
+
+const walsift_client_counters *walsift_client_get_counters(walsift_client *client)
+{
+    client->counters = (walsift_client_counters){
+        .struct_size = sizeof client->counters,
+        .replicating = context_is_replicating(&client->context),
+        .confirmed = client->feedback.confirmed,
+        .reconnects = client->startup.starts ? client->startup.starts - 1 : 0,
+    };
+    return &client->counters;
+}

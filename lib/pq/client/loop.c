@@ -1,0 +1,270 @@
+/* The step that takes an event without blocking, and what follows when the connection is lost or closed. */
+#include "pq/client/client.h"
+
+enum {
+    /* Bounds one call while everything that arrives is filtered out. */
+    READS_PER_TURN = 64,
+    PROBE_STEP_MS = 20,
+    LONGEST_KEEPALIVE_MS = 500,
+    BEHIND_AFTER_MS = 1000,
+    /* A connection that lasted this long, or moved the slot, was no failed attempt. */
+    STABLE_MS = 1000
+};
+
+/* Not a status of the API: go round again. */
+#define CONTINUE INT32_MAX
+
+static bool may_pass(walsift_status failure)
+{
+    return failure == WALSIFT_ERR_RETRY || failure == WALSIFT_ERR_NOMEM;
+}
+
+/* Closes the connections, and keeps `cause` until the stream has given what it holds. */
+static walsift_status lose(walsift_client *client, const walsift_error *cause)
+{
+    const startup *s = &client->startup;
+    if (client->loop.phase == PHASE_STREAMING && (walsift_clock_now() - s->started_at >= STABLE_MS ||
+                                                  client->feedback.confirmed > s->source.slot_position))
+        client->backoff = (backoff){ 0 };
+    walsift_startup_close(&client->startup, cause->status < 0 && !may_pass(cause->status));
+    walsift_catalog_connection_close(&client->catalog);
+    if (client->copier)
+        walsift_copier_stop(client->copier);
+    client->loop.failure = *cause;
+    client->loop.phase = PHASE_LOST;
+    return CONTINUE;
+}
+
+/* Drops what the stream holds of a connection, which is lost for `cause` unless it is lost already. */
+static walsift_status start_over(walsift_client *client, const walsift_error *cause, walsift_error *error)
+{
+    const walsift_error *failure = &client->loop.failure;
+    if (client->loop.phase == PHASE_OVER)
+        return failure->status < 0 ? repeat_failure(error, failure) : failure->status;
+    if (client->loop.phase != PHASE_LOST)
+        lose(client, cause);
+    walsift_stream_reset(client->context.stream);
+    walsift_catalog_connection_reset(&client->catalog);
+    walsift_drops_reset(&client->drops);
+    client->loop.phase = may_pass(failure->status) ? PHASE_WAITING : PHASE_OVER;
+    bool has_worked = client->startup.starts > 0 || (client->copier && client->copier->has_copied);
+    if (client->loop.phase == PHASE_OVER ||
+        walsift_backoff_schedule(&client->backoff, &client->context, failure, has_worked))
+        return CONTINUE;
+    return repeat_failure(error, failure);
+}
+
+/* Does what falls due with time. */
+static void tend(walsift_client *client, instant now)
+{
+    if (!context_is_replicating(&client->context))
+        return;
+    walsift_feedback_tend(&client->feedback, now);
+    client->loop.more |= walsift_feedback_flush_idle(&client->feedback, now);
+    walsift_error cause;
+    bool behind = now - client->feedback.dry_at >= BEHIND_AFTER_MS;
+    if (walsift_catalog_connection_tend(&client->catalog, now, behind, &cause) != WALSIFT_OK)
+        lose(client, &cause);
+}
+
+static walsift_status take_keepalive(walsift_client *client, const walsift_event *keepalive,
+                                     unsigned *reads_left)
+{
+    if (keepalive->lsn) {
+        walsift_feedback_take_keepalive(&client->feedback, keepalive);
+        return client->context.stream_flags & WALSIFT_STREAM_KEEPALIVES ? WALSIFT_OK : CONTINUE;
+    }
+    /* The stream's own keepalives come during long work, and count against the turn. */
+    tend(client, walsift_clock_now());
+    client->loop.more = *reads_left == 0;
+    *reads_left -= *reads_left > 0;
+    return client->loop.more ? WALSIFT_AGAIN : CONTINUE;
+}
+
+static bool copier_can_work(const walsift_client *client)
+{
+    return client->copier &&
+           (client->loop.phase == PHASE_STARTING || context_is_replicating(&client->context)) &&
+           walsift_sync_is_ready(client->copier->sync);
+}
+
+/* The copier's turn is one pass over its connections. It comes again when the stream pauses, or in a moment.
+ */
+static bool copier_moves(walsift_client *client)
+{
+    walsift_error cause;
+    walsift_status status = walsift_copier_step(client->copier, &client->loop.more, &cause);
+    if (status == WALSIFT_ERR_TIMEOUT && client->loop.phase == PHASE_STREAMING)
+        cause.status = WALSIFT_ERR_RETRY;
+    if (status < 0)
+        lose(client, &cause);
+    client->loop.copiers_turn = status != WALSIFT_AGAIN;
+    return client->loop.copiers_turn;
+}
+
+static walsift_status start(walsift_client *client)
+{
+    walsift_error cause;
+    startup_step before = client->startup.step;
+    client->loop.phase = PHASE_STARTING;
+    walsift_status status = walsift_startup_run(&client->startup, &cause);
+    if (status < 0)
+        return lose(client, &cause);
+    if (status == WALSIFT_OK) {
+        walsift_intake_reset(&client->intake);
+        client->loop.phase = PHASE_STREAMING;
+    }
+    /* The copier may have been waiting for this step. */
+    client->loop.more |= client->startup.step != before;
+    return status == WALSIFT_OK || client->notices.count > 0 ? CONTINUE : status;
+}
+
+static bool is_reading(const walsift_client *client)
+{
+    return !catalog_connection_is_awaited(&client->catalog) &&
+           !(client->loop.ended && context_is_replicating(&client->context));
+}
+
+/* The stream has nothing to give. */
+static walsift_status supply(walsift_client *client, unsigned *reads_left, walsift_error *error)
+{
+    client_phase phase = client->loop.phase;
+    if (client->loop.copiers_turn && copier_can_work(client) && copier_moves(client))
+        return CONTINUE;
+    if (phase >= PHASE_LOST)
+        return start_over(client, &client->loop.failure, error);
+    if (phase != PHASE_STREAMING)
+        return phase == PHASE_WAITING && walsift_clock_now() < client->backoff.connect_at ? WALSIFT_AGAIN
+                                                                                          : start(client);
+    if (!is_reading(client))
+        return WALSIFT_AGAIN;
+    walsift_error cause;
+    walsift_status status = walsift_intake_next(&client->intake, &client->feedback, reads_left, &cause);
+    if (status != WALSIFT_OK) {
+        client->loop.more |= *reads_left == 0;
+        return status < 0 ? lose(client, &cause) : status;
+    }
+    TRY(walsift_stream_feed(client->context.stream, client->intake.payload, client->intake.size, error));
+    return CONTINUE;
+}
+
+/* The stream cannot go on without the answer, so it starts over if there is none. */
+static walsift_status await_catalog(walsift_client *client, walsift_error *error)
+{
+    if (client->loop.phase >= PHASE_LOST)
+        return start_over(client, &client->loop.failure, error);
+    walsift_error cause;
+    walsift_status status = walsift_catalog_connection_answer(&client->catalog, &cause);
+    return status < 0 ? start_over(client, &cause, error) : status == WALSIFT_OK ? CONTINUE : status;
+}
+
+/* At the end the slot must exist, what is acknowledged needs a connection, and every copy has to finish. */
+static bool may_end(walsift_client *client)
+{
+    client->loop.ended = true;
+    if (client->copier)
+        return walsift_copier_conclude(client->copier) && context_is_replicating(&client->context);
+    return client->loop.phase >= PHASE_STREAMING;
+}
+
+static walsift_status step(walsift_client *client, unsigned *reads_left, const walsift_event **out,
+                           walsift_error *error)
+{
+    if (client->notices.list && (*out = walsift_notice_queue_next(&client->notices)) != NULL)
+        return WALSIFT_OK;
+    if (catalog_connection_is_awaited(&client->catalog))
+        return await_catalog(client, error);
+    walsift_error cause;
+    walsift_status status = walsift_stream_next(client->context.stream, out, &cause);
+    if (status == WALSIFT_OK)
+        return (*out)->kind == WALSIFT_EVENT_KEEPALIVE ? take_keepalive(client, *out, reads_left) : status;
+    if (status == WALSIFT_AGAIN || (status == WALSIFT_END && !may_end(client)))
+        return supply(client, reads_left, error);
+    if (status == WALSIFT_NEED_FACTS) {
+        walsift_catalog_connection_request_facts(&client->catalog, *out, client->startup.facts_position,
+                                                 client->feedback.synchronous);
+        return CONTINUE;
+    }
+    if (status == WALSIFT_ERR_RETRY && walsift_stream_router(client->context.stream)) {
+        walsift_error_set(&cause, status, "a repaired route needs the changes that it missed");
+        client->loop.ended = false;
+        return start_over(client, &cause, error);
+    }
+    return status < 0 ? repeat_failure(error, &cause) : status;
+}
+
+walsift_status walsift_client_next(walsift_client *client, const walsift_event **out, walsift_error *error)
+{
+    loop_state *loop = &client->loop;
+    walsift_wait_end(&client->wait);
+    loop->more = false;
+    unsigned reads_left = READS_PER_TURN;
+    walsift_status status;
+    do
+        status = step(client, &reads_left, out, error);
+    while (status == CONTINUE);
+    /* A caller can take long over each event, and those that have arrived can be many. */
+    instant now = walsift_clock_now();
+    if (now != loop->tended_at || status != WALSIFT_OK) {
+        loop->tended_at = now;
+        loop->copiers_turn = true;
+        tend(client, now);
+    }
+    if (status != WALSIFT_OK)
+        *out = NULL;
+    loop->waiting = status == WALSIFT_AGAIN;
+    return status;
+}
+
+void walsift_loop_watch(const walsift_client *client, wait_list *list)
+{
+    const session *s = &client->replication;
+    if (s->state == SESSION_COPYING)
+        list->deadline = walsift_feedback_deadline(&client->feedback, is_reading(client));
+    else if (client->loop.phase == PHASE_WAITING)
+        list->deadline = client->backoff.connect_at;
+    else if (client->startup.step == STARTUP_CREATING)
+        list->deadline = client->startup.slow_notice_at;
+    if (s->state != SESSION_CLOSED && s->state != SESSION_IDLE && is_reading(client))
+        walsift_session_watch(s, list);
+    walsift_catalog_connection_watch(&client->catalog, list);
+    if (copier_can_work(client))
+        walsift_copier_watch(client->copier, list);
+    if (!client->loop.waiting || client->loop.more || client->loop.phase >= PHASE_LOST ||
+        client->notices.count > client->notices.first_is_given)
+        list->deadline = 0;
+}
+
+uint32_t walsift_loop_pause(const walsift_client *client)
+{
+    return context_is_replicating(&client->context) && is_reading(client) ? client->intake.pacing.pause_us
+                                                                          : 0;
+}
+
+int32_t walsift_client_keepalive(walsift_client *client)
+{
+    instant now = walsift_clock_now();
+    tend(client, now);
+    client->loop.waiting = false;
+    if (!context_is_replicating(&client->context))
+        return LONGEST_KEEPALIVE_MS;
+    instant latest = now + (client->catalog.task == CATALOG_PROBING ? PROBE_STEP_MS : LONGEST_KEEPALIVE_MS);
+    int32_t left = walsift_clock_until(earlier(walsift_feedback_deadline(&client->feedback, false), latest));
+    return left > 0 ? left : 1;
+}
+
+walsift_status walsift_client_close(walsift_client *client, int32_t timeout_ms, walsift_error *error)
+{
+    walsift_stream *stream = client->context.stream;
+    walsift_status status = WALSIFT_OK;
+    if (context_is_replicating(&client->context))
+        status = walsift_intake_end(&client->feedback,
+                                    timeout_ms < 0 ? NEVER : walsift_clock_now() + timeout_ms, error);
+    else if (client->startup.starts > 0 && walsift_stream_position(stream) > client->feedback.confirmed)
+        status = FAIL_SQL(error, WALSIFT_ERR_RETRY, "08003",
+                          "there is no connection to confirm the last changes on, so they will come again");
+    lose(client, &(walsift_error){ .status = WALSIFT_END });
+    if (stream)
+        start_over(client, &client->loop.failure, NULL);
+    return status;
+}

@@ -1,0 +1,387 @@
+#include "pq/client/startup.h"
+
+#include "base/lsn.h"
+#include "pq/catalog/facts.h"
+
+#include <inttypes.h>
+
+enum {
+    RESULT_SETTINGS,
+    RESULT_MISSING_PUBLICATIONS,
+    RESULT_SLOT,
+    RESULT_FACTS
+};
+enum {
+    SETTING_WAL_LEVEL,
+    SETTING_SENDER_TIMEOUT,
+    SETTING_SYNCHRONOUS,
+    SETTING_STANDBY,
+    SETTING_POSITION,
+    SETTING_TIME_ZONE,
+    SETTING_DATE_STYLE,
+    SETTING_INTERVAL_STYLE,
+    SETTING_BYTEA_OUTPUT,
+    SETTING_FLOAT_DIGITS
+};
+enum {
+    SLOT_PLUGIN,
+    SLOT_DATABASE,
+    SLOT_IS_HERE,
+    SLOT_READER,
+    SLOT_POSITION,
+    SLOT_LOST,
+    SLOT_TWO_PHASE,
+    SLOT_SYNCED,
+    SLOT_FAILOVER
+};
+enum {
+    SYSTEM_ID,
+    SYSTEM_TIMELINE,
+    SYSTEM_WAL_END
+};
+
+enum {
+    COMMAND_TIMEOUT_FACTOR = 4,
+    SLOW_CREATION_MS = 2000
+};
+
+static bool wants(const startup *s, uint32_t flag)
+{
+    return (s->context->options.flags & flag) != 0;
+}
+
+static bool wants_two_phase(const startup *s)
+{
+    return (s->context->stream_flags & WALSIFT_STREAM_TWO_PHASE) != 0;
+}
+
+static walsift_status check_features(const startup *s, walsift_error *error)
+{
+    const struct {
+        bool wanted;
+        int major;
+        const char *name;
+    } features[] = {
+        { wants(s, WALSIFT_CLIENT_STREAMING), 14, "streaming" },
+        { wants(s, WALSIFT_CLIENT_BINARY), 14, "binary mode" },
+        { wants(s, WALSIFT_CLIENT_MESSAGES), 14, "the messages option" },
+        { wants_two_phase(s), 15, "two-phase decoding" },
+        { wants(s, WALSIFT_CLIENT_ORIGIN_NONE), 16, "the origin option" },
+    };
+    for (size_t i = 0; i < sizeof features / sizeof features[0]; i++) {
+        if (features[i].wanted)
+            TRY(walsift_require_version(s->session, features[i].major, features[i].name, error));
+    }
+    return WALSIFT_OK;
+}
+
+/* Enters the step that awaits the answer to a command that was `sent`, and should be quick. */
+static walsift_status await(startup *s, startup_step next, walsift_status sent)
+{
+    TRY(sent);
+    walsift_session_set_deadline(s->session, walsift_clock_now() + (instant)s->session->connect_timeout_ms *
+                                                                       COMMAND_TIMEOUT_FACTOR);
+    s->step = next;
+    return WALSIFT_OK;
+}
+
+static walsift_status inspect(startup *s, walsift_error *error)
+{
+    TRY(check_features(s, error));
+    buffer command = session_new_command(s->session);
+    buffer_add_text(
+        &command,
+        "SELECT j ->> 'wal_level', j ->> 'wal_sender_timeout', j ->> 'synchronous_standby_names' <> '',"
+        " pg_is_in_recovery(),"
+        " CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END,"
+        " j ->> 'TimeZone', j ->> 'DateStyle', j ->> 'IntervalStyle', j ->> 'bytea_output',"
+        " j ->> 'extra_float_digits' FROM (SELECT jsonb_object_agg(name, reset_val) FROM pg_settings) s(j);");
+    walsift_buffer_format(&command, MISSING_PUBLICATIONS_SQL, s->context->publications);
+    /* After a half-open connection our own last walsender can hold the slot until it times out. */
+    walsift_buffer_format(
+        &command,
+        "SELECT plugin, database, database = current_database(), active_pid, confirmed_flush_lsn,"
+        " coalesce(j ->> 'invalidation_reason', nullif(wal_status = 'lost' OR (j ->> 'conflicting')::bool, "
+        "false)::text),"
+        " j ->> 'two_phase', j ->> 'synced', j ->> 'failover',"
+        " CASE WHEN active_pid = %d THEN pg_terminate_backend(active_pid) END"
+        " FROM (SELECT *, to_jsonb(s) AS j FROM pg_replication_slots s) s WHERE slot_name = '%s';",
+        s->last_backend, s->context->options.slot);
+    walsift_facts_add_queries(&command, s->session, s->context->publications, 0);
+    return await(s, STARTUP_INSPECTING, walsift_session_send(s->session, &command, error));
+}
+
+static walsift_status take_settings(startup *s, walsift_error *error)
+{
+    const PGresult *settings = s->session->results[RESULT_SETTINGS];
+    const char *wal_level = walsift_result_text(settings, 0, SETTING_WAL_LEVEL);
+    if (wal_level && strcmp(wal_level, "logical") != 0)
+        return FAIL_SQL(
+            error, WALSIFT_ERR_SERVER, "55000",
+            "the server has wal_level = %s; run ALTER SYSTEM SET wal_level = logical, and restart it",
+            wal_level);
+    const char *missing = walsift_result_text(s->session->results[RESULT_MISSING_PUBLICATIONS], 0, 0);
+    if (missing)
+        return FAIL_SQL(
+            error, WALSIFT_ERR_SERVER, "42704",
+            "publication \"%s\" does not exist in database \"%s\"; check the name, whose case counts, or "
+            "run CREATE PUBLICATION before creating the slot",
+            missing, PQdb(s->session->connection));
+    bool standby = walsift_result_bool(settings, 0, SETTING_STANDBY);
+    if (standby)
+        TRY(walsift_require_version(s->session, 16, "decoding on a standby", error));
+    walsift_feedback_configure(s->feedback,
+                               (instant)walsift_result_number(settings, 0, SETTING_SENDER_TIMEOUT),
+                               walsift_result_bool(settings, 0, SETTING_SYNCHRONOUS));
+    s->facts_position = walsift_result_lsn(settings, 0, SETTING_POSITION);
+    s->source = (walsift_source){ .struct_size = sizeof s->source,
+                                  .flags = standby ? WALSIFT_SOURCE_STANDBY : 0,
+                                  .slot = s->context->options.slot };
+    walsift_database_facts database = {
+        .struct_size = sizeof database,
+        .server_version = (uint32_t)PQserverVersion(s->session->connection),
+        .encoding = PQparameterStatus(s->session->connection, "server_encoding"),
+        .time_zone = walsift_result_text(settings, 0, SETTING_TIME_ZONE),
+        .date_style = walsift_result_text(settings, 0, SETTING_DATE_STYLE),
+        .interval_style = walsift_result_text(settings, 0, SETTING_INTERVAL_STYLE),
+        .bytea_output = walsift_result_text(settings, 0, SETTING_BYTEA_OUTPUT),
+        .extra_float_digits = walsift_result_text(settings, 0, SETTING_FLOAT_DIGITS)
+    };
+    return walsift_catalog_set_database(s->context->catalog, &database, error);
+}
+
+static walsift_status take_slot(startup *s, const PGresult *slot, walsift_error *error)
+{
+    const char *name = s->context->options.slot;
+    const char *plugin = walsift_result_text(slot, 0, SLOT_PLUGIN);
+    const char *lost = walsift_result_text(slot, 0, SLOT_LOST);
+    if (!plugin || strcmp(plugin, "pgoutput") != 0)
+        return FAIL_SQL(error, WALSIFT_ERR_SERVER, "55000",
+                        "slot \"%s\" is for %s, and walsift reads pgoutput; use another slot", name,
+                        plugin ? plugin : "physical replication");
+    if (!walsift_result_bool(slot, 0, SLOT_IS_HERE))
+        return FAIL_SQL(error, WALSIFT_ERR_SERVER, "55000",
+                        "slot \"%s\" belongs to database \"%s\"; connect to that one", name,
+                        PQgetvalue(slot, 0, SLOT_DATABASE));
+    if (lost)
+        return FAIL_SQL(error, WALSIFT_ERR_RESYNC, "55000",
+                        "resync needed: the server has invalidated slot \"%s\" (%s); drop it, create it "
+                        "again, and copy the tables",
+                        name, strcmp(lost, "true") == 0 ? "what it needs was removed" : lost);
+    if (walsift_result_bool(slot, 0, SLOT_TWO_PHASE) && !wants_two_phase(s) &&
+        session_major_version(s->session) >= 15)
+        return FAIL_SQL(
+            error, WALSIFT_ERR_UNSUPPORTED, "55000",
+            "slot \"%s\" is a two-phase slot, which sends changes that may still be rolled back; opt in to "
+            "two-phase, or use an ordinary slot, which gives committed data only",
+            name);
+    if (walsift_result_bool(slot, 0, SLOT_SYNCED) && (s->source.flags & WALSIFT_SOURCE_STANDBY))
+        return FAIL_SQL(error, WALSIFT_ERR_RETRY, "55000",
+                        "slot \"%s\" is a failover copy, usable once this standby is promoted", name);
+    /* While somebody reads it, its position can still move. */
+    if (walsift_result_text(slot, 0, SLOT_READER))
+        return FAIL_SQL(error, WALSIFT_ERR_RETRY, "55006",
+                        "slot \"%s\" is in use by server process %s; a slot has one reader at a time", name,
+                        PQgetvalue(slot, 0, SLOT_READER));
+    uint32_t lacking =
+        s->context->options.slot_flags &
+        (WALSIFT_SLOT_TEMPORARY | (walsift_result_bool(slot, 0, SLOT_FAILOVER) ? 0U : WALSIFT_SLOT_FAILOVER));
+    if (lacking && s->starts == 0)
+        walsift_notify(s->context->notices, "", "slot \"%s\" exists already, and is not a %s slot", name,
+                       lacking & WALSIFT_SLOT_TEMPORARY ? "temporary" : "failover");
+    s->source.slot_position = walsift_result_lsn(slot, 0, SLOT_POSITION);
+    return WALSIFT_OK;
+}
+
+static walsift_status identify(startup *s, walsift_error *error)
+{
+    return await(s, STARTUP_IDENTIFYING, walsift_session_send_format(s->session, error, "IDENTIFY_SYSTEM"));
+}
+
+static walsift_status create_slot(startup *s, walsift_error *error)
+{
+    bool resumes = walsift_stream_get_source(s->context->stream) != NULL;
+    if (resumes && (s->source.flags & WALSIFT_SOURCE_STANDBY))
+        return FAIL_SQL(error, WALSIFT_ERR_RESYNC, "42704",
+                        "resync needed: this server is a standby without slot \"%s\"",
+                        s->context->options.slot);
+    if (resumes)
+        return FAIL_SQL(
+            error, WALSIFT_ERR_RESYNC, "42704",
+            "resync needed: slot \"%s\" no longer exists, so the changes since our position are gone",
+            s->context->options.slot);
+    if (!wants(s, WALSIFT_CLIENT_CREATE_SLOT))
+        return FAIL_SQL(error, WALSIFT_ERR_RESYNC, "42704",
+                        "slot \"%s\" does not exist; check the name, or create it (if it once existed, a "
+                        "resync is needed)",
+                        s->context->options.slot);
+    if (s->copier) {
+        s->step = STARTUP_EXPORTING;
+        return walsift_copier_start_first(s->copier, error);
+    }
+    TRY(walsift_slot_send_create(s->session, s->context->options.slot, s->context->options.slot_flags,
+                                 s->context->options.slot_timeout_ms, error));
+    s->slow_notice_at = deadline_after(SLOW_CREATION_MS);
+    s->step = STARTUP_CREATING;
+    return WALSIFT_OK;
+}
+
+static walsift_status take_inspection(startup *s, walsift_error *error)
+{
+    TRY(walsift_session_expect(s->session, RESULT_FACTS + FACTS_RESULTS, error));
+    TRY(take_settings(s, error));
+    TRY(walsift_facts_store(s->context, s->session, RESULT_FACTS, error));
+    TRY(walsift_filter_resolve(walsift_stream_filter(s->context->stream), error));
+    if (walsift_stream_router(s->context->stream))
+        TRY(walsift_router_resolve(walsift_stream_router(s->context->stream), error));
+    const PGresult *slot = s->session->results[RESULT_SLOT];
+    if (PQntuples(slot) == 0)
+        return create_slot(s, error);
+    TRY(take_slot(s, slot, error));
+    if (s->copier && !context_is_strict(s->context) && !walsift_stream_get_source(s->context->stream))
+        walsift_notify(
+            s->context->notices, "",
+            "slot \"%s\" exists, so the tables are taken as copied already; drop it to copy them again",
+            s->context->options.slot);
+    return identify(s, error);
+}
+
+static walsift_status await_slot(startup *s, walsift_error *error)
+{
+    walsift_status status = walsift_slot_step_create(s->session, s->context->options.slot, error);
+    if (status == WALSIFT_AGAIN && walsift_clock_now() >= s->slow_notice_at) {
+        s->slow_notice_at = NEVER;
+        walsift_notify(s->context->notices, "",
+                       "creating slot \"%s\" waits for the cluster's open writing transactions to end",
+                       s->context->options.slot);
+    }
+    TRY(status);
+    s->created_slot = true;
+    s->source.slot_position = walsift_result_lsn(s->session->results[0], 0, CREATED_POSITION);
+    return identify(s, error);
+}
+
+static walsift_status start_replication(startup *s, walsift_error *error)
+{
+    if (s->copier && s->copier->first)
+        return WALSIFT_AGAIN;
+    walsift_lsn start = walsift_stream_get_counters(s->context->stream)->delivered;
+
+    bool streaming = wants(s, WALSIFT_CLIENT_STREAMING);
+
+    s->last_backend = PQbackendPID(s->session->connection);
+    return await(s, STARTUP_STARTING,
+                 walsift_session_send_format(
+                     s->session, error,
+                     "START_REPLICATION SLOT \"%s\" LOGICAL %s (proto_version '%d', %s%s%s)",
+                     s->context->options.slot, LSN_TEXT(start), wants_two_phase(s) ? 3 : 1 + streaming,
+                     s->context->plugin_options, streaming ? ", streaming 'on'" : "",
+                     wants(s, WALSIFT_CLIENT_BINARY) ? ", binary 'true'" : ""));
+}
+
+static walsift_status attach(startup *s, const char *history, walsift_error *error)
+{
+    walsift_lsn start;
+    s->source.timeline_history = history;
+    s->step = STARTUP_COPYING;
+
+    return walsift_stream_attach(s->context->stream, &s->source, &start, error);
+}
+
+static walsift_status await_export(startup *s, walsift_error *error)
+{
+    if (!s->copier->slot_is_ready)
+        return WALSIFT_AGAIN;
+    s->source.slot_position = s->copier->cut;
+    return identify(s, error);
+}
+
+static walsift_status take_identity(startup *s, walsift_error *error)
+{
+    TRY(walsift_session_expect(s->session, 1, error));
+    const PGresult *system = s->session->results[0];
+    s->source.system_id = walsift_result_number(system, 0, SYSTEM_ID);
+    s->source.timeline = (uint32_t)walsift_result_number(system, 0, SYSTEM_TIMELINE);
+    s->source.wal_end = walsift_result_lsn(system, 0, SYSTEM_WAL_END);
+    const walsift_source *before = walsift_stream_get_source(s->context->stream);
+    if (!before || before->timeline >= s->source.timeline || before->system_id != s->source.system_id)
+        return attach(s, NULL, error);
+    return await(
+        s, STARTUP_READING_HISTORY,
+        walsift_session_send_format(s->session, error, "TIMELINE_HISTORY %" PRIu32, s->source.timeline));
+}
+
+static walsift_status begin_streaming(startup *s, walsift_error *error)
+{
+    if (s->session->state != SESSION_COPYING)
+        return FAIL(error, WALSIFT_ERR_PROTOCOL, "the server did not start replication");
+    s->step = STARTUP_DONE;
+    s->created_slot = false;
+    s->started_at = walsift_clock_now();
+
+    if (s->starts++ > 0)
+        walsift_notify(s->context->notices, "", "connected again");
+    walsift_feedback_start(s->feedback);
+    return WALSIFT_OK;
+}
+
+static walsift_status await_answer(startup *s, walsift_error *error)
+{
+    walsift_status status = walsift_session_step(s->session, error);
+    if (status == WALSIFT_ERR_TIMEOUT)
+        return FAIL_SQL(error, WALSIFT_ERR_RETRY, "08006",
+                        "the server stopped answering while replication was set up");
+    /* The slot was dropped or invalidated since we looked. */
+    if (status == WALSIFT_ERR_SERVER && s->step == STARTUP_STARTING && strstr(error->message, "slot") &&
+        (strcmp(error->sqlstate, "42704") == 0 || strcmp(error->sqlstate, "55000") == 0)) {
+        walsift_error_prefix(error, "resync needed: ");
+        status = error->status = WALSIFT_ERR_RESYNC;
+    }
+    return status;
+}
+
+static walsift_status advance(startup *s, walsift_error *error)
+{
+    if (s->step == STARTUP_CLOSED) {
+        s->step = STARTUP_CONNECTING;
+        return walsift_session_open(s->session, &s->context->endpoint, true, error);
+    }
+    if (s->step == STARTUP_CREATING)
+        return await_slot(s, error);
+    if (s->step == STARTUP_EXPORTING)
+        return await_export(s, error);
+    if (s->step == STARTUP_COPYING)
+        return start_replication(s, error);
+    TRY(await_answer(s, error));
+    switch (s->step) {
+    case STARTUP_CONNECTING:
+        return inspect(s, error);
+    case STARTUP_INSPECTING:
+        return take_inspection(s, error);
+    case STARTUP_IDENTIFYING:
+        return take_identity(s, error);
+    case STARTUP_READING_HISTORY:
+        TRY(walsift_session_expect(s->session, 1, error));
+        return attach(s, walsift_result_text(s->session->results[0], 0, 1), error);
+    default:
+        return begin_streaming(s, error);
+    }
+}
+
+walsift_status walsift_startup_run(startup *s, walsift_error *error)
+{
+    while (s->step != STARTUP_DONE)
+        TRY(advance(s, error));
+    return WALSIFT_OK;
+}
+
+void walsift_startup_close(startup *s, bool final)
+{
+    bool unfinished = s->step == STARTUP_CREATING && s->session->state == SESSION_BUSY;
+    if (unfinished || (s->created_slot && final && s->session->state == SESSION_IDLE))
+        walsift_slot_abandon(s->session, s->context->options.slot);
+    /* By the next connection, a slot of this name may be somebody else's. */
+    s->created_slot = false;
+    s->step = STARTUP_CLOSED;
+    walsift_session_close(s->session);
+}

@@ -1,0 +1,22 @@
+/* Turns what libpq and the server report into a classed error that says what to do. */
+#ifndef WALSIFT_PQ_CONNECTION_FAILURE_H
+#define WALSIFT_PQ_CONNECTION_FAILURE_H
+
+#include <walsift/base.h>
+
+#include <libpq-fe.h>
+
+/*
+ * Each returns the status that it sets. `result` may be NULL, or lack a SQLSTATE: the connection is then
+ * lost.
+ */
+walsift_status walsift_failure_of_result(const PGconn *connection, const PGresult *result,
+                                         walsift_error *error);
+
+/* The connection must have had PQERRORS_VERBOSE, the only way to learn the SQLSTATE of a refused login. */
+walsift_status walsift_failure_of_connect(const PGconn *connection, walsift_error *error);
+
+/* Refuses a malformed conninfo here, because libpq's own message could quote the password. */
+walsift_status walsift_failure_check_conninfo(const char *conninfo, walsift_error *error);
+
+#endif

@@ -1,0 +1,136 @@
+/* One libpq connection, driven without blocking, with every setting that shapes a value pinned. */
+#ifndef WALSIFT_PQ_CONNECTION_SESSION_H
+#define WALSIFT_PQ_CONNECTION_SESSION_H
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "pq/connection/clock.h"
+#include "pq/connection/result.h"
+
+#include <walsift/pq.h>
+
+/* All that a session sees has committed before this position. */
+#define END_OF_WAL_SQL                                                                                       \
+    "CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_insert_lsn() END"
+
+/* What the sessions of one client share. */
+typedef struct {
+    walsift_allocator allocator;
+    const char *conninfo;
+    uint32_t connect_timeout_ms;
+    PQnoticeReceiver receive_notice; /* NULL drops notices. */
+    void *notice_context;
+} endpoint;
+
+typedef enum {
+    SESSION_CLOSED,
+    SESSION_CONNECTING,
+    SESSION_PINNING,
+    SESSION_IDLE,
+    SESSION_BUSY,
+    SESSION_COPYING
+} session_state;
+
+enum {
+    MOST_RESULTS = 8
+};
+
+/* It starts as zero, and is zero again once closed. `connection` is NULL exactly then. */
+typedef struct {
+    PGconn *connection;
+    session_state state;
+    uint32_t wanted;  /* WALSIFT_WAIT_* bits. */
+    instant deadline; /* Of connecting, or of the command. */
+    uint32_t connect_timeout_ms;
+    bool replication;
+    bool timed_out;
+    PGresult *results[MOST_RESULTS]; /* The last command's results that have rows to give. */
+    size_t result_count;
+    PGresult *refusal; /* Its first error. */
+    buffer queued;     /* The command that waits for its transaction to begin. */
+    const endpoint *endpoint;
+} session;
+
+/* Starts connecting. */
+walsift_status walsift_session_open(session *s, const endpoint *to, bool replication, walsift_error *error);
+
+/*
+ * The same, to the very server that an open session has reached, whichever others the conninfo or its host
+ * name stand for. Notices are dropped, since the other session has had those of the login.
+ */
+walsift_status walsift_session_open_beside(session *s, const session *other, bool replication,
+                                           walsift_error *error);
+void walsift_session_close(session *s);
+
+/* Closes `to`, and moves `from` into its place. */
+void walsift_session_move(session *to, session *from);
+
+/*
+ * Starts one or more statements on an idle session, and takes `command` over. An ordinary session that is in
+ * no transaction first begins a read-only one with the pinned settings, which the caller ends.
+ */
+walsift_status walsift_session_send(session *s, buffer *command, walsift_error *error);
+walsift_status walsift_session_send_format(session *s, walsift_error *error, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+
+/* Limits the command that was just sent, which has no limit otherwise. */
+void walsift_session_set_deadline(session *s, instant deadline);
+
+/* After the last CopyData, makes the session wait for the command's result. */
+void walsift_session_end_copy(session *s, instant deadline);
+
+/* Sends what libpq still holds, as far as the socket takes it. */
+void walsift_session_flush(session *s);
+
+/*
+ * Goes on with connecting or the command: WALSIFT_AGAIN until it is done or a COPY has started. After a
+ * failure the session is idle if the server merely refused, still busy after WALSIFT_ERR_TIMEOUT, and else
+ * closed.
+ */
+walsift_status walsift_session_step(session *s, walsift_error *error);
+
+/* The same, but blocks. */
+walsift_status walsift_session_finish(session *s, walsift_error *error);
+
+/* Blocks until the socket is ready as wanted. False at the deadline. */
+bool walsift_session_block(const session *s, instant deadline);
+
+/* Reads what has arrived, without blocking. False if the connection is lost. */
+bool walsift_session_receive(session *s);
+
+/* Asks the server to cancel the command. libpq blocks for the moment that this takes. */
+void walsift_session_cancel(const session *s);
+
+/* The descriptors and the deadline that one turn of an event loop waits for. */
+typedef struct {
+    walsift_descriptor *descriptors; /* With room for all. */
+    uint32_t count;
+    instant deadline;
+} wait_list;
+
+void walsift_session_watch(const session *s, wait_list *list);
+
+static inline buffer session_new_command(const session *s)
+{
+    return (buffer){ .allocator = &s->endpoint->allocator };
+}
+
+static inline int session_major_version(const session *s)
+{
+    return PQserverVersion(s->connection) / 10000;
+}
+
+static inline bool session_is_working(const session *s)
+{
+    return s->state == SESSION_CONNECTING || s->state == SESSION_PINNING || s->state == SESSION_BUSY;
+}
+
+static inline bool session_is_encrypted(const session *s)
+{
+    return PQsslInUse(s->connection) || PQgssEncInUse(s->connection);
+}
+
+/* Fails unless the last command gave `count` results, as a real server does. */
+walsift_status walsift_session_expect(const session *s, size_t count, walsift_error *error);
+
+#endif
