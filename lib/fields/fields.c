@@ -2,7 +2,6 @@
 #include "fields/fields.h"
 
 #include "base/options.h"
-#include "pgoutput/event.h"
 #include "pgoutput/relation.h"
 
 walsift_status walsift_fields_new(const walsift_fields_options *options, walsift_fields **out,
@@ -43,8 +42,13 @@ void walsift_fields_free(walsift_fields *fields)
 walsift_row *walsift_fields_row(walsift_fields *fields, const walsift_event *event)
 {
     walsift_value_reader_reset(fields->reader);
-    walsift_arena_reset(&fields->results);
+    if (fields->results.newest)
+        walsift_arena_reset(&fields->results);
+    bool is_row = event && event_is_row(event);
     fields->event = event;
+    fields->table = is_row ? event->relation : NULL;
+    fields->new_row.values = is_row ? event->new_values : NULL;
+    fields->old_row.values = is_row ? event->old_values : NULL;
     return event && event->kind == WALSIFT_EVENT_DELETE ? &fields->old_row : &fields->new_row;
 }
 
@@ -66,7 +70,7 @@ walsift_value_reader *walsift_row_reader(walsift_row *row)
 walsift_status walsift_fields_check_event(const walsift_fields *fields, walsift_error *error)
 {
     const walsift_event *event = fields->event;
-    if (LIKELY(event && event_is_row(event)))
+    if (LIKELY(fields->table))
         return WALSIFT_OK;
     return FAIL(error, WALSIFT_ERR_USAGE, "only an Insert, an Update or a Delete has a row, and this is %s",
                 event ? walsift_event_kind_name(event->kind) : "no event");
@@ -103,18 +107,17 @@ const walsift_value *walsift_row_value(const walsift_row *row, uint32_t index)
     return value;
 }
 
-static walsift_status find_index(walsift_fields *fields, const char *name, uint32_t *out,
-                                 walsift_error *error)
+static walsift_status search_by_name(walsift_fields *fields, const char *name, uint16_t *out,
+                                     walsift_error *error)
 {
-    TRY(walsift_fields_check_event(fields, error));
-    const walsift_relation *table = fields->event->relation;
+    const walsift_relation *table = fields->table;
     /* The multiplication carries every bit into the top ones, which pick the set. */
     uint64_t hash =
         (hash_bytes((walsift_bytes){ name, strlen(name) }) ^ table->oid) * UINT64_C(0x9E3779B97F4A7C15);
-    uint16_t *hints = fields->hints[hash >> (64 - HINT_SET_BITS)];
+    uint16_t *hints = fields->hints_by_name[hash >> (64 - HINT_SET_BITS)];
     for (size_t i = 0; i < HINTS_A_SET; i++) {
         *out = hints[i];
-        if (LIKELY(*out < table->column_count && strcmp(table->columns[*out]->name, name) == 0))
+        if (LIKELY(column_has_name(table, *out, name)))
             return WALSIFT_OK;
     }
 
@@ -128,6 +131,17 @@ static walsift_status find_index(walsift_fields *fields, const char *name, uint3
     return WALSIFT_OK;
 }
 
+static walsift_status find_index(walsift_fields *fields, const char *name, uint32_t *out,
+                                 walsift_error *error)
+{
+    TRY(walsift_fields_check_event(fields, error));
+    uint16_t *hint = hint_for_address(fields, name);
+    if (!column_has_name(fields->table, *hint, name))
+        TRY(search_by_name(fields, name, hint, error));
+    *out = *hint;
+    return WALSIFT_OK;
+}
+
 walsift_status walsift_field_find(walsift_row *row, const char *name, const walsift_column **column,
                                   const walsift_value **value, walsift_error *error)
 {
@@ -135,7 +149,7 @@ walsift_status walsift_field_find(walsift_row *row, const char *name, const wals
     *column = NULL;
     *value = NULL;
     TRY(find_index(row->fields, name, &index, error));
-    *column = row->fields->event->relation->columns[index];
+    *column = row->fields->table->columns[index];
     *value = walsift_row_value(row, index);
     return WALSIFT_OK;
 }

@@ -8,7 +8,7 @@
         const walsift_column *column;                                                                        \
         const walsift_value *value;                                                                          \
         memset(out, 0, sizeof *out);                                                                         \
-        TRY(walsift_field_find(row, name, &column, &value, error));                                          \
+        TRY(find_field(row, name, &column, &value, error));                                                  \
         return walsift_value_##accessor(row->fields->reader, column, value, out, error);                     \
     }
 

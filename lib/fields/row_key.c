@@ -51,7 +51,7 @@ static walsift_status print_stably(walsift_fields *fields, const walsift_column 
 
 static walsift_status add_part(walsift_row *row, uint32_t index, key_part **parts, walsift_error *error)
 {
-    const walsift_relation *table = row->fields->event->relation;
+    const walsift_relation *table = row->fields->table;
     const walsift_column *column = table->columns[index];
     key_part *part = arena_alloc(&row->fields->results, sizeof *part);
     if (!part)
@@ -80,7 +80,7 @@ static walsift_status gather_parts(walsift_row *row, uint32_t key, key_part **pa
     TRY(walsift_fields_check_event(row->fields, error));
     if (key != WALSIFT_KEY_IDENTITY && key != WALSIFT_KEY_PRIMARY)
         return FAIL(error, WALSIFT_ERR_USAGE, "the key must be WALSIFT_KEY_PRIMARY or WALSIFT_KEY_IDENTITY");
-    const walsift_relation *table = row->fields->event->relation;
+    const walsift_relation *table = row->fields->table;
     for (uint32_t i = 0; i < table->column_count; i++) {
         if (walsift_column_is_key(table->columns[i], key))
             TRY(add_part(row, i, parts, error));

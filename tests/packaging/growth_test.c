@@ -27,6 +27,7 @@ CONSTRUCTS(copy_reader, given)
 CONSTRUCTS(encoder, given)
 CONSTRUCTS(evaluator, given)
 CONSTRUCTS(expr, "true", given)
+CONSTRUCTS(fields, given)
 CONSTRUCTS(filter, given)
 CONSTRUCTS(json, given)
 CONSTRUCTS(keyed, given)
@@ -45,31 +46,31 @@ static struct {
     const walsift_relation *table;
     const walsift_spec *spec;
     walsift_catalog *catalog;
-} world;
+} fixture;
 
-static void make_world(void)
+static void make_fixture(void)
 {
     walsift_relation_options table = { .struct_size = sizeof table, .oid = 1, .name = "t" };
     walsift_table_facts facts = { .struct_size = sizeof facts, .schema = "public", .name = "t" };
-    cr_assert(!walsift_relation_new(&table, &world.table, NULL) &&
-              !walsift_spec_new("t WHERE (true)", NULL, &world.spec, NULL) &&
-              !walsift_catalog_new(NULL, &world.catalog, NULL) &&
-              !walsift_catalog_set_table(world.catalog, &facts, NULL));
+    cr_assert(!walsift_relation_new(&table, &fixture.table, NULL) &&
+              !walsift_spec_new("t WHERE (true)", NULL, &fixture.spec, NULL) &&
+              !walsift_catalog_new(NULL, &fixture.catalog, NULL) &&
+              !walsift_catalog_set_table(fixture.catalog, &facts, NULL));
 }
 
-static void free_world(void)
+static void free_fixture(void)
 {
-    walsift_relation_release(world.table);
-    walsift_spec_release(world.spec);
-    walsift_catalog_free(world.catalog);
+    walsift_relation_release(fixture.table);
+    walsift_spec_release(fixture.spec);
+    walsift_catalog_free(fixture.catalog);
 }
 
-CONSTRUCTS(program, walsift_spec_table_at(world.spec, 0)->where, world.table, given)
+CONSTRUCTS(program, walsift_spec_table_at(fixture.spec, 0)->where, fixture.table, given)
 
 #define SETS(subject)                                                                                        \
     static walsift_status take_##subject##_facts(const void *given)                                          \
     {                                                                                                        \
-        return walsift_catalog_set_##subject(world.catalog, given, NULL);                                    \
+        return walsift_catalog_set_##subject(fixture.catalog, given, NULL);                                  \
     }
 
 SETS(database)
@@ -108,7 +109,7 @@ static walsift_status take_route(const void *given)
     walsift_router *router;
     walsift_route *route;
     cr_assert_eq(walsift_router_new(NULL, &router, NULL), WALSIFT_OK);
-    walsift_status status = walsift_router_add_route(router, world.spec, given, &route, NULL, NULL);
+    walsift_status status = walsift_router_add_route(router, fixture.spec, given, &route, NULL, NULL);
     walsift_router_free(router);
     return status;
 }
@@ -147,7 +148,7 @@ static walsift_status take_source(const void *given)
 static walsift_status take_sync_plan(const void *given)
 {
     walsift_stream *stream = syncing_stream();
-    cr_assert_eq(walsift_sync_request(walsift_stream_sync(stream), world.table, NULL), WALSIFT_OK);
+    cr_assert_eq(walsift_sync_request(walsift_stream_sync(stream), fixture.table, NULL), WALSIFT_OK);
     walsift_status status = walsift_sync_plan(walsift_stream_sync(stream), given, NULL);
     walsift_stream_free(stream);
     return status;
@@ -204,7 +205,8 @@ static walsift_status take_sized(const struct_row *row, uint32_t size, size_t by
         __VA_ARGS__                                                                                          \
     }
 
-Test(growth, every_struct_that_a_caller_fills_may_be_older_or_newer, .init = make_world, .fini = free_world)
+Test(growth, every_struct_that_a_caller_fills_may_be_older_or_newer, .init = make_fixture,
+     .fini = free_fixture)
 {
     const struct_row rows[] = {
         OPTIONS(assembler),
@@ -212,6 +214,7 @@ Test(growth, every_struct_that_a_caller_fills_may_be_older_or_newer, .init = mak
         OPTIONS(encoder),
         OPTIONS(evaluator),
         OPTIONS(expr),
+        OPTIONS(fields),
         OPTIONS(filter),
         OPTIONS(json),
         OPTIONS(keyed),
@@ -229,9 +232,9 @@ Test(growth, every_struct_that_a_caller_fills_may_be_older_or_newer, .init = mak
         OPTIONS(xid_set),
         { NEEDING(client, walsift_client_options, publication_count, .slot = "s", .publications = ARGS("p"),
                   .publication_count = 1) },
-        { NEEDING(copy_reader, walsift_copy_reader_options, relation, .relation = world.table) },
+        { NEEDING(copy_reader, walsift_copy_reader_options, relation, .relation = fixture.table) },
         { NEEDING(relation, walsift_relation_options, name, .name = "t") },
-        { NEEDING(sync_plan, walsift_sync_plan_options, cut, .relation = world.table, .cut = 100) },
+        { NEEDING(sync_plan, walsift_sync_plan_options, cut, .relation = fixture.table, .cut = 100) },
         { NEEDING(slot, walsift_slot_options, slot, .conninfo = format_text("host='%s'", scratch_path("")),
                   .slot = "s"),
           offsetof(walsift_slot_options, reserved) },
