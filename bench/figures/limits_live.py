@@ -13,7 +13,7 @@ from harness.server import Server, in_own_transactions, start_server
 
 TABLES_AT_A_TIME = 100
 VALUE_BYTES = 1_070_000_000  # The server's own buffer for a message ends at 1 GiB.
-CONVERGE = ["--policy", "converge"]
+POLICY = ["--policy", "drop"]
 
 # Each turn replaces the table t and its enum.
 TURN = """DROP TABLE t; DROP TYPE mood; CREATE TYPE mood AS ENUM ('ok', 'sad');
@@ -56,7 +56,7 @@ def _follow_turns(bench: Bench, options: list[str], mark: bytes, count: int) -> 
 def table_churn(bench: Bench) -> None:
     count = bench.size(1000)
     runs: dict[str, tuple[list[str], bytes]] = {
-        "a capture, with a filter": (["--format", "capture", *CONVERGE, "--table", "t WHERE (id > 0)"], b"t\0\0\0\2ok"),
+        "a capture, with a filter": (["--format", "capture", *POLICY, "--table", "t WHERE (id > 0)"], b"t\0\0\0\2ok"),
         "JSON": ([], b'"action":"I"'),
     }
     table = [
@@ -108,7 +108,7 @@ def largest_value(bench: Bench) -> None:
         commands = {
             "`walsift-tail --format capture`": ([*tail, "--format", "capture"], capture),
             "`walsift-tail`, as JSON": (tail, printed),
-            "the same with a filter on the value": ([*tail, *CONVERGE, "--table", "t WHERE (v LIKE '<%')"], printed),
+            "the same with a filter on the value": ([*tail, *POLICY, "--table", "t WHERE (v LIKE '<%')"], printed),
             "the same with `--streaming`": ([*tail, "--streaming"], printed),
             "`walsift-dump` on that capture": ([bench.program("walsift-dump"), str(capture)], printed),
         }

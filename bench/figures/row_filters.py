@@ -74,7 +74,7 @@ def row_filters(bench: Bench) -> None:
             commands = {"none": bench.tail(server, "filters", end, "--format", "capture")}
             for passing in PASSING:
                 commands[f"server {passing}"] = bench.tail(server, f"p{passing}", end, "--format", "capture")
-                ours = ["--policy", "converge", "--table", workload.spec(passing)]
+                ours = ["--policy", "drop", "--table", workload.spec(passing)]
                 commands[f"walsift {passing}"] = commands["none"] + ours
             costs = best_of(bench.rounds(5), commands, partial(server.drain, "filters"))
             probe = _replay(bench, server, end, workload)
