@@ -39,11 +39,11 @@ typedef struct walsift_fields_options {
 } walsift_fields_options;
 
 /** Whether an event changed a column. */
-typedef enum walsift_changed {
+enum walsift_changed {
     WALSIFT_CHANGED_NO = 0,     /**< The column has the value that it had. */
     WALSIFT_CHANGED_YES = 1,    /**< It has another, or the row is inserted or deleted. */
     WALSIFT_CHANGED_UNKNOWN = 2 /**< The server did not send the old value. */
-} walsift_changed;
+};
 
 /** Makes a walsift_fields. */
 WALSIFT_API walsift_status walsift_fields_new(const walsift_fields_options *options, walsift_fields **out,
@@ -93,7 +93,7 @@ WALSIFT_API walsift_status walsift_row_key_hash(walsift_row *row, uint32_t key, 
 /**
  * Whether the row's event changed a column. Values are compared as they print, so 1.0 differs from 1.00.
  *
- * @param out Receives a walsift_changed value, which after a failure is WALSIFT_CHANGED_UNKNOWN.
+ * @param out Receives a WALSIFT_CHANGED_* value, which after a failure is WALSIFT_CHANGED_UNKNOWN.
  */
 WALSIFT_API walsift_status walsift_field_changed(walsift_row *row, const char *name, uint32_t *out,
                                                  walsift_error *error);

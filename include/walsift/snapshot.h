@@ -20,7 +20,8 @@ typedef struct walsift_snapshot_options {
 } walsift_snapshot_options;
 
 /**
- * Reads what `pg_current_snapshot()` prints: "xmin:xmax:running,running", with 64-bit xids.
+ * Reads what `pg_current_snapshot()` prints: "xmin:xmax:running,running", with 64-bit xids. Take it on a
+ * primary: on a standby the text lists no running transactions, so they would all count as visible.
  *
  * @retval WALSIFT_ERR_VALUE The text is not a snapshot; the error has the offset.
  */

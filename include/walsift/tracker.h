@@ -11,7 +11,7 @@
 WALSIFT_BEGIN_DECLS
 
 /** Flags of a catalog change. */
-enum {
+enum walsift_catalog_change_flag {
     /**
      * The commit has invalidations, but no record of a change was read: the transaction may have begun before
      * the first record, or `wal_level` is too low for such records.

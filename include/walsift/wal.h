@@ -28,7 +28,7 @@
 WALSIFT_BEGIN_DECLS
 
 /** How many bytes of a segment walsift_wal_identify() needs. */
-enum {
+enum walsift_wal_size {
     WALSIFT_WAL_HEADER_SIZE = 40
 };
 
@@ -83,7 +83,7 @@ typedef struct walsift_wal_reader_state {
 typedef struct walsift_wal_reader walsift_wal_reader;
 
 /** Flags of a WAL reader. */
-enum {
+enum walsift_wal_reader_flag {
     /**
      * The files are filled in order and are zero beyond their end, as those of an archive or of pg_receivewal
      * are and a server's own are not. Most damage is then recognized in the last written page too.

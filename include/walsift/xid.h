@@ -12,7 +12,7 @@
 WALSIFT_BEGIN_DECLS
 
 /** The special xids, which the counter skips when it wraps. */
-enum {
+enum walsift_special_xid {
     WALSIFT_XID_INVALID = 0,     /**< No transaction; never a member of a set. */
     WALSIFT_XID_BOOTSTRAP = 1,   /**< What initdb's first rows carry. */
     WALSIFT_XID_FROZEN = 2,      /**< Older than every running transaction. */

@@ -1,3 +1,4 @@
+/* Follows which open transactions have changed the catalog, and reports them when they commit. */
 #include "base/error.h"
 #include "base/lsn.h"
 #include "base/options.h"
@@ -24,20 +25,20 @@ typedef enum {
 } unseen_transactions;
 
 typedef struct {
-    uint64_t system_id;
-    walsift_lsn last_record;
-    walsift_lsn position;
-    uint32_t first_seen_xid;
+    uint64_t system_id;      /* 0 until a record is pushed, as `last_record` is. */
+    walsift_lsn last_record; /* Where the last record starts; the next one must link back to it. */
+    walsift_lsn position;    /* Where it ends, so never before `last_record`. */
+    uint32_t first_seen_xid; /* It has a meaning only under UNSEEN_OLDER. */
     unseen_transactions unseen;
     wal_level level;
 } tracker_state;
 
 struct walsift_tracker {
     tracker_state state;
-    bool change_waits;
-    walsift_xid_set marked;
+    bool change_waits;      /* `change` has not been taken, so pushing and saving are refused. */
+    walsift_xid_set marked; /* Transactions that were seen changing the catalog, and not seen ending. */
     walsift_catalog_change change;
-    uint32_t *relations;
+    uint32_t *relations; /* `change` borrows its OIDs from here. */
     size_t relation_capacity;
     buffer saved;
     walsift_allocator allocator;

@@ -1,12 +1,12 @@
 unit_sources += files(
-  'crew.c',
+  'thread_group.c',
   'host_locale.c',
   'limits_test.c',
   'memory_test.c',
   'threads_test.c',
 )
 live_sources += files(
-  'crew.c',
+  'thread_group.c',
   'host_locale.c',
   'threads_live.c',
 )
@@ -19,7 +19,7 @@ thread_sources = stream_test_helpers + files(
   '../stage/progress_test.c',
   '../stage/rig.c',
   '../wal/sample.c',
-  'crew.c',
+  'thread_group.c',
   'threads_live.c',
   'threads_test.c',
 )

@@ -1,5 +1,5 @@
 /* The calls of walsift-pq that any thread may make. tests/run --threads runs these under ThreadSanitizer. */
-#include "hardening/crew.h"
+#include "hardening/thread_group.h"
 #include "pq/reader.h"
 
 #include <stdio.h>
@@ -19,8 +19,8 @@ static bool settle(void *shared, size_t number)
 {
     handed_out *h = shared;
     bool right = true;
-    for (size_t i = number; i < TRANSACTIONS; i += CREW_SIZE) {
-        crew_await(&h->count, i);
+    for (size_t i = number; i < TRANSACTIONS; i += THREAD_COUNT) {
+        await_count(&h->count, i);
         if (h->route)
             right &= !walsift_client_ack_route(h->client, h->route, h->positions[i], NULL);
         else
@@ -34,8 +34,8 @@ static bool settle(void *shared, size_t number)
 static void settle_from_threads(test_server *s, reader *r, walsift_route *route)
 {
     handed_out h = { .client = r->client, .route = route };
-    crew threads;
-    crew_start(&threads, settle, &h);
+    thread_group threads;
+    thread_group_start(&threads, settle, &h);
     for (size_t count = 0; count < TRANSACTIONS; count++) {
         source_insert(s, (int)count, (int)count);
         for (double end = seconds_now() + PATIENCE;
@@ -46,7 +46,7 @@ static void settle_from_threads(test_server *s, reader *r, walsift_route *route)
     }
     reader_transcript(r);
     reader_await(r, slot_reaches(r->position));
-    crew_join(&threads);
+    thread_group_join(&threads);
     reader_free(r);
 }
 
@@ -82,7 +82,7 @@ static bool create_and_drop(void *shared, size_t number)
 
 Test(threads, create_and_drop_slots_side_by_side)
 {
-    crew threads;
-    crew_start(&threads, create_and_drop, server_new(NULL));
-    crew_join(&threads);
+    thread_group threads;
+    thread_group_start(&threads, create_and_drop, server_new(NULL));
+    thread_group_join(&threads);
 }

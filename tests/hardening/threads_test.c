@@ -1,6 +1,6 @@
 /* What the core's headers let threads share. tests/run --threads runs these under ThreadSanitizer. */
 #include "expr/fixture.h"
-#include "hardening/crew.h"
+#include "hardening/thread_group.h"
 #include "stage/rig.h"
 #include "wal/sample.h"
 
@@ -130,11 +130,11 @@ Test(threads, share_what_never_changes)
     cr_assert(!walsift_snapshot_new("10:20:12,15", NULL, &c.snapshot, NULL));
     cr_assert(!walsift_expr_new(FILTER PATTERN, NULL, &c.expr, NULL) && !bind_expr(&c, &c.program));
     cr_assert(!walsift_spec_new("a WHERE (id > 1)", NULL, &c.spec, NULL));
-    for (int i = 1; i < CREW_SIZE; i++)
+    for (int i = 1; i < THREAD_COUNT; i++)
         walsift_spec_retain(c.spec);
-    crew threads;
-    crew_start(&threads, use_constants, &c);
-    crew_join(&threads);
+    thread_group threads;
+    thread_group_start(&threads, use_constants, &c);
+    thread_group_join(&threads);
     walsift_program_free(c.program);
     walsift_expr_free(c.expr);
     walsift_snapshot_free(c.snapshot);
@@ -146,7 +146,7 @@ Test(threads, share_what_never_changes)
 /* A stream on the main thread, and the work that it has handed out. */
 typedef struct {
     walsift_stream *stream;
-    walsift_route *routes[CREW_SIZE];
+    walsift_route *routes[THREAD_COUNT];
     const walsift_event *rows[TRANSACTIONS];
     walsift_lsn positions[TRANSACTIONS];
     atomic_size_t count;
@@ -165,27 +165,27 @@ static void hand_out(void *context, const walsift_event *event)
 }
 
 /* Every other transaction replaces the definition, so that its last release can be any thread's. */
-static void run_pipeline(pipeline *p, uint32_t flags, crew_job *job)
+static void run_pipeline(pipeline *p, uint32_t flags, thread_job *job)
 {
     rig r = { .stream.flags = flags, .watch = hand_out, .context = p };
     p->stream = rig_stream(&r);
     const walsift_spec *spec;
     cr_assert_eq(walsift_spec_new("a", NULL, &spec, NULL), WALSIFT_OK);
-    for (size_t i = 0; i < CREW_SIZE && (flags & WALSIFT_STREAM_ROUTER); i++) {
+    for (size_t i = 0; i < THREAD_COUNT && (flags & WALSIFT_STREAM_ROUTER); i++) {
         walsift_route_options options = { .struct_size = sizeof options, .context = p };
         cr_assert(!walsift_router_add_route(walsift_stream_router(p->stream), spec, &options, &p->routes[i],
                                             NULL, NULL));
     }
     walsift_spec_release(spec);
-    crew threads;
-    crew_start(&threads, job, p);
+    thread_group threads;
+    thread_group_start(&threads, job, p);
     for (int xid = 1; xid <= TRANSACTIONS; xid++) {
         const char *script = format_text("B%d Ra(id*,v%d) Ia(1,x) C k%d", xid, xid / 2, xid * 100 + 50);
         cr_assert_eq(rig_feed(&r, p->stream, script_capture(script)).status, WALSIFT_AGAIN);
         if (xid % 16 == 0)
             sleep_seconds(0.0005);
     }
-    crew_join(&threads);
+    thread_group_join(&threads);
     cr_expect_eq(walsift_stream_position(p->stream), TRANSACTIONS * 100 + 50);
     walsift_stream_free(p->stream);
 }
@@ -196,13 +196,13 @@ static bool write_and_complete(void *shared, size_t number)
     pipeline *p = shared;
     walsift_json *json;
     bool right = walsift_json_new(NULL, &json, NULL) == WALSIFT_OK;
-    for (size_t i = number; i < TRANSACTIONS && right; i += CREW_SIZE) {
-        crew_await(&p->count, i);
+    for (size_t i = number; i < TRANSACTIONS && right; i += THREAD_COUNT) {
+        await_count(&p->count, i);
         walsift_bytes line;
         right = !walsift_json_write(json, p->rows[i], &line, NULL) && line.size > 0 &&
                 walsift_stream_position(p->stream) < p->positions[i];
         walsift_event_free(p->rows[i]);
-        bool cumulative = number == CREW_SIZE - 1;
+        bool cumulative = number == THREAD_COUNT - 1;
         while (cumulative && walsift_stream_position(p->stream) < p->positions[i - 1])
             sleep_seconds(0.0001);
         right &=
@@ -223,8 +223,8 @@ static bool acknowledge_own_route(void *shared, size_t number)
     const walsift_router *router = walsift_stream_router(p->stream);
     bool right = true;
     for (size_t i = 0; i < TRANSACTIONS; i++) {
-        crew_await(&p->count, i);
-        if (i % CREW_SIZE == number)
+        await_count(&p->count, i);
+        if (i % THREAD_COUNT == number)
             walsift_event_free(p->rows[i]);
         right &= walsift_route_context(p->routes[number]) == p &&
                  walsift_router_position(router) < p->positions[i] &&

@@ -6,13 +6,13 @@
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <utlist.h>
 
 static plain_test *tests;
 
 void plain_add(plain_test *test)
 {
-    test->next = tests;
-    tests = test;
+    LL_PREPEND(tests, test);
 }
 
 __attribute__((format(printf, 4, 5))) void plain_check(bool holds, const char *file, int line,

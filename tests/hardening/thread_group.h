@@ -1,6 +1,6 @@
 /* Threads that run one job side by side. Criterion's checks and the test support stay on the main thread. */
-#ifndef TESTS_HARDENING_CREW_H
-#define TESTS_HARDENING_CREW_H
+#ifndef TESTS_HARDENING_THREAD_GROUP_H
+#define TESTS_HARDENING_THREAD_GROUP_H
 
 #include "support/support.h"
 
@@ -8,29 +8,29 @@
 #include <stdatomic.h>
 
 enum {
-    CREW_SIZE = 4
+    THREAD_COUNT = 4
 };
 
 /* `number` counts the threads from 0. False fails the test. */
-typedef bool crew_job(void *shared, size_t number);
+typedef bool thread_job(void *shared, size_t number);
 
 typedef struct {
     pthread_t thread;
-    crew_job *job;
+    thread_job *job;
     void *shared;
     size_t number;
     bool succeeded;
-} crew_member;
+} group_member;
 
 /* It must not move until it is joined. */
 typedef struct {
-    crew_member members[CREW_SIZE];
-} crew;
+    group_member members[THREAD_COUNT];
+} thread_group;
 
-void crew_start(crew *c, crew_job *job, void *shared);
-void crew_join(crew *c);
+void thread_group_start(thread_group *group, thread_job *job, void *shared);
+void thread_group_join(thread_group *group);
 
 /* Waits until `count` is above `index`. Nothing is ordered the other way, where it would hide a race. */
-void crew_await(const atomic_size_t *count, size_t index);
+void await_count(const atomic_size_t *count, size_t index);
 
 #endif
