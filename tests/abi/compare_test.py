@@ -39,6 +39,8 @@ ALLOWED: dict[str, dict[str, str]] = {
     "a field of a new type": {"int last;": "int last; struct extra { long n; } *more;"},
     "a use for a reserved field": {"int reserved;": "int retries;"},
     "an enumerator": {"SECOND = 2": "SECOND = 2, WALSIFT_THIRD = 3"},
+    "a name for an enum": {"enum {": "enum toy_kind {"},
+    "a typedef for an enum": {"enum {": "typedef enum toy_kind {", "= 2 };": "= 2 } toy_kind;"},
     "a private change": {"int secret;": "double other; long secret;"},
 }
 
@@ -58,6 +60,7 @@ BREAKS = {
     "a frozen struct that grows": ({"int y;": "int y; int z;"}, "point"),
     "the same behind one that may": ({"int y;": "int y; int z;", **GROW}, "point"),
     "an enumerator's value": ({"SECOND = 2": "SECOND = 3"}, "WALSIFT_SECOND"),
+    "the same in an enum that gets a name": ({"enum {": "enum kind {", "SECOND = 2": "SECOND = 3"}, "WALSIFT_SECOND"),
     "a removed enumerator": ({", WALSIFT_SECOND = 2": ""}, "WALSIFT_SECOND"),
     "a macro's value": ({"LIMIT 18": "LIMIT 19"}, "WALSIFT_LIMIT"),
     "the soname": ({"libtoy.so.1": "libtoy.so.2"}, "SONAME"),
