@@ -4,6 +4,7 @@ unit_sources += files(
   'table_fingerprint_test.c',
 )
 live_sources += files(
+  'aborts_live.c',
   'acks_live.c',
   'drop_detector_live.c',
   'facts_live.c',

@@ -47,6 +47,46 @@ bool walsift_catalog_connection_request_drops(catalog_connection *c)
     return c->request.drops = walsift_drops_check_is_due(c->context->drops, c->context->stream);
 }
 
+void walsift_catalog_connection_request_aborts(catalog_connection *c)
+{
+    c->request.aborts = true;
+}
+
+/* The stream's xids lack their epoch, which is the one that puts them nearest to the server's newest. */
+static void add_aborts_query(const catalog_connection *c, buffer *command)
+{
+    size_t count;
+    const uint32_t *xids =
+        walsift_assembler_subtransactions(walsift_stream_assembler(c->context->stream), &count);
+    buffer_add_text(command, "SELECT x, s IS NULL FROM unnest('{");
+    for (size_t i = 0; i < count; i++)
+        walsift_buffer_format(command, "%s%" PRIu32, i ? "," : "", xids[i]);
+    buffer_add_text(
+        command,
+        "}'::int8[]) x, CAST(pg_snapshot_xmax(pg_current_snapshot())::text AS int8) newest,"
+        " pg_xact_status((newest + ((x - newest + 2147483648) & 4294967295) - 2147483648)::text::xid8) s"
+        " WHERE s IS NULL OR s = 'aborted' ORDER BY 2 DESC");
+}
+
+static walsift_status take_aborts(catalog_connection *c, walsift_error *error)
+{
+    TRY(walsift_session_expect(&c->session, 1, error));
+    const PGresult *result = c->session.results[0];
+    if (walsift_result_bool(result, 0, 1))
+        return FAIL(error, WALSIFT_ERR_RETRY, "the server has forgotten how a subtransaction ended");
+    buffer xids = session_new_command(&c->session);
+    for (int row = 0; row < PQntuples(result); row++)
+        buffer_add(&xids, &(uint32_t){ (uint32_t)walsift_result_number(result, row, 0) }, sizeof(uint32_t));
+    walsift_status status =
+        xids.failed
+            ? FAIL_NOMEM(error)
+            : walsift_assembler_set_aborted(walsift_stream_assembler(c->context->stream),
+                                            (const void *)xids.data, xids.size / sizeof(uint32_t), error);
+    walsift_buffer_free(&xids);
+    c->request.aborts = status != WALSIFT_OK;
+    return status;
+}
+
 static walsift_status send_queries(catalog_connection *c, walsift_error *error)
 {
     buffer command = session_new_command(&c->session);
@@ -57,6 +97,8 @@ static walsift_status send_queries(catalog_connection *c, walsift_error *error)
                               " AND mode = 'ExclusiveLock' AND pid IS NOT NULL);",
                               c->request.xid);
         walsift_facts_add_queries(&command, &c->session, c->context->publications, c->request.table);
+    } else if (c->request.aborts) {
+        add_aborts_query(c, &command);
     } else {
         walsift_drops_add_queries(&command, c->context->drops);
     }
@@ -88,6 +130,8 @@ static walsift_status take_answer(catalog_connection *c, walsift_error *error)
     c->close_at = deadline_after(LINGER_MS);
     if (c->request.table)
         return take_facts(c, error);
+    if (c->request.aborts)
+        return take_aborts(c, error);
     TRY(walsift_drops_take(c->context->drops, &c->session, c->context->stream, c->context->catalog, error));
     c->request.drops = false;
     return WALSIFT_OK;

@@ -1,7 +1,7 @@
 /*
  * A second, ordinary connection, for what the stream needs to know while the first one is busy with it: facts
- * about a table, which tables are dropped, and whether the server is shutting down. It is open only around
- * its use.
+ * about a table, which tables are dropped, which subtransactions were rolled back, and whether the server is
+ * shutting down. It is open only around its use.
  */
 #ifndef WALSIFT_PQ_CATALOG_CATALOG_CONNECTION_H
 #define WALSIFT_PQ_CATALOG_CATALOG_CONNECTION_H
@@ -27,6 +27,7 @@ typedef struct {
         instant pause_ms; /* Before the next attempt, while that transaction is not visible. */
         instant longest_pause_ms;
         bool drops;
+        bool aborts;
     } request;
     instant resume_at;
     instant close_at;
@@ -35,7 +36,7 @@ typedef struct {
 
 static inline bool catalog_connection_is_awaited(const catalog_connection *c)
 {
-    return c->request.table || c->request.drops;
+    return c->request.table || c->request.drops || c->request.aborts;
 }
 
 /*
@@ -47,6 +48,9 @@ void walsift_catalog_connection_request_facts(catalog_connection *c, const walsi
 
 /* True if a check for dropped tables is due, and the stream now waits for it. */
 bool walsift_catalog_connection_request_drops(catalog_connection *c);
+
+/* Takes WALSIFT_NEED_ABORTS. */
+void walsift_catalog_connection_request_aborts(catalog_connection *c);
 
 /* Works on the request: WALSIFT_OK once it is answered. `error` is required. */
 walsift_status walsift_catalog_connection_answer(catalog_connection *c, walsift_error *error);

@@ -86,7 +86,7 @@ static walsift_status make_stream(walsift_client *client, walsift_error *error)
     TRY(walsift_catalog_new(&catalog, &context->catalog, error));
     context->stream_flags = options.flags | (options.checkpoint.size ? WALSIFT_STREAM_STRICT : 0U);
     context->end_lsn = options.end_lsn;
-    options.flags |= WALSIFT_STREAM_KEEPALIVES | WALSIFT_STREAM_ASK_FOR_FACTS;
+    options.flags |= WALSIFT_STREAM_KEEPALIVES | WALSIFT_STREAM_ASK_FOR_FACTS | WALSIFT_STREAM_ASK_FOR_ABORTS;
     options.framing = WALSIFT_FRAMING_PAYLOAD;
     options.allocator = &context->endpoint.allocator;
     options.catalog = context->catalog;

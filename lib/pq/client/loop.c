@@ -155,6 +155,11 @@ static walsift_status await_catalog(walsift_client *client, walsift_error *error
         return start_over(client, &client->loop.failure, error);
     walsift_error cause;
     walsift_status status = walsift_catalog_connection_answer(&client->catalog, &cause);
+    if (status < 0 && status != WALSIFT_ERR_NOMEM && client->catalog.request.aborts) {
+        walsift_startup_omit_streaming(&client->startup);
+        walsift_error_prefix(&cause, "the next connection goes without streaming: ");
+        cause.status = WALSIFT_ERR_RETRY;
+    }
     return status < 0 ? start_over(client, &cause, error) : status == WALSIFT_OK ? CONTINUE : status;
 }
 
@@ -183,6 +188,10 @@ static walsift_status step(walsift_client *client, unsigned *reads_left, const w
     if (status == WALSIFT_NEED_FACTS) {
         walsift_catalog_connection_request_facts(&client->catalog, *out, client->startup.facts_position,
                                                  client->feedback.synchronous);
+        return CONTINUE;
+    }
+    if (status == WALSIFT_NEED_ABORTS) {
+        walsift_catalog_connection_request_aborts(&client->catalog);
         return CONTINUE;
     }
     if (status == WALSIFT_ERR_RETRY && walsift_stream_router(client->context.stream)) {

@@ -267,7 +267,7 @@ static walsift_status start_replication(startup *s, walsift_error *error)
         return WALSIFT_AGAIN;
     walsift_lsn start = walsift_stream_get_counters(s->context->stream)->delivered;
 
-    bool streaming = wants(s, WALSIFT_CLIENT_STREAMING);
+    bool streaming = wants(s, WALSIFT_CLIENT_STREAMING) && !s->omits_streaming;
 
     s->last_backend = PQbackendPID(s->session->connection);
     return await(s, STARTUP_STARTING,
@@ -316,7 +316,7 @@ static walsift_status begin_streaming(startup *s, walsift_error *error)
     if (s->session->state != SESSION_COPYING)
         return FAIL(error, WALSIFT_ERR_PROTOCOL, "the server did not start replication");
     s->step = STARTUP_DONE;
-    s->created_slot = false;
+    s->created_slot = s->omits_streaming = false;
     s->started_at = walsift_clock_now();
 
     if (s->starts++ > 0)
@@ -373,6 +373,11 @@ walsift_status walsift_startup_run(startup *s, walsift_error *error)
     while (s->step != STARTUP_DONE)
         TRY(advance(s, error));
     return WALSIFT_OK;
+}
+
+void walsift_startup_omit_streaming(startup *s)
+{
+    s->omits_streaming = true;
 }
 
 void walsift_startup_close(startup *s, bool final)

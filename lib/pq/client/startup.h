@@ -28,6 +28,7 @@ typedef struct {
     walsift_source source;
     walsift_lsn facts_position; /* The catalog shows what committed before this. */
     bool created_slot;          /* And has not streamed from it yet. */
+    bool omits_streaming;       /* At the next start only. */
     instant slow_notice_at;
     int last_backend; /* The walsender of the last start. */
     uint64_t starts;
@@ -36,6 +37,9 @@ typedef struct {
 
 /* WALSIFT_OK once replication runs. `error` is required. */
 walsift_status walsift_startup_run(startup *s, walsift_error *error);
+
+/* Makes the next connection go without streaming, so that the server leaves rolled-back rows out itself. */
+void walsift_startup_omit_streaming(startup *s);
 
 /* Closes the connection. It leaves no unfinished slot behind, nor one that is unused after a `final` failure.
  */
