@@ -44,7 +44,7 @@ def _compare(bench: Bench, server: Server) -> None:
             into, out, asynchronous = _read_empties(bench, server, percent, False, source)
             *same, synchronous = _read_empties(bench, server, percent, True, source)
             if same != [into, out]:
-                raise SystemExit("reading synchronously gave other changes")
+                raise SystemExit(f"reading synchronously gave {same} bytes, and otherwise {[into, out]}")
             table.append(
                 [f"{percent}% {title}", *(f"{size / 1000:.1f}" for size in (into, out, asynchronous, synchronous))]
             )
