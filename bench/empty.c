@@ -1,7 +1,8 @@
 /*
  * Usage: empty CONNINFO SLOT PUBLICATION [SPEC]
  * Reads a live stream up to a Truncate, acknowledging at once. Prints the bytes of capture that went into the
- * suppressor and that came out of it, and those of the keepalives that passed it by.
+ * suppressor and that came out of it, those of the keepalives that bypassed it, and those of the Relation
+ * messages that came out.
  */
 #include "support.h"
 
@@ -51,6 +52,7 @@ int main(int argc, char **argv)
     size_t in = 0;
     size_t out = 0;
     size_t keepalives = 0;
+    size_t definitions = 0;
     for (bool truncated = false, done = false; !done;) {
         const walsift_event *event;
         bench_check(walsift_client_wait(client, -1, &event, &error), &error);
@@ -64,13 +66,15 @@ int main(int argc, char **argv)
         walsift_status status = walsift_suppressor_push(suppressor, event, &error);
         while (status == WALSIFT_OK &&
                (status = walsift_suppressor_next(suppressor, &event, &error)) == WALSIFT_OK) {
-            out += encoded_size(encoder, event);
+            size_t size = encoded_size(encoder, event);
+            out += size;
+            definitions += event->kind == WALSIFT_EVENT_RELATION ? size : 0;
             if (event->position)
                 status = walsift_client_ack(client, event->position, &error);
         }
         bench_check(status, &error);
     }
-    printf("%zu\t%zu\t%zu\n", in, out, keepalives);
+    printf("%zu\t%zu\t%zu\t%zu\n", in, out, keepalives, definitions);
     walsift_encoder_free(encoder);
     walsift_suppressor_free(suppressor);
     walsift_client_free(client);

@@ -27,7 +27,7 @@ static double replay(walsift_bytes capture, const char *spec)
     walsift_stream_options options = WALSIFT_INIT(walsift_stream_options);
     options.framing = WALSIFT_FRAMING_PAYLOAD;
     options.flags = WALSIFT_STREAM_OFFLINE;
-    options.policy = WALSIFT_POLICY_DROP;
+    options.policy = WALSIFT_POLICY_FAIL;
     walsift_stream *stream;
     bench_check(walsift_stream_new(&options, &stream, &error), &error);
     if (spec)

@@ -41,10 +41,11 @@ def _compare(bench: Bench, server: Server) -> None:
     table, chart = [], {}
     for title, source in sources.items():
         for percent in (50,) if bench.quick else (0, 25, 50, 75, 100):
-            into, out, asynchronous = _read_empties(bench, server, percent, False, source)
-            *same, synchronous = _read_empties(bench, server, percent, True, source)
-            if same != [into, out]:
-                raise SystemExit(f"reading synchronously gave {same} bytes, and otherwise {[into, out]}")
+            into, out, asynchronous, definitions = _read_empties(bench, server, percent, False, source)
+            _, other_out, synchronous, other_definitions = _read_empties(bench, server, percent, True, source)
+            # The server repeats a Relation message whenever its cache is invalidated, so their number varies.
+            if out - definitions != other_out - other_definitions:
+                raise SystemExit("reading synchronously gave other changes")
             table.append(
                 [f"{percent}% {title}", *(f"{size / 1000:.1f}" for size in (into, out, asynchronous, synchronous))]
             )

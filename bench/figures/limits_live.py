@@ -13,11 +13,12 @@ from harness.server import Server, in_own_transactions, start_server
 
 TABLES_AT_A_TIME = 100
 VALUE_BYTES = 1_070_000_000  # The server's own buffer for a message ends at 1 GiB.
-POLICY = ["--policy", "drop"]
+POLICY = ["--policy", "fail"]
 
 # Each turn replaces the table t and its enum.
 TURN = """DROP TABLE t; DROP TYPE mood; CREATE TYPE mood AS ENUM ('ok', 'sad');
-    CREATE TABLE t (id int, m mood, a text, b text, c text); EXECUTE 'INSERT INTO t VALUES (1, ''ok'')'"""
+    CREATE TABLE t (id int, m mood, a text, b text, c text); ALTER TABLE t REPLICA IDENTITY FULL;
+    EXECUTE 'INSERT INTO t VALUES (1, ''ok'')'"""
 
 
 @contextmanager
@@ -36,7 +37,7 @@ def _follow_turns(bench: Bench, options: list[str], mark: bytes, count: int) -> 
     """`mark` is in the output once for each row."""
     printed = bench.work / "limits.out"
     with _publishing_server() as server:
-        server.sql("CREATE TYPE mood AS ENUM (); CREATE TABLE t (id int)")
+        server.sql("CREATE TYPE mood AS ENUM (); CREATE TABLE t (id int); ALTER TABLE t REPLICA IDENTITY FULL")
         server.create_slot("limits")
         tail = Measured([bench.program("walsift-tail"), *server.reader_options("limits", "limits"), *options], printed)
         try:
@@ -100,7 +101,7 @@ def largest_value(bench: Bench) -> None:
     size, table = bench.size(VALUE_BYTES), []
     capture, printed = bench.work / "limits.capture", bench.work / "limits.out"
     with _publishing_server() as server:
-        server.sql("CREATE TABLE t (id int, v text)")
+        server.sql("CREATE TABLE t (id int, v text)", "ALTER TABLE t REPLICA IDENTITY FULL")
         piece = "'<value>' || left((SELECT string_agg(md5(g::text), '') FROM generate_series(1, 4) g), 93)"
         end = server.record("limits", lambda: server.sql(f"INSERT INTO t SELECT 1, repeat({piece}, {size // 100})"))
         wanted = server.sql("SELECT md5(v) FROM t")

@@ -45,6 +45,7 @@ def _recorded(workload: Workload, *publications: str) -> Iterator[tuple[Server, 
     with start_server() as server:
         server.sql(
             *(f"CREATE TABLE f{n} (id int, bucket int, label text)" for n in range(workload.tables)),
+            *(f"ALTER TABLE f{n} REPLICA IDENTITY FULL" for n in range(workload.tables)),
             f"CREATE PUBLICATION filters FOR TABLE {workload.spec()}",
             *publications,
         )
@@ -74,7 +75,7 @@ def row_filters(bench: Bench) -> None:
             commands = {"none": bench.tail(server, "filters", end, "--format", "capture")}
             for passing in PASSING:
                 commands[f"server {passing}"] = bench.tail(server, f"p{passing}", end, "--format", "capture")
-                ours = ["--policy", "drop", "--table", workload.spec(passing)]
+                ours = ["--policy", "fail", "--table", workload.spec(passing)]
                 commands[f"walsift {passing}"] = commands["none"] + ours
             costs = best_of(bench.rounds(5), commands, partial(server.drain, "filters"))
             probe = _replay(bench, server, end, workload)
