@@ -52,13 +52,20 @@ static inline walsift_status make_call(const function_call *site, const datum *a
         for (uint32_t i = 0; i < site->count; i++)
             if (nulls[i])
                 return WALSIFT_OK;
-    size_t size = site->takes_bytes && !nulls[0]   ? arguments[0].bytes.size
-                  : site->takes_array && !nulls[0] ? (size_t)arguments[0].array->count * STEP_WORK
-                                                   : 0;
-    count_work(context, size + STEP_WORK);
-    function_call call = *site;
-    call.context = *context;
-    call.nulls = nulls;
+    if (site->takes_bytes && !nulls[0])
+        count_long_work(context, arguments[0].bytes.size);
+    else if (site->takes_array && !nulls[0])
+        count_long_work(context, (size_t)arguments[0].array->count * STEP_WORK);
+    function_call call = { .context = *context,
+                           .function = site->function,
+                           .types = site->types,
+                           .result_type = site->result_type,
+                           .collation = site->collation,
+                           .prepared = site->prepared,
+                           .inner = site->inner,
+                           .nulls = nulls,
+                           .count = site->count,
+                           .detail = site->detail };
     walsift_status status = call.function->body(arguments, out, &call);
     *is_null = call.returns_null;
     return status;

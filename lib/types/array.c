@@ -113,21 +113,6 @@ void walsift_sort_values(datum *values, size_t count, type_comparer *compare, co
     }
 }
 
-bool walsift_search_sorted(const datum *values, size_t count, const datum *sought, type_comparer *compare)
-{
-    for (size_t low = 0, high = count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        int order = compare(sought, &values[middle]);
-        if (order == 0)
-            return true;
-        if (order < 0)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return false;
-}
-
 walsift_status walsift_array_holds(const array *outer, const array *inner, bool all, bool *out,
                                    type_context *context)
 {
@@ -144,9 +129,8 @@ walsift_status walsift_array_holds(const array *outer, const array *inner, bool 
     *out = all;
     for (size_t i = 0; i < inner->count && *out == all; i++) {
         const datum *item = &inner->items[i];
-        *out =
-            !inner->nulls[i] && (sorted ? walsift_search_sorted(sorted, count, item, outer->element->compare)
-                                        : walsift_array_find(outer, item, 0) >= 0);
+        *out = !inner->nulls[i] && (sorted ? search_sorted(sorted, count, item, outer->element->compare)
+                                           : walsift_array_find(outer, item, 0) >= 0);
         count_work(context, (size_t)(sorted ? MOST_UNSORTED_ITEMS : outer->count) * STEP_WORK);
     }
     return WALSIFT_OK;

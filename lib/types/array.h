@@ -34,7 +34,22 @@ walsift_status walsift_array_holds(const array *outer, const array *inner, bool 
                                    type_context *context);
 
 void walsift_sort_values(datum *values, size_t count, type_comparer *compare, const type_context *context);
-bool walsift_search_sorted(const datum *values, size_t count, const datum *sought, type_comparer *compare);
+
+static inline bool search_sorted(const datum *values, size_t count, const datum *sought,
+                                 type_comparer *compare)
+{
+    for (size_t low = 0, high = count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        int order = compare(sought, &values[middle]);
+        if (order == 0)
+            return true;
+        if (order < 0)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return false;
+}
 
 /* The operator || on two arrays. */
 walsift_status walsift_array_concatenate(const array *a, const array *b, datum *out, type_context *context);

@@ -5,6 +5,7 @@
 #include "types/scan.h"
 
 enum {
+    ITEMS_BETWEEN_COUNTS = 256,
     BOUNDS_TEXT_BYTES = ARRAY_MAX_DIMENSIONS * sizeof "[-2147483648:-2147483648]"
 };
 
@@ -15,6 +16,7 @@ typedef struct {
     uint32_t depth; /* Of the items; 0 until the first. */
     int32_t lengths[ARRAY_MAX_DIMENSIONS];
     type_context *context;
+    const char *counted; /* The work of the text before this has been counted. */
 } array_parser;
 
 static walsift_status fail_malformed(type_context *context, const char *why)
@@ -83,6 +85,13 @@ static bool is_structure(char c)
     return c == '"' || c == '{' || c == '}' || c == ',';
 }
 
+/* Counts now and then, so that a short array pays nothing. */
+static void count_work_in_list(const type_context *context, size_t index)
+{
+    if (UNLIKELY(index % ITEMS_BETWEEN_COUNTS == ITEMS_BETWEEN_COUNTS - 1))
+        count_work(context, (size_t)ITEMS_BETWEEN_COUNTS * STEP_WORK);
+}
+
 static walsift_status parse_item(array_parser *p)
 {
     scanner *s = &p->text;
@@ -103,7 +112,7 @@ static walsift_status parse_item(array_parser *p)
         return fail_malformed(p->context, "an element is missing");
     walsift_bytes *item = &p->builder.items[p->count].bytes;
     *item = bytes_between(start, end);
-    count_work(p->context, item->size + STEP_WORK);
+    count_work_in_scan(p->context, &p->counted, s->at);
     p->builder.nulls[p->count++] = !quoted && bytes_spell(*item, "null");
     return escaped ? unescape(item, p->context) : WALSIFT_OK;
 }
@@ -161,7 +170,10 @@ static walsift_status check_dimensions(const array_parser *p, const array *decla
 walsift_status walsift_array_read_text(const sql_type *element, walsift_bytes input, datum *out,
                                        type_context *context)
 {
-    array_parser p = { .text = scan_over(input), .lengths = { -1, -1, -1, -1, -1, -1 }, .context = context };
+    array_parser p = { .text = scan_over(input),
+                       .lengths = { -1, -1, -1, -1, -1, -1 },
+                       .context = context,
+                       .counted = input.data };
     array declared = { 0 };
     TRY(parse_dimensions(&p.text, &declared, context));
     size_t most_items = 1;
@@ -175,7 +187,7 @@ walsift_status walsift_array_read_text(const sql_type *element, walsift_bytes in
         return fail_malformed(context, "junk after the closing brace");
     TRY(check_dimensions(&p, &declared));
     for (size_t i = 0; i < p.count; i++) {
-        count_work(context, p.builder.items[i].bytes.size + STEP_WORK);
+        count_work_in_list(context, i);
         if (!p.builder.nulls[i])
             TRY(element->read_text(p.builder.items[i].bytes, &p.builder.items[i], context));
     }
@@ -221,7 +233,7 @@ walsift_status walsift_array_read_binary(const sql_type *element, walsift_bytes 
         uint32_t size = cursor_u32(&c);
         builder.nulls[i] = size == UINT32_MAX;
         builder.items[i] = (datum){ 0 };
-        count_work(context, STEP_WORK);
+        count_work_in_list(context, i);
         const char *bytes = builder.nulls[i] ? NULL : (const char *)cursor_take(&c, size);
         if (bytes)
             TRY(element->read_binary((walsift_bytes){ bytes, size }, &builder.items[i], context));

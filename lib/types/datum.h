@@ -96,6 +96,13 @@ static inline void count_work(const type_context *context, size_t amount)
         w->heartbeat.beat(w->heartbeat.context);
 }
 
+/* For work whose caller counts the short pieces together, as the evaluator does with a program's steps. */
+static inline void count_long_work(const type_context *context, size_t amount)
+{
+    if (UNLIKELY(amount > (size_t)16 * STEP_WORK))
+        count_work(context, amount);
+}
+
 /* For a loop over bytes that is now `at`, and has counted those before `*counted`. Cheap enough for each. */
 static inline void count_work_in_scan(const type_context *context, const char **counted, const char *at)
 {

@@ -12,8 +12,9 @@ typedef struct node {
 typedef struct {
     scanner text;
     bool decodable;
-    bool building; /* Otherwise it only checks, and allocates nothing. */
-    size_t room;   /* What printing the nodes takes at most. */
+    bool building;       /* Otherwise it only checks, and allocates nothing. */
+    size_t room;         /* What printing the nodes takes at most. */
+    const char *counted; /* The work of the text before this has been counted. */
     type_context *context;
 } json_parser;
 
@@ -90,15 +91,25 @@ walsift_status walsift_json_unescape(walsift_bytes inside, walsift_bytes *out, t
     return WALSIFT_OK;
 }
 
+/* Stops after a while, so that a long string can count its work. */
+static void skip_plain_bytes(scanner *s)
+{
+    const char *at = s->at, *end = s->end - at > BYTES_BETWEEN_COUNTS ? at + BYTES_BETWEEN_COUNTS : s->end;
+    while (at < end && *at != '"' && *at != '\\' && (uint8_t)*at >= ' ')
+        at++;
+    s->at = at;
+}
+
 static walsift_status parse_string(json_parser *p, walsift_bytes *out)
 {
     scanner *s = &p->text;
     if (!scan_take(s, '"'))
         return fail_syntax(p->context);
-    const char *start = s->at, *counted = start;
-    for (char c; (c = scan_peek(s)) != '"';) {
+    const char *start = s->at;
+    for (skip_plain_bytes(s); scan_peek(s) != '"'; skip_plain_bytes(s)) {
+        char c = scan_peek(s);
         uint32_t ignored;
-        count_work_in_scan(p->context, &counted, s->at);
+        count_work_in_scan(p->context, &p->counted, s->at);
         if ((uint8_t)c < ' ')
             return fail_syntax(p->context);
         s->at++;
@@ -234,7 +245,7 @@ static walsift_status parse_value(json_parser *p, int depth, node *out)
         return fail_syntax(p->context);
     out->kind = json_kind_of(scan_rest(&p->text));
     p->room += sizeof "[], ";
-    count_work(p->context, STEP_WORK);
+    count_work_in_scan(p->context, &p->counted, p->text.at);
     if (out->kind >= JSON_ARRAY)
         return parse_container(p, depth, out);
     return out->kind == JSON_STRING ? parse_string(p, &out->text) : parse_number_or_word(p, out);
@@ -279,6 +290,7 @@ static char *put_node(char *at, const node *n, const type_context *context)
 static walsift_status parse_document(json_parser *p, node *out)
 {
     *out = (node){ 0 };
+    p->counted = p->text.at;
     TRY(parse_value(p, 0, out));
     scan_while(&p->text, is_json_space);
     return scan_done(&p->text) ? WALSIFT_OK : fail_syntax(p->context);

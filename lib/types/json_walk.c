@@ -68,8 +68,9 @@ walsift_status walsift_json_member(walsift_bytes document, bool is_jsonb, walsif
     *out = (walsift_bytes){ 0 };
     if (json_kind_of(document) != JSON_OBJECT)
         return WALSIFT_OK;
+    const char *counted = document.data;
     for (json_walk walk = json_walk_over(document); !(is_jsonb && out->data) && walsift_json_next(&walk);) {
-        count_work(context, walk.value.size + STEP_WORK);
+        count_work_in_scan(context, &counted, walk.text.at);
         if (walk.key.size < key.size)
             continue;
         TRY(walsift_json_unescape(walk.key, &walk.key, context));

@@ -78,6 +78,7 @@ static walsift_status some_item_contains(walsift_bytes items, walsift_bytes inne
     *out = false;
     for (json_walk walk = json_walk_over(items); !*out && walsift_json_next(&walk);)
         TRY(contains(walk.value, inner, out, context));
+    count_work(context, items.size);
     return WALSIFT_OK;
 }
 
@@ -86,11 +87,9 @@ static walsift_status next_member_contains(json_walk *outer, const json_walk *in
                                            type_context *context)
 {
     *out = false;
-    while (walsift_json_next(outer)) {
+    while (walsift_json_next(outer))
         if (outer->key.size == inner->key.size && bytes_compare(outer->key, inner->key) == 0)
             return contains(outer->value, inner->value, out, context);
-        count_work(context, outer->value.size + STEP_WORK);
-    }
     return WALSIFT_OK;
 }
 
@@ -120,7 +119,7 @@ static walsift_status holds_items(walsift_bytes outer, walsift_bytes inner, bool
             TRY(sort_scalars(outer, &sorted, &count, context));
         count_work(context, wanted.value.size + (size_t)MOST_SCANS * STEP_WORK);
         if (scalar && sorted)
-            *out = walsift_search_sorted(sorted, count, &(datum){ .bytes = wanted.value }, compare_scalars);
+            *out = search_sorted(sorted, count, &(datum){ .bytes = wanted.value }, compare_scalars);
         else
             TRY(some_item_contains(outer, wanted.value, out, context));
     }
@@ -131,7 +130,7 @@ static walsift_status contains(walsift_bytes outer, walsift_bytes inner, bool *o
 {
     json_kind kind = json_kind_of(outer);
     bool containers = kind == json_kind_of(inner) && kind >= JSON_ARRAY;
-    count_work(context, outer.size + STEP_WORK);
+    count_long_work(context, outer.size);
     *out = containers || compare_simply(outer, inner) == 0;
     if (containers && kind == JSON_ARRAY)
         return holds_items(outer, inner, out, context);

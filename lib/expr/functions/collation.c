@@ -77,24 +77,39 @@ static bool is_alphanumeric(const collation *c, uint32_t code)
     return code < 0x80 && (ascii_is_letter((char)code) || ascii_is_digit((char)code));
 }
 
+/* Takes the characters that start before `stop`. `*upper` tells the case of the next one. */
+static char *put_folded(char *at, const collation *c, scanner *text, const char *stop, letter_case wanted,
+                        bool *upper)
+{
+    scanner s = *text;
+    bool next_upper = *upper;
+    while (s.at < stop) {
+        /* "C" changes only ASCII letters, so it can go by bytes. */
+        uint32_t code =
+            walsift_collation_recase(c, c ? scan_character(&s) : (unsigned char)*s.at++, next_upper);
+        if (c)
+            at = put_character(at, code);
+        else
+            *at++ = (char)code;
+        if (wanted == CASE_TITLE)
+            next_upper = !is_alphanumeric(c, code);
+    }
+    *text = s;
+    *upper = next_upper;
+    return at;
+}
+
 walsift_status walsift_collation_fold(const collation *c, walsift_bytes text, letter_case wanted,
                                       walsift_bytes *out, type_context *context)
 {
     char *start;
     TRY_ALLOC(context, start, text.size * (c ? MAX_CHARACTER_BYTES : 1));
     char *at = start;
-    const char *counted = text.data;
     bool upper = wanted != CASE_LOWER;
     for (scanner s = scan_over(text); !scan_done(&s);) {
-        count_work_in_scan(context, &counted, s.at);
-        /* "C" changes only ASCII letters, so it can go by bytes. */
-        uint32_t code = walsift_collation_recase(c, c ? scan_character(&s) : (unsigned char)*s.at++, upper);
-        if (c)
-            at = put_character(at, code);
-        else
-            *at++ = (char)code;
-        if (wanted == CASE_TITLE)
-            upper = !is_alphanumeric(c, code);
+        size_t part = scan_rest(&s).size < BYTES_BETWEEN_COUNTS ? scan_rest(&s).size : BYTES_BETWEEN_COUNTS;
+        at = put_folded(at, c, &s, s.at + part, wanted, &upper);
+        count_long_work(context, part);
     }
     *out = bytes_between(start, at);
     return WALSIFT_OK;

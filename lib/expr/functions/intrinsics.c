@@ -12,6 +12,7 @@ static walsift_status test_pair(const datum *a, const datum *b, uint32_t *truth,
     uint8_t nulls[2] = { !a, !b };
     datum result;
     bool is_null;
+    count_work(&call->context, STEP_WORK);
     TRY(make_call(call->inner, pair, nulls, &result, &is_null, &call->context));
     *truth = is_null ? WALSIFT_TRUTH_NULL : result.integer != 0;
     return WALSIFT_OK;
@@ -197,6 +198,7 @@ static walsift_status cast_elements(const datum *arguments, datum *out, function
         uint8_t is_null = from->nulls[i];
         builder.items[i] = from->items[i];
         builder.nulls[i] = is_null;
+        count_work(&call->context, STEP_WORK);
         if (call->inner)
             TRY(make_call(call->inner, &from->items[i], &is_null, &builder.items[i], &builder.nulls[i],
                           &call->context));

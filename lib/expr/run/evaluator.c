@@ -138,7 +138,7 @@ static walsift_status convert_column(run_state *m, const program_step *step, con
     type_context context = m->context;
     context.arena = &m->evaluator->row_memory;
     context.session = NULL;
-    count_work(&context, value->size);
+    count_long_work(&context, value->size);
     if (step->kind == STEP_COLUMN)
         return type_read_value(step->type, value, out, &context);
     out->bytes = value_bytes(value);
@@ -213,7 +213,7 @@ static void search(run_state *m, const value_set *set)
             m->state[-1] = (m->state[-1] & MAY_BE_NULL) | MAY_BE_TRUE | if_absent;
         return;
     }
-    bool found = walsift_search_sorted(set->values, set->count, &m->top[-1], set->type->compare);
+    bool found = search_sorted(set->values, set->count, &m->top[-1], set->type->compare);
     set_outcomes(m, found ? MAY_BE_TRUE : if_absent);
 }
 
