@@ -5,7 +5,11 @@ subdir('xid')
 subdir('pgoutput')
 subdir('fields')
 subdir('expr')
-subdir('stage')
+subdir('assemble')
+subdir('match')
+subdir('deliver')
+subdir('sync')
+subdir('stream')
 subdir('keyed')
 subdir('output')
 subdir('wal')
@@ -15,7 +19,7 @@ if not cc.has_header('uthash.h')
 endif
 
 private_include = include_directories('.')
-core_deps = [cc.find_library('m', required: false)]
+core_deps = [cc.find_library('m', required: false), dependency('threads')]
 core_args = [
   '-DWALSIFT_BUILD_VERSION="@0@"'.format(meson.project_version()),
 ]

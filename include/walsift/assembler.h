@@ -35,7 +35,7 @@ typedef struct walsift_spill_store {
 } walsift_spill_store;
 
 /** Flags of an assembler. */
-enum {
+enum walsift_assembler_flag {
     /**
      * Delivers prepared transactions, which are refused otherwise. Store a Prepare before acknowledging it:
      * the server never sends its rows again.

@@ -73,7 +73,7 @@ WALSIFT_BEGIN_DECLS
 typedef int32_t walsift_status;
 
 /** Values of walsift_status. Numbers are never reused. Treat an unknown negative one as fatal. */
-enum {
+enum walsift_status_code {
     WALSIFT_OK = 0,
     WALSIFT_AGAIN = 1,        /**< Nothing more for now: feed, push or wait, then call again. */
     WALSIFT_END = 2,          /**< The input or the requested range is over. */

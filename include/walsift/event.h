@@ -16,7 +16,7 @@ WALSIFT_BEGIN_DECLS
 struct walsift_route;
 
 /** What a value is. Only text and binary values have bytes. */
-enum {
+enum walsift_value_kind {
     WALSIFT_VALUE_TEXT = 't',      /**< Present, as the type prints itself. */
     WALSIFT_VALUE_BINARY = 'b',    /**< Present, in the type's binary form. */
     WALSIFT_VALUE_NULL = 'n',      /**< SQL NULL. */
@@ -32,7 +32,7 @@ typedef struct walsift_value {
 } walsift_value;
 
 /** Kinds of event, with the fields that each adds. A new kind appears only after an opt-in. */
-enum {
+enum walsift_event_kind {
     WALSIFT_EVENT_BEGIN = 1,      /**< `commit_lsn`, `commit_time`. */
     WALSIFT_EVENT_COMMIT = 2,     /**< The same, `end_lsn` and `position`. */
     WALSIFT_EVENT_INSERT = 3,     /**< `relation`, `new_values`. */
@@ -78,7 +78,7 @@ enum {
 };
 
 /** Flags of an event. */
-enum {
+enum walsift_event_flag {
     WALSIFT_FLAG_OLD_KEY = 1 << 0,          /**< `old_values` came as a key, not as a whole row. */
     WALSIFT_FLAG_STREAMED = 1 << 1,         /**< Inside a stream block, so not committed yet. */
     WALSIFT_FLAG_FIRST_BLOCK = 1 << 2,      /**< Stream Start: the transaction's first block. */

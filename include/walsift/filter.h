@@ -16,15 +16,15 @@ WALSIFT_BEGIN_DECLS
 typedef struct walsift_filter walsift_filter;
 
 /** What to do when a row filter needs a value that the server did not send. */
-enum {
-    WALSIFT_POLICY_DEFAULT = 0,  /**< Converge for a filter, fail for a route. */
-    WALSIFT_POLICY_CONVERGE = 1, /**< Deliver flagged changes that leave a replica right. */
+enum walsift_policy {
+    WALSIFT_POLICY_DEFAULT = 0,  /**< As WALSIFT_POLICY_FAIL, so exact or an error. */
+    WALSIFT_POLICY_CONVERGE = 1, /**< Deliver flagged changes that leave a replica right; reveals keys. */
     WALSIFT_POLICY_DROP = 2,     /**< Deliver only rows that are known to match. */
     WALSIFT_POLICY_FAIL = 3      /**< Fail on that row with WALSIFT_ERR_NOT_SENT. */
 };
 
 /** The caller's word on a row that the filter failed on. */
-enum {
+enum walsift_decision {
     WALSIFT_DECISION_PASS = 1, /**< Deliver it, flagged uncertain. */
     WALSIFT_DECISION_SKIP = 2  /**< Drop it, and count that. */
 };
@@ -59,6 +59,7 @@ WALSIFT_API walsift_status walsift_filter_add_spec(walsift_filter *filter, const
 
 /**
  * Ties the specs to the tables that have their names in the catalog now, so that they follow a later rename.
+ * Under the default policy, a Notice follows for each row filter that reads outside the replica identity.
  *
  * @retval WALSIFT_ERR_BIND A spec covers no table that the catalog calls published.
  */
@@ -75,7 +76,7 @@ WALSIFT_API walsift_status walsift_filter_push(walsift_filter *filter, const wal
  * @retval WALSIFT_AGAIN           Push the next event.
  * @retval WALSIFT_ERR_BIND        A spec does not fit the table's definition.
  * @retval WALSIFT_ERR_VALUE       The row filter fails on this row, as it would on the server.
- * @retval WALSIFT_ERR_NOT_SENT    Under WALSIFT_POLICY_FAIL, it needs a value that was not sent.
+ * @retval WALSIFT_ERR_NOT_SENT    It needs a value that was not sent, or the key is sent only in part.
  * @retval WALSIFT_ERR_STALE_FACTS Update the catalog and call again.
  */
 WALSIFT_API walsift_status walsift_filter_next(walsift_filter *filter, const walsift_event **out,

@@ -14,7 +14,7 @@ WALSIFT_BEGIN_DECLS
 typedef struct walsift_parser walsift_parser;
 
 /** How messages are wrapped. */
-enum {
+enum walsift_framing {
     WALSIFT_FRAMING_CAPTURE = 0, /**< CopyData frames as the server sent them, in chunks cut anywhere. */
     WALSIFT_FRAMING_PAYLOAD = 1, /**< One CopyData payload at a time, as PQgetCopyData() gives it. */
     WALSIFT_FRAMING_MESSAGE = 2, /**< One bare pgoutput message at a time. */

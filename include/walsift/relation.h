@@ -13,7 +13,7 @@ WALSIFT_BEGIN_DECLS
 struct walsift_catalog;
 
 /** A table's replica identity: which columns the old row of an update or delete holds. */
-enum {
+enum walsift_identity {
     WALSIFT_IDENTITY_DEFAULT = 'd', /**< The primary key. */
     WALSIFT_IDENTITY_INDEX = 'i',   /**< The columns of a unique index. */
     WALSIFT_IDENTITY_FULL = 'f',    /**< Every column. */
@@ -21,7 +21,7 @@ enum {
 };
 
 /** The OIDs of the built-in types that walsift/value.h reads. They are the same on every server. */
-enum {
+enum walsift_type_oid {
     WALSIFT_OID_BOOL = 16,          /**< `boolean` */
     WALSIFT_OID_BYTEA = 17,         /**< `bytea` */
     WALSIFT_OID_CHAR = 18,          /**< `"char"` */
@@ -51,7 +51,7 @@ enum {
 };
 
 /** Flags of a column. */
-enum {
+enum walsift_column_flag {
     /** Part of the replica identity; under FULL every column is. */
     WALSIFT_COLUMN_IDENTITY = 1,
     /**
@@ -121,7 +121,7 @@ WALSIFT_API void walsift_relation_release(const walsift_relation *relation);
 WALSIFT_API int32_t walsift_relation_find_column(const walsift_relation *relation, const char *name);
 
 /** The two keys of a table. */
-enum {
+enum walsift_key {
     WALSIFT_KEY_IDENTITY = 1, /**< The columns that the old row of every update and delete holds. */
     WALSIFT_KEY_PRIMARY = 2   /**< The primary key, as far as it is known. */
 };
@@ -142,7 +142,7 @@ WALSIFT_API bool walsift_relation_sends_primary_key(const walsift_relation *rela
 WALSIFT_API size_t walsift_name_quote(const char *schema, const char *name, char *out, size_t size);
 
 /** How two definitions of a table differ. Columns match by name, so a renamed one is dropped and added. */
-enum {
+enum walsift_change {
     WALSIFT_CHANGE_NEW = 1,               /**< There is no earlier definition. */
     WALSIFT_CHANGE_RENAMED = 2,           /**< The table's name or schema. */
     WALSIFT_CHANGE_IDENTITY = 4,          /**< The replica identity, or the columns in it. */

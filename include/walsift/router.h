@@ -37,10 +37,15 @@ typedef struct walsift_route_options {
     uint32_t policy;       /**< A WALSIFT_POLICY_* value; 0 means the router's. */
     walsift_lsn start_lsn; /**< It gets nothing that commits before this, such as its stored position. */
     void *context;         /**< The caller's own. */
+    /**
+     * In a stream with checkpoints, the name under which they keep the route. It is copied, and must be the
+     * same after a restart. NULL derives one from the spec and its parameters.
+     */
+    const char *id;
 } walsift_route_options;
 
 /** What a route is doing. */
-enum {
+enum walsift_route_phase {
     WALSIFT_ROUTE_WAITING = 1, /**< The stream has not come to its first transaction. */
     WALSIFT_ROUTE_RUNNING = 2, /**< It gets its changes. */
     WALSIFT_ROUTE_FAILED = 3,  /**< It gets nothing, and holds the slot, until it is repaired or removed. */
@@ -80,7 +85,9 @@ WALSIFT_API walsift_status walsift_router_new(const walsift_router_options *opti
 WALSIFT_API void walsift_router_free(walsift_router *router);
 
 /**
- * Adds a route, and retains its spec. No existing rows are copied.
+ * Adds a route, and retains its spec. In a stream with table sync it gets the existing rows, if it has no
+ * `start_lsn` and is added before the first connection. A route that the stream's checkpoint knows goes on
+ * from its position there.
  *
  * @param out   Receives the route, which the router owns.
  * @param first Receives its first position: it gets what commits there or later. That lies past `start_lsn`
@@ -91,6 +98,20 @@ WALSIFT_API walsift_status walsift_router_add_route(walsift_router *router, cons
                                                     walsift_lsn *first, walsift_error *error);
 
 /**
+ * The id of a route that the stream's checkpoint knows, and that is neither added nor forgotten yet; or NULL.
+ * The stream does not attach while there is one. It lasts until that route is forgotten or removed.
+ */
+WALSIFT_API const char *walsift_router_missing_route(walsift_router *router);
+
+/**
+ * Gives up a route of the checkpoint instead of adding it. An unknown id is ignored.
+ *
+ * @retval WALSIFT_ERR_USAGE It has been added, so remove it.
+ */
+WALSIFT_API walsift_status walsift_router_forget_route(walsift_router *router, const char *id,
+                                                       walsift_error *error);
+
+/**
  * Ties the routes to the tables that have their names in the catalog, now and as they are added, so that they
  * follow a later rename. At the first call, a route that covers no published table fails. One that is added
  * later gets a Notice instead, since its table may be newer than the catalog.
@@ -98,9 +119,9 @@ WALSIFT_API walsift_status walsift_router_add_route(walsift_router *router, cons
 WALSIFT_API walsift_status walsift_router_resolve(walsift_router *router, walsift_error *error);
 
 /**
- * Hands over an assembled event. Fails with WALSIFT_ERR_USAGE until the last one is used up.
- *
- * @retval WALSIFT_ERR_UNSUPPORTED It belongs to a prepared transaction.
+ * Hands over an assembled event. Fails with WALSIFT_ERR_USAGE until the last one is used up. A prepared
+ * transaction counts at its PREPARE, and every running route gets its Begin Prepare, its Prepare and its
+ * outcome.
  */
 WALSIFT_API walsift_status walsift_router_push(walsift_router *router, const walsift_event *event,
                                                walsift_error *error);
@@ -155,7 +176,7 @@ WALSIFT_API bool walsift_route_is_indexed(const walsift_route *route);
 /**
  * Marks the route's work as done up to the `position` of one of its events. Any thread.
  *
- * @retval WALSIFT_ERR_USAGE `position` lies past all that it has been given.
+ * @retval WALSIFT_ERR_USAGE `position` lies past all that it has been given, or the stream keeps checkpoints.
  */
 WALSIFT_API walsift_status walsift_route_ack(walsift_route *route, walsift_lsn position,
                                              walsift_error *error);
@@ -164,8 +185,8 @@ WALSIFT_API walsift_status walsift_route_ack(walsift_route *route, walsift_lsn p
  * Lets a failed route go on from the transaction that it failed in, which then comes again whole.
  *
  * @param spec    Replaces its spec, and is retained; NULL keeps the old one.
- * @param options Fields that are zero keep their values. A `start_lsn` past the Route Failed event's
- * `commit_lsn` leaves that transaction out.
+ * @param options Fields that are zero keep their values, and `id` is ignored. A `start_lsn` past the Route
+ * Failed event's `commit_lsn` leaves that transaction out.
  * @retval WALSIFT_ERR_USAGE It has not had a Route Failed event, or it is removed.
  */
 WALSIFT_API walsift_status walsift_route_repair(walsift_route *route, const walsift_spec *spec,

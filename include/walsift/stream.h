@@ -1,6 +1,6 @@
 /**
  * @file
- * The stream: parser, assembler, filter and suppressor wired together, with what is safe to acknowledge. It
+ * The stream: parser, assembler, table sync and routes wired together, with what is safe to acknowledge. It
  * is all of a replication client but the socket.
  *
  * A transport calls walsift_stream_attach() on each connection, starts replication at the position that it
@@ -21,10 +21,10 @@ WALSIFT_BEGIN_DECLS
 typedef struct walsift_stream walsift_stream;
 
 /** Flags of a stream. */
-enum {
+enum walsift_stream_flag {
     WALSIFT_STREAM_TWO_PHASE = 1 << 0,          /**< As WALSIFT_ASSEMBLER_TWO_PHASE. */
     WALSIFT_STREAM_UNCERTAIN_MESSAGES = 1 << 1, /**< As WALSIFT_ASSEMBLER_UNCERTAIN_MESSAGES. */
-    WALSIFT_STREAM_KEEP_EMPTY = 1 << 2,         /**< Leaves the suppressor out. */
+    WALSIFT_STREAM_KEEP_EMPTY = 1 << 2,         /**< Gives Begin and Commit also around nothing. */
     /**
      * For a caller that keeps checkpoints. Idle positions become Position events, to be stored and
      * acknowledged like a Commit, so a slot ahead of the checkpoint is always a gap.
@@ -43,10 +43,7 @@ enum {
     WALSIFT_STREAM_ASK_FOR_FACTS = 1 << 7,
     /** Takes copied rows, and gives the events of walsift/sync.h. A client then copies the tables. */
     WALSIFT_STREAM_SYNC = 1 << 8,
-    /**
-     * Puts a router in the suppressor's place; see walsift_stream_router(). It does not go with table sync,
-     * two-phase, strict mode, WALSIFT_STREAM_KEEP_EMPTY or WALSIFT_STREAM_NO_IDLE_ADVANCE.
-     */
+    /** Serves many routes; see walsift_stream_router(). */
     WALSIFT_STREAM_ROUTER = 1 << 9,
     /** As WALSIFT_ASSEMBLER_ASK_FOR_ABORTS; answer on walsift_stream_assembler(). */
     WALSIFT_STREAM_ASK_FOR_ABORTS = 1 << 10
@@ -67,11 +64,11 @@ typedef struct walsift_stream_options {
     const walsift_spill_store *spill_store; /**< The assembler's. */
     walsift_lsn end_lsn; /**< Ends the stream after all that commits before this position; 0 means never. */
     walsift_bytes checkpoint;    /**< Resumes there, in strict mode; empty means at the slot's position. */
-    walsift_heartbeat heartbeat; /**< The evaluator's. */
+    walsift_heartbeat heartbeat; /**< The evaluator's and the assembler's. */
 } walsift_stream_options;
 
 /** Flags of a source. */
-enum {
+enum walsift_source_flag {
     /** The server is in recovery, so its timeline can change in mid-connection. */
     WALSIFT_SOURCE_STANDBY = 1
 };
@@ -134,8 +131,9 @@ WALSIFT_API walsift_filter *walsift_stream_filter(walsift_stream *stream);
 
 /**
  * The stream's router, which the stream owns; NULL without WALSIFT_STREAM_ROUTER. It has the stream's policy
- * and collation, and gets what the filter passes. Add, repair and remove routes there, and acknowledge for
- * each route; leave pushing, taking, skipping, finishing and resetting to the stream.
+ * and collation, and gets what the filter passes. Add, repair and remove routes there; leave pushing, taking,
+ * skipping, finishing and resetting to the stream. Acknowledge route by route or, in strict mode, on the
+ * stream.
  *
  * After a repair, walsift_stream_next() fails with WALSIFT_ERR_RETRY until the transport resets the stream
  * and starts again.
@@ -151,6 +149,7 @@ WALSIFT_API walsift_router *walsift_stream_router(walsift_stream *stream);
  *              delivered twice, and walsift_stream_position() stays at the slot's until it has come.
  * @retval WALSIFT_ERR_RESYNC It is another cluster or slot, its timeline forked before our position, its WAL
  *                            ends before it, or the slot is past it.
+ * @retval WALSIFT_ERR_USAGE  The checkpoint knows a route that is neither added nor forgotten.
  */
 WALSIFT_API walsift_status walsift_stream_attach(walsift_stream *stream, const walsift_source *source,
                                                  walsift_lsn *start, walsift_error *error);
@@ -209,6 +208,13 @@ WALSIFT_API walsift_status walsift_stream_forget_table(walsift_stream *stream, u
  */
 WALSIFT_API walsift_status walsift_stream_checkpoint(walsift_stream *stream, walsift_bytes *out,
                                                      walsift_error *error);
+
+/**
+ * The last checkpoint starts with `*size` bytes that list the routes. Returns whether they differ from those
+ * of the checkpoint before it. With many routes, store them apart and only then, and join the parts to
+ * resume.
+ */
+WALSIFT_API bool walsift_stream_checkpoint_routes(const walsift_stream *stream, size_t *size);
 
 /** As walsift_progress_ack(), for an event's `position`. Any thread. */
 WALSIFT_API walsift_status walsift_stream_ack(walsift_stream *stream, walsift_lsn position,

@@ -26,7 +26,7 @@ WALSIFT_BEGIN_DECLS
 typedef struct walsift_sync walsift_sync;
 
 /** How far a table has come. */
-enum {
+enum walsift_sync_phase {
     WALSIFT_SYNC_REQUESTED = 1, /**< It needs a snapshot. */
     WALSIFT_SYNC_HELD = 2,      /**< Its snapshot is on the way. */
     WALSIFT_SYNC_COPYING = 3,   /**< It is planned. */
@@ -53,6 +53,9 @@ typedef struct walsift_sync_plan_options {
     walsift_bytes stamp;      /**< Kept with the table, so that the transport can tell later changes. */
     uint64_t estimated_rows;  /**< For progress bars; 0 if unknown. */
     uint64_t estimated_bytes; /**< Likewise. */
+    /** What `pg_current_snapshot()` gives in the copy's transaction. A two-phase stream with a source needs
+     * it. */
+    const char *snapshot;
 } walsift_sync_plan_options;
 
 /** For progress bars. All but `tables` and `surprises` count from when the last table was up to date. */
@@ -92,8 +95,7 @@ WALSIFT_API walsift_status walsift_sync_request(walsift_sync *sync, const walsif
  * Asks for a known table to be copied again. Unlike the other calls it may come at any time, and a client's
  * user may make it. In strict mode the next checkpoint remembers it.
  *
- * @retval WALSIFT_ERR_USAGE       The table is unknown, or the stream has no source yet.
- * @retval WALSIFT_ERR_UNSUPPORTED The stream is two-phase.
+ * @retval WALSIFT_ERR_USAGE The table is unknown, or the stream has no source yet.
  */
 WALSIFT_API walsift_status walsift_sync_repeat(walsift_sync *sync, uint32_t table_oid, walsift_error *error);
 

@@ -6,6 +6,7 @@ core_sources += files(
   'crc32c.c',
   'error.c',
   'error_text.c',
+  'list.c',
   'lsn.c',
   'map.c',
   'oid_map.c',

@@ -20,8 +20,13 @@ void walsift_sealed_begin(buffer *out, const sealed_format *format)
 
 walsift_status walsift_sealed_finish(buffer *out, walsift_error *error)
 {
+    return walsift_sealed_finish_from(out, 0, 0, error);
+}
+
+walsift_status walsift_sealed_finish_from(buffer *out, size_t size, uint32_t checksum, walsift_error *error)
+{
     if (!out->failed)
-        buffer_add_u32(out, walsift_crc32c(0, out->data, out->size));
+        buffer_add_u32(out, walsift_crc32c(checksum, out->data + size, out->size - size));
     return out->failed ? FAIL_NOMEM(error) : WALSIFT_OK;
 }
 

@@ -19,6 +19,9 @@ void walsift_sealed_begin(buffer *out, const sealed_format *format);
 /* Adds the checksum. Fails with WALSIFT_ERR_NOMEM if any write since the beginning did. */
 walsift_status walsift_sealed_finish(buffer *out, walsift_error *error);
 
+/* The same, given the CRC-32C of the first `size` bytes. */
+walsift_status walsift_sealed_finish_from(buffer *out, size_t size, uint32_t checksum, walsift_error *error);
+
 /*
  * Checks the envelope, and gives a cursor over the body and, unless `version` is NULL, its version.
  * Fails with WALSIFT_ERR_CORRUPT for damage or another format, and WALSIFT_ERR_UNSUPPORTED for a newer

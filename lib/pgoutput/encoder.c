@@ -2,9 +2,9 @@
 
 #include "base/error.h"
 #include "base/options.h"
-#include "pgoutput/announcer.h"
 #include "pgoutput/encode.h"
 #include "pgoutput/event.h"
+#include "pgoutput/relation_emitter.h"
 #include "pgoutput/wire.h"
 
 #include <inttypes.h>
@@ -120,13 +120,12 @@ COLD static walsift_status add_reset(walsift_encoder *encoder, const walsift_eve
                                      walsift_error *error)
 {
     if (encoder->framing == WALSIFT_FRAMING_CAPTURE) {
-        announcer definitions = { 0 };
-        walsift_announcer_start(&definitions, reset, reset->relation, NULL);
+        relation_emitter definitions = { 0 };
+        walsift_emitter_start(&definitions, reset, reset->relation, NULL);
         walsift_status status = WALSIFT_OK;
-        for (const walsift_event *next;
-             status == WALSIFT_OK && (next = walsift_announcer_next(&definitions));)
+        for (const walsift_event *next; status == WALSIFT_OK && (next = walsift_emitter_next(&definitions));)
             status = add_message(encoder, next, error);
-        walsift_announcer_clear(&definitions);
+        walsift_emitter_clear(&definitions);
         TRY(status);
     }
     walsift_event truncate = event_beside(reset, WALSIFT_EVENT_TRUNCATE);

@@ -164,6 +164,46 @@ static inline ALWAYS_INLINE const walsift_event *parser_next_boundary(walsift_pa
     return event;
 }
 
+/* Moves past rows of an ordinary transaction that were decoded elsewhere, up to the frame at `to`. */
+static inline void parser_skip_rows(walsift_parser *parser, const uint8_t *to, size_t count)
+{
+    parser->at = to;
+    parser->decoder.row.sequence += count;
+}
+
+/* Takes the frame after `skipped` such rows: an insert, or an update without an old row, with these values. */
+static inline const walsift_event *parser_take_decoded_row(walsift_parser *parser, size_t skipped, const uint8_t *frame,
+                                                           const walsift_relation *relation, const walsift_value *values)
+{
+    walsift_event *row = &parser->decoder.row;
+    parser_skip_rows(parser, frame + 1 + load_u32(frame + 1), skipped + 1);
+    row->kind = frame[HEADERS_BYTES] == 'I' ? WALSIFT_EVENT_INSERT : WALSIFT_EVENT_UPDATE;
+    row->flags = 0;
+    row->relation = relation;
+    row->old_values = NULL;
+    row->new_values = values;
+    read_data_header(row, frame + FRAME_HEADER_BYTES);
+    return row;
+}
+
+/* Whether the next frame can be read in place, and may be a row of an ordinary transaction. */
+static inline bool parser_may_have_row(const walsift_parser *parser)
+{
+    return parser->decoder.place == IN_TRANSACTION && parser->quick_end - parser->at > HEADERS_BYTES &&
+           parser->at[HEADERS_BYTES] != 'C';
+}
+
+/* How many changes the last ordinary or prepared transaction has had. */
+static inline uint64_t parser_change_count(const walsift_parser *parser)
+{
+    return parser->decoder.row.sequence;
+}
+
+static inline void parser_forget_table(walsift_parser *parser, uint32_t oid)
+{
+    walsift_definitions_forget(&parser->decoder.definitions, oid);
+}
+
 /* Whether walsift_parser_next() would only ask for more input. */
 static inline bool parser_is_drained(const walsift_parser *parser)
 {

@@ -1,8 +1,8 @@
 #include "pgoutput/saved.h"
 
 #include "base/error.h"
-#include "pgoutput/extent.h"
-#include "pgoutput/listing.h"
+#include "pgoutput/message_length.h"
+#include "pgoutput/psql_text.h"
 #include "pgoutput/parser.h"
 
 #include <inttypes.h>
@@ -30,14 +30,14 @@ walsift_status walsift_saved_detect(walsift_parser *parser)
     TRY(fill_to(parser, FRAME_HEADER_BYTES));
     if (start->size == 0 || (start->size < FRAME_HEADER_BYTES && !parser->finished))
         return WALSIFT_AGAIN;
-    if (walsift_form_is_capture(buffer_bytes(start))) {
+    if (walsift_detect_is_capture(buffer_bytes(start))) {
         parser->framing = WALSIFT_FRAMING_CAPTURE;
         return WALSIFT_OK;
     }
     TRY(fill_to(parser, FORM_PROBE_BYTES));
     if (start->size < FORM_PROBE_BYTES && !parser->finished)
         return WALSIFT_AGAIN;
-    return walsift_form_detect(buffer_bytes(start), &parser->saved.form, &parser->failure);
+    return walsift_detect_form(buffer_bytes(start), &parser->saved.form, &parser->failure);
 }
 
 static walsift_bytes unread(const walsift_parser *parser)
@@ -87,7 +87,7 @@ static walsift_status next_recvlogical(walsift_parser *parser, walsift_event **o
     for (;;) {
         walsift_bytes bytes = unread(parser);
         cursor c = cursor_over(bytes.data, bytes.size);
-        walsift_extent_skip_message(&c, parser->decoder.place == IN_BLOCK);
+        walsift_skip_message(&c, parser->decoder.place == IN_BLOCK);
         size_t size = bytes.size - cursor_left(&c);
         uint8_t terminator = cursor_u8(&c);
         if (c.failed) {
@@ -123,7 +123,7 @@ static walsift_status find_line(walsift_parser *parser, walsift_bytes *line, boo
             return WALSIFT_OK;
         /* One line can be all of a huge foreign file, so it is refused by its start. */
         if (saved->searched < WINDOW_STEP_BYTES && line->size >= WINDOW_STEP_BYTES &&
-            walsift_form_name_text((walsift_bytes){ line->data, WINDOW_STEP_BYTES }))
+            walsift_detect_name_text((walsift_bytes){ line->data, WINDOW_STEP_BYTES }))
             return WALSIFT_OK;
         saved->searched = line->size;
         if (line->size > LINE_MARGIN_BYTES)
@@ -141,7 +141,7 @@ static walsift_status read_listed_message(walsift_parser *parser, walsift_lsn ls
         place(*out, lsn);
     /* The binary functions serve the text plugins too. */
     bool textual = status == WALSIFT_ERR_PROTOCOL && !memchr(message.data, 0, message.size);
-    const char *meaning = textual ? walsift_form_name_text(message) : NULL;
+    const char *meaning = textual ? walsift_detect_name_text(message) : NULL;
     return meaning ? FAIL(&parser->failure, status, "%s", meaning) : status;
 }
 
@@ -149,8 +149,8 @@ static walsift_status read_listed_message(walsift_parser *parser, walsift_lsn ls
 static walsift_status read_line(walsift_parser *parser, walsift_bytes text, walsift_event **out)
 {
     saved_input *saved = &parser->saved;
-    listing_line line;
-    TRY(walsift_listing_read(text, &line, &saved->message, &parser->failure));
+    psql_line line;
+    TRY(walsift_psql_text_read(text, &line, &saved->message, &parser->failure));
     if (line.kind == LINE_MESSAGE) {
         TRY(read_listed_message(parser, line.lsn, out));
         saved->rows += parser_consumes(*out);
@@ -169,7 +169,7 @@ static walsift_status blame_line(walsift_parser *parser, walsift_bytes text, boo
     walsift_error *error = &parser->failure;
     bool cut_off = error->status == WALSIFT_ERR_PROTOCOL && !terminated &&
                    (parser->saved.lines > 0 || memchr(text.data, '\\', text.size)) &&
-                   !walsift_form_name_text(text);
+                   !walsift_detect_name_text(text);
     if (cut_off)
         return FAIL_AT(error, WALSIFT_ERR_TRUNCATED, NULL, parser->fed_bytes,
                        "the input is cut off: it ends inside line %" PRIu64, parser->saved.lines + 1);

@@ -5,7 +5,7 @@
 #define WALSIFT_PGOUTPUT_SAVED_H
 
 #include "base/buffer.h"
-#include "pgoutput/forms.h"
+#include "pgoutput/detect.h"
 
 #include <walsift/parser.h>
 

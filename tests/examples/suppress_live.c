@@ -1,4 +1,4 @@
-#include "stage/rig.h"
+#include "stream/scripted_stream.h"
 
 static size_t count_begins(blob capture)
 {
@@ -18,8 +18,8 @@ static void expect_exactly(const char *name, blob input, const char *xids)
 {
     process_result result = process_run(ARGS("walsift-suppress"), input);
     blob left = { 0 };
-    rig r = { .stream.flags = WALSIFT_STREAM_KEEP_EMPTY, .watch = note_begin, .context = &left };
-    cr_assert_eq(rig_run(&r, process_require_success(name, result)).status, WALSIFT_END, "%s", name);
+    stream_setup r = { .stream.flags = WALSIFT_STREAM_KEEP_EMPTY, .watch = note_begin, .context = &left };
+    cr_assert_eq(scripted_run(&r, process_require_success(name, result)).status, WALSIFT_END, "%s", name);
     expect_same_lines(name, blob_keep(left).data, xids);
     size_t total = count_begins(input);
     if (total > count_matches(xids, "\n") &&

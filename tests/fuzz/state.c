@@ -122,7 +122,7 @@ static void check_attach(const state_case *c, walsift_stream *stream, const char
 static walsift_bytes resave_checkpoint(const state_case *c, walsift_bytes checkpoint, const char *history)
 {
     walsift_stream_options options = { .struct_size = sizeof options,
-                                       .flags = c->options & WITHOUT_SYNC ? 0U : WALSIFT_STREAM_SYNC,
+                                       .flags = WALSIFT_STREAM_ROUTER | (c->options & WITHOUT_SYNC ? 0U : WALSIFT_STREAM_SYNC),
                                        .allocator = c->allocator,
                                        .checkpoint = checkpoint };
     walsift_stream *stream;
@@ -131,6 +131,9 @@ static walsift_bytes resave_checkpoint(const state_case *c, walsift_bytes checkp
     walsift_status status = walsift_stream_new(&options, &stream, &error);
     if ((status == WALSIFT_ERR_USAGE && (c->options & WITHOUT_SYNC)) || !is_loaded(status, &error))
         return (walsift_bytes){ 0 };
+    /* Routes of the checkpoint are given up, since their specs are unknown. */
+    for (const char *id; (id = walsift_router_missing_route(walsift_stream_router(stream))) != NULL;)
+        REQUIRE_OK(walsift_router_forget_route(walsift_stream_router(stream), id, &error));
     REQUIRE_OK(walsift_stream_checkpoint(stream, &saved, &error));
     saved = kept_copy(saved.data, saved.size);
     check_attach(c, stream, history);
@@ -146,8 +149,8 @@ static void check_checkpoint(state_case *c)
     walsift_bytes first = given.size > 0 ? resave_checkpoint(c, given, history) : given;
     if (first.size == 0)
         return;
-    /* Nothing is dropped, though a cut that is passed becomes 0 and an absent list of tables an empty one. */
-    REQUIRE(first.size == given.size || first.size == given.size + sizeof(uint32_t));
+    /* Nothing is dropped from version 1, though a cut that is passed becomes 0. */
+    REQUIRE(load_u32(given.data + sizeof(uint32_t)) > 1 || first.size > given.size);
     REQUIRE(same_bytes(resave_checkpoint(c, first, ""), first));
 }
 

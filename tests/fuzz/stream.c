@@ -2,7 +2,7 @@
  * The stream, from framing to JSON. Input: u8 options, u8 stream flags, u8 JSON flags, u8 chunk size, u8
  * failing allocation, and then pieces: a table spec, and either a capture or one bare message each.
  */
-#include "stage/stream.h"
+#include "stream/stream.h"
 #include "fuzz/events.h"
 
 #include <stdlib.h>
@@ -315,9 +315,8 @@ void fuzz_stream(cursor input)
     walsift_spec_new(kept_string(take_piece(&input)), NULL, &c.spec, NULL);
     c.capture = c.options & WHOLE_CAPTURE ? take_rest(&input) : frame_messages(&input);
     if (c.spec && (c.options & WITH_ROUTER))
-        c.stream_flags = WALSIFT_STREAM_ROUTER |
-                         (c.stream_flags & (WALSIFT_STREAM_OFFLINE | WALSIFT_STREAM_UNCERTAIN_MESSAGES));
-    else if (c.options & WITH_SYNC)
+        c.stream_flags |= WALSIFT_STREAM_ROUTER;
+    if (c.options & WITH_SYNC)
         c.stream_flags = WALSIFT_STREAM_SYNC | (c.stream_flags & ~(uint32_t)WALSIFT_STREAM_OFFLINE);
     check_parser(&c);
     check_stream(&c);

@@ -1,6 +1,6 @@
 /* The limits of docs/limits.md, and lengths that lie, with an allocator that has only a mebibyte to give. */
 #include "expr/fixture.h"
-#include "stage/rig.h"
+#include "stream/scripted_stream.h"
 #include "wal/sample.h"
 
 #include "base/crc32c.h"
@@ -38,11 +38,11 @@ static const char *repeated(const char *text, size_t count)
     return blob_keep(all).data;
 }
 
-static rig_result run_capped(blob input, uint64_t max_message_bytes)
+static scripted_result run_capped(blob input, uint64_t max_message_bytes)
 {
-    return rig_run(
-        &(rig){ .stream = { .allocator = &capped.allocator, .max_message_bytes = max_message_bytes } },
-        input);
+    return scripted_run(&(stream_setup){ .stream = { .allocator = &capped.allocator,
+                                                     .max_message_bytes = max_message_bytes } },
+                        input);
 }
 
 Test(limits, a_message_is_refused_by_its_header_and_gets_memory_only_as_it_arrives)
@@ -59,7 +59,7 @@ Test(limits, a_table_has_up_to_1664_columns)
     const char *columns = repeated(",v", 1663);
     cr_expect_eq(run_capped(script_capture(format_text("B1 Ra(id%s) Ia(1%s) C", columns, columns)), 0).status,
                  WALSIFT_END);
-    rig_result result = run_capped(script_capture(format_text("B1 Ra(id,w%s) C", columns)), 0);
+    scripted_result result = run_capped(script_capture(format_text("B1 Ra(id,w%s) C", columns)), 0);
     cr_expect(result.status == WALSIFT_ERR_LIMIT && strstr(result.error.message, "the limit is 1664"));
     result = run_capped(script_capture(format_text("B1 %s", repeated("Y ", FAR_TOO_DEEP))), 0);
     cr_expect(result.status == WALSIFT_ERR_PROTOCOL && strstr(result.error.message, "more Type messages"));
@@ -116,8 +116,9 @@ static size_t tell_lies(blob input, walsift_status (*take)(blob input))
 
 static walsift_status take_saved(blob input)
 {
-    return rig_run(&(rig){ .stream = { .allocator = &capped.allocator, .framing = WALSIFT_FRAMING_DETECT } },
-                   input)
+    return scripted_run(&(stream_setup){ .stream = { .allocator = &capped.allocator,
+                                                     .framing = WALSIFT_FRAMING_DETECT } },
+                        input)
         .status;
 }
 
@@ -212,7 +213,8 @@ static walsift_status take_xid_set(blob input)
 
 Test(limits, no_length_in_saved_state_takes_much_memory)
 {
-    cr_expect_gt(tell_lies(file_read(SOURCE_ROOT "/tests/stage/sync-1.checkpoint"), take_checkpoint), 50);
+    cr_expect_gt(
+        tell_lies(file_read(SOURCE_ROOT "/tests/stream/fixtures/sync-1.checkpoint"), take_checkpoint), 50);
     walsift_xid_set *set;
     walsift_bytes saved;
     cr_assert(!walsift_xid_set_new(NULL, &set, NULL) && !walsift_xid_set_add(set, 700, NULL) &&
@@ -256,17 +258,17 @@ Test(limits, the_memory_of_a_huge_row_is_given_back)
                                         .allocator = test_allocator_init(&a, 0, FAIL_NEVER) };
     walsift_encoder *encoder;
     cr_assert_eq(walsift_encoder_new(&options, &encoder, NULL), WALSIFT_OK);
-    rig r = {
+    stream_setup r = {
         .stream = { .flags = WALSIFT_STREAM_OFFLINE, .allocator = &a.allocator, .memory_budget = 1 << 16 },
         .specs = "a WHERE (v || 'x' <> '')",
         .watch = encode,
         .context = encoder
     };
-    walsift_stream *stream = rig_stream(&r);
+    walsift_stream *stream = scripted_stream_new(&r);
     blob capture = script_capture(format_text("S1 Ra!(id,v) Ia(1,%0*d) Ia(2,x) E c1", HUGE_BYTES, 0));
-    rig_feed(&r, stream, (blob){ capture.data, HUGE_BYTES / 2, 0 });
+    scripted_feed(&r, stream, (blob){ capture.data, HUGE_BYTES / 2, 0 });
     blob rest = { capture.data + HUGE_BYTES / 2, capture.size - HUGE_BYTES / 2, 0 };
-    cr_expect_eq(rig_feed(&r, stream, rest).counters.rows_kept, 2);
+    cr_expect_eq(scripted_feed(&r, stream, rest).counters.rows_kept, 2);
     cr_expect(a.peak_bytes > 3 * (size_t)HUGE_BYTES && a.live_bytes < CAP_BYTES, "%zu bytes, after %zu",
               a.live_bytes, a.peak_bytes);
     walsift_stream_free(stream);

@@ -1,6 +1,6 @@
 /* Each allocation fails in turn, on the paths that no one module's own test of that takes. */
 #include "expr/fixture.h"
-#include "stage/rig.h"
+#include "stream/scripted_stream.h"
 #include "wal/sample.h"
 
 #include <walsift/pq.h>
@@ -146,11 +146,11 @@ Test(memory, specs_that_are_resolved_against_partitions_lose_nothing)
     blob capture = script_capture("B1 Rb(id*) Ib(1) Ib(2) Rb(id*) Rc(id*) Ic(3) Tb,c C");
     test_allocator a = { .refused = 1 };
     for (size_t n = 1; a.refused; n++) {
-        rig r = { .stream = { .flags = WALSIFT_STREAM_OFFLINE | WALSIFT_STREAM_ROUTER,
-                              .allocator = test_allocator_init(&a, n, FAIL_ONCE),
-                              .catalog = catalog },
-                  .specs = "a" };
-        walsift_stream *stream = rig_stream(&r);
+        stream_setup r = { .stream = { .flags = WALSIFT_STREAM_OFFLINE | WALSIFT_STREAM_ROUTER,
+                                       .allocator = test_allocator_init(&a, n, FAIL_ONCE),
+                                       .catalog = catalog },
+                           .specs = "a" };
+        walsift_stream *stream = scripted_stream_new(&r);
         walsift_router *router = walsift_stream_router(stream);
         walsift_status filter_status;
         walsift_status router_status;
@@ -159,9 +159,9 @@ Test(memory, specs_that_are_resolved_against_partitions_lose_nothing)
         PERSIST(router_status, walsift_router_resolve(router, NULL));
         cr_assert(filter_status == WALSIFT_OK && router_status == WALSIFT_OK);
         add_route(router, "later");
-        const char *words = rig_feed(&r, stream, capture).words;
+        const char *words = scripted_feed(&r, stream, capture).words;
         walsift_stream_finish(stream);
-        words = format_text("%s | %s", words, rig_feed(&r, stream, NO_INPUT).words);
+        words = format_text("%s | %s", words, scripted_feed(&r, stream, NO_INPUT).words);
         walsift_stream_free(stream);
         cr_assert_str_eq(words, "! B1 Rb(id*) Ib(2) ! ! Rc(id*) Ic(3) Rb(id*) Tb,c C | !",
                          "allocation %zu: %s", n, words);

@@ -16,8 +16,8 @@ plain_runner = static_library('plain-runner', 'plain/runner.c')
 thread_sources = stream_test_helpers + files(
   '../expr/fixture.c',
   '../pq/reader.c',
-  '../stage/progress_test.c',
-  '../stage/rig.c',
+  '../deliver/progress_test.c',
+  '../stream/scripted_stream.c',
   '../wal/sample.c',
   'thread_group.c',
   'threads_live.c',

@@ -1,7 +1,7 @@
 /* What the core's headers let threads share. tests/run --threads runs these under ThreadSanitizer. */
 #include "expr/fixture.h"
 #include "hardening/thread_group.h"
-#include "stage/rig.h"
+#include "stream/scripted_stream.h"
 #include "wal/sample.h"
 
 enum {
@@ -167,8 +167,8 @@ static void hand_out(void *context, const walsift_event *event)
 /* Every other transaction replaces the definition, so that its last release can be any thread's. */
 static void run_pipeline(pipeline *p, uint32_t flags, thread_job *job)
 {
-    rig r = { .stream.flags = flags, .watch = hand_out, .context = p };
-    p->stream = rig_stream(&r);
+    stream_setup r = { .stream.flags = flags, .watch = hand_out, .context = p };
+    p->stream = scripted_stream_new(&r);
     const walsift_spec *spec;
     cr_assert_eq(walsift_spec_new("a", NULL, &spec, NULL), WALSIFT_OK);
     for (size_t i = 0; i < THREAD_COUNT && (flags & WALSIFT_STREAM_ROUTER); i++) {
@@ -181,7 +181,7 @@ static void run_pipeline(pipeline *p, uint32_t flags, thread_job *job)
     thread_group_start(&threads, job, p);
     for (int xid = 1; xid <= TRANSACTIONS; xid++) {
         const char *script = format_text("B%d Ra(id*,v%d) Ia(1,x) C k%d", xid, xid / 2, xid * 100 + 50);
-        cr_assert_eq(rig_feed(&r, p->stream, script_capture(script)).status, WALSIFT_AGAIN);
+        cr_assert_eq(scripted_feed(&r, p->stream, script_capture(script)).status, WALSIFT_AGAIN);
         if (xid % 16 == 0)
             sleep_seconds(0.0005);
     }

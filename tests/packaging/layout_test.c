@@ -14,30 +14,16 @@ static void expect_only(const char *command, const char *allowed)
     expect_same_lines(command, process_run(ARGS("grep", "-vE", allowed), blob_of(all)).out.data, "");
 }
 
-Test(packaging, folders_include_only_what_they_may_use)
+/* Each row of the table in docs/architecture.md is "| `folder/` | job | folders that it may use |". */
+Test(packaging, folders_include_only_what_the_architecture_allows)
 {
-    static const struct {
-        const char *folder;
-        const char *may_use;
-    } rows[] = {
-        { "base", "base" },
-        { "types", "types|base" },
-        { "xid", "xid|base" },
-        { "pgoutput", "pgoutput|base" },
-        { "fields", "fields|pgoutput|types|base" },
-        { "expr", "expr|types|base" },
-        { "stage", "stage|pgoutput|expr|xid|types|base" },
-        { "keyed", "keyed|pgoutput|base" },
-        { "output", "output|pgoutput|types|base" },
-        { "wal", "wal|xid|base" },
-        /* It compiles its own copy of what it takes from base, and links only the core's public functions. */
-        { "pq", "pq|base" },
-    };
-    expect_same_lines("folders", in_scratch("ls -d '" SOURCE_ROOT "'/lib/*/ | wc -l"),
-                      format_text("%zu\n", COUNT_OF(rows)));
-    for (size_t i = 0; i < COUNT_OF(rows); i++)
-        expect_only(format_text("grep -r '^# *include \"' '%s/lib/%s'", SOURCE_ROOT, rows[i].folder),
-                    format_text("include \"(%s)/[^/]*\"", rows[i].may_use));
+    const char *table = in_scratch("sed -nE 's/^\\| `([a-z]+)\\/` \\|.*\\| ([a-z, ]+) \\|$/\\1, \\2/p' '" SOURCE_ROOT
+                                   "/docs/architecture.md' | sed 's/, /|/g'");
+    size_t count = 0;
+    for (const char *row = table; *row; row += strcspn(row, "\n") + 1, count++)
+        expect_only(format_text("grep -r '^# *include \"' '%s/lib/%.*s'", SOURCE_ROOT, (int)strcspn(row, "|"), row),
+                    format_text("include \"(%.*s)/[a-z0-9_/]*\\.h\"", (int)strcspn(row, "\n"), row));
+    expect_same_lines("folders", in_scratch("ls -d '" SOURCE_ROOT "'/lib/*/ | wc -l"), format_text("%zu\n", count));
 }
 
 Test(packaging, public_headers_and_examples_use_nothing_private)

@@ -2,7 +2,7 @@
 #ifndef TESTS_PQ_SYNC_FOLLOWER_H
 #define TESTS_PQ_SYNC_FOLLOWER_H
 
-#include "stage/sync_replica.h"
+#include "sync/sync_replica.h"
 
 #include <walsift/pq.h>
 

@@ -1,0 +1,8 @@
+core_sources += files(
+  'assembler.c',
+  'pager.c',
+  'sent_relations.c',
+  'spill_file.c',
+  'spool.c',
+  'streamed.c',
+)

@@ -1,0 +1,248 @@
+/*
+ * Delivery. A router holds Begin back until a route gets a change, sends the definitions that the change needs,
+ * and records positions. The filter, the suppressor and a plain stream are each a router with only one route.
+ */
+#ifndef WALSIFT_DELIVER_ROUTER_H
+#define WALSIFT_DELIVER_ROUTER_H
+
+#include "deliver/held_definitions.h"
+#include "deliver/progress.h"
+#include "deliver/route_registry.h"
+#include "match/matcher.h"
+
+#include <walsift/router.h>
+#include <walsift/suppressor.h>
+
+/* What each match reads comes first. */
+struct walsift_route {
+    route_position position;
+    walsift_router *router;
+    void *context;
+    uint8_t phase;
+    bool open;       /* It has had a Begin, and no end yet. */
+    bool needs_copy; /* It may lack rows of tables that are already handed over. */
+    bool spec_changed; /* Since the checkpoint. It is told when it starts. */
+    bool removed;
+    route_specs specs;
+
+    heap_place waiting;
+    list_link in_router;
+    list_link in_queue;   /* Of the failures to report, or of the repaired routes. */
+    list_link in_removed;
+    list_link in_unsettled;
+    registered_route *registered; /* NULL without checkpoints. */
+};
+
+typedef enum {
+    TRACK_NOTHING,
+    TRACK_STREAM, /* Work is acknowledged for all routes at once. */
+    TRACK_ROUTES
+} position_tracking;
+
+typedef struct {
+    walsift_router_options options;
+    walsift_heartbeat heartbeat;
+    position_tracking tracking;
+    bool one_route;
+    bool keeps_empty;
+    bool defers_idle;     /* A position without work counts as delivered only when it is pushed as a Position. */
+    bool has_checkpoints; /* So routes need ids. */
+    bool has_sync;
+    bool in_stream; /* It is the last stage of a stream, which gives no Position for a dropped transaction. */
+} router_settings;
+
+/* What is left to do for the event in hand, in order. */
+typedef enum {
+    TO_MATCH,
+    TO_BEGIN,
+    TO_GIVE_ORIGIN,
+    TO_GIVE_GROUPS
+} router_step;
+
+/*
+ * A waiting route is in `waiting`, a running one is started in the matcher, and a failed or repaired one is
+ * pinned in `progress`. `reached` is never before `progress.delivered`.
+ */
+struct walsift_router {
+    const walsift_event *input;
+    uint32_t audience; /* Of the input. */
+    router_step step;
+    bool has_news; /* Something other than the input may be due: see report_news(). */
+    bool in_transaction;
+    bool has_origin;
+    bool discard_due;
+    bool started;           /* It has bound or taken something, so the only route gets no more specs. */
+    bool has_first_routes;  /* A route that is added from here on gets no copy. */
+    uint32_t audiences;     /* Of all routes that it has had. */
+    walsift_route *only;    /* NULL with many routes. */
+    size_t open_count;      /* Of `open`, which may still list a route that has failed since. */
+    walsift_lsn reached;    /* Everything before this is given out or dropped. */
+    walsift_lsn replay_end; /* Until `reached` is here, some routes wait for others to catch up. */
+    walsift_event begin;
+    held_definitions held;
+    route_matcher matcher;
+    router_settings settings;
+    walsift_progress progress;
+    uint64_t transactions_kept, transactions_dropped, bytes_dropped;
+
+    /* The two arrays and the matcher have room for `capacity` routes. */
+    size_t capacity;
+    walsift_route **open;
+    size_t newcomers; /* The last of `open`, which the change in hand has brought in. */
+    walsift_route **recipients;
+    size_t recipient_count; /* Of the definition under way. */
+    walsift_route *addressee;
+    size_t groups_given;
+    walsift_event output;
+    walsift_event origin;
+    buffer origin_name;
+    relation_emitter emitter;
+
+    size_t route_count, failed_count;
+    lsn_heap waiting; /* By their start. */
+    list_link *routes;
+    list_link *failing;
+    list_link *repaired;
+    list_link *removed;
+    list_link *unsettled;  /* At least those that need a copy, or whose position is not the stream's. */
+    list_link *freed_next; /* Removed routes that the last event still names. */
+    bool finished, unmatched_due;
+    route_registry registry;
+
+    union {
+        walsift_router_counters router;
+        walsift_filter_counters filter;
+        walsift_suppressor_counters suppressor;
+    } counters;
+    walsift_route_state state;
+    walsift_allocator allocator;
+};
+
+struct walsift_filter {
+    walsift_router router;
+};
+
+static inline uint64_t router_bytes_saved(const walsift_router *router)
+{
+    return router->bytes_dropped + router->held.bytes;
+}
+
+static inline walsift_route *route_of(const route_specs *specs)
+{
+    return OWNER_OF(specs, walsift_route, specs);
+}
+
+/* router.c */
+
+walsift_status walsift_router_make(const router_settings *settings, walsift_router **out, walsift_error *error);
+
+/* The input begins at `first`. An earlier run has delivered all before `furthest` to the routes that are not behind. */
+void walsift_router_begin_at(walsift_router *router, walsift_lsn first, walsift_lsn furthest);
+
+/* Routes that are added from here on get no copy. */
+void walsift_router_end_first_routes(walsift_router *router);
+
+/* After a checkpoint, moves past the input that only routes which are now forgotten were waiting for. */
+void walsift_router_skip_forgotten(walsift_router *router);
+
+/* As walsift_sync_select(). `*output` becomes what the only route sees of the table, or else `relation`. */
+walsift_status walsift_router_select(walsift_router *router, const walsift_relation *relation, uint64_t *fingerprint,
+                                     const walsift_relation **output, walsift_error *error);
+
+void walsift_router_forget_table(walsift_router *router, uint32_t oid);
+
+/* route.c */
+
+/* `start` is the least that it starts at. */
+void walsift_route_wait(walsift_route *route, walsift_lsn start);
+void walsift_route_stop(walsift_route *route);
+
+/* Makes the routes run that want a transaction whose finishing record is at `record`. */
+walsift_status walsift_router_start_routes(walsift_router *router, walsift_lsn record, walsift_error *error);
+
+/* Pins the routes that the matcher has failed, and notes its news. Returns `status`, that of the matcher's call. */
+walsift_status walsift_router_after_matcher(walsift_router *router, walsift_status status);
+
+/* Takes a route out of everything. It lasts until walsift_router_free_removed(). */
+void walsift_route_unlink(walsift_route *route);
+void walsift_router_free_removed(walsift_router *router);
+
+/* Whether a route that needs a copy covers the table. */
+walsift_status walsift_router_needs_copy_of(walsift_router *router, const walsift_relation *relation, bool *out,
+                                            walsift_error *error);
+
+/* The tables of every route that needs a copy, and has not failed, are requested. */
+void walsift_router_copies_requested(walsift_router *router);
+
+/* Writes the list of routes that are not at the stream's position, at no cost for the others. */
+void walsift_router_save_routes(walsift_router *router, buffer *out);
+
+/* router_next.c */
+
+/* As walsift_filter_decide(). */
+walsift_status walsift_router_decide(walsift_router *router, uint32_t decision, walsift_error *error);
+
+/* Takes a Commit, a Prepare or a Discard while no other event is in hand. A failure changes nothing. */
+walsift_status walsift_router_end_transaction(walsift_router *router, const walsift_event *end, const walsift_event **out,
+                                              walsift_error *error);
+
+/* As walsift_router_push(), for a router whose hand is known to be empty. */
+static inline void router_accept(walsift_router *router, const walsift_event *event, uint32_t audience)
+{
+    router->input = event;
+    router->audience = audience;
+    router->step = TO_MATCH;
+}
+
+static inline void router_refuse_specs(walsift_router *router)
+{
+    router->started = true;
+}
+
+static inline bool router_is_idle(const walsift_router *router)
+{
+    return !router->input && !router->has_news;
+}
+
+static inline bool router_is_replaying(const walsift_router *router)
+{
+    return router->reached < router->replay_end;
+}
+
+/* The rest lets the stream's fast path skip the main loop of an idle router. */
+
+/* Whether a Begin needs only router_hold_begin() and, where empty transactions stay, router_release_begin(). */
+static inline bool router_begins_quickly(const walsift_router *router)
+{
+    return router->only || (!router->settings.keeps_empty && router->waiting.count == 0);
+}
+
+static inline void router_hold_begin(walsift_router *router, const walsift_event *begin)
+{
+    walsift_event *held = &router->begin;
+    held->xid = begin->xid;
+    held->lsn = begin->lsn;
+    held->wal_end = begin->wal_end;
+    held->send_time = begin->send_time;
+    held->commit_lsn = begin->commit_lsn;
+    held->commit_time = begin->commit_time;
+    router->in_transaction = true;
+}
+
+/* Opens the transaction for the only route, and gives the Begin. */
+static inline const walsift_event *router_release_begin(walsift_router *router)
+{
+    router->only->open = true;
+    router->open[0] = router->only;
+    router->open_count = 1;
+    return &router->begin;
+}
+
+/* Whether no definition has to go before this row of a table that is ready. */
+static inline bool router_holds_no_definition_for(walsift_router *router, const walsift_event *row)
+{
+    return LIKELY(router->held.count == 0) ||
+           (!router->held.fresh && !oid_map_get(&router->held.tables, row->relation->oid));
+}
+
+#endif

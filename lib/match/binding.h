@@ -1,0 +1,47 @@
+/* The spec entries that cover one table, bound to one definition of it. */
+#ifndef WALSIFT_MATCH_BINDING_H
+#define WALSIFT_MATCH_BINDING_H
+
+#include "match/table_matcher.h"
+
+typedef struct {
+    walsift_program *program;
+    uint32_t actions;
+    const walsift_spec *spec; /* Borrowed. */
+} condition;
+
+/* It never changes once it is made. */
+typedef struct {
+    const walsift_relation *input;  /* Retained. */
+    const walsift_relation *output; /* Retained. `input` itself unless a column list leaves something out. */
+    uint32_t actions;               /* Those that some entry passes; 0 if none covers the table. */
+    uint32_t unconditional;         /* Those that some entry passes without a row filter. */
+    uint32_t condition_count;
+    /* No row filter reads a column that an update without an old row could have changed. */
+    bool reads_only_key;
+    bool uses_facts;
+    bool partitioned;      /* The table is a partition, or has some. */
+    bool partial_identity; /* The old rows of `input` do not name a single row. */
+    condition *conditions;
+    /* For each column of `output`, its index in `input`; NULL if they are the same. */
+    uint16_t *kept_columns;
+    const char *omitted_key; /* A column of the key that the column list leaves out, or NULL. */
+} binding;
+
+/* Free the binding even after a failure. `*failed_spec` is then the spec at fault. */
+walsift_status walsift_binding_init(binding *b, const walsift_relation *relation, table_matcher *const *matchers,
+                                    size_t matcher_count, const walsift_program_options *options,
+                                    const walsift_spec **failed_spec, walsift_error *error);
+
+void walsift_binding_free(binding *b, const walsift_allocator *allocator);
+
+/* Adds a notice for each thing that binding had to assume. */
+walsift_status walsift_binding_report(const binding *b, notice_queue *notices, walsift_error *error);
+
+/* Whether the row filter of some entry for this action reads the column. */
+bool walsift_binding_reads(const binding *b, uint32_t action, uint32_t column);
+
+/* Whether an update that comes without an old row proves that the column kept its value. */
+bool walsift_column_is_stable(const walsift_relation *relation, uint32_t column);
+
+#endif

@@ -1,0 +1,69 @@
+/*
+ * The server repeats a Relation after every ANALYZE. Only a change in the facts is worth binding routes
+ * again.
+ */
+#include "match/matcher.h"
+
+enum {
+    /* Of domains and arrays. It bounds a walk through facts that form a loop. */
+    DEEPEST_TYPE = 32
+};
+
+static void describe_text(buffer *out, const char *text)
+{
+    buffer_add_string(out, text ? text : "");
+}
+
+static void describe_collation(buffer *out, const walsift_collation_facts *collation)
+{
+    buffer_add_u8(out, collation != NULL);
+    if (!collation)
+        return;
+    buffer_add_u32(out, collation->provider);
+    buffer_add_u32(out, collation->nondeterministic);
+    describe_text(out, collation->name);
+    describe_text(out, collation->collate);
+    describe_text(out, collation->ctype);
+    describe_text(out, collation->version);
+}
+
+static void describe_type(buffer *out, const walsift_catalog *catalog, uint32_t oid)
+{
+    const walsift_type_facts *type = walsift_catalog_get_type(catalog, oid);
+    for (int depth = 0; type && depth < DEEPEST_TYPE; depth++) {
+        buffer_add_u32(out, type->kind);
+        buffer_add_u32(out, type->base_oid);
+        buffer_add_u32(out, type->label_count);
+        describe_text(out, type->name);
+        for (uint32_t i = 0; i < type->label_count; i++)
+            describe_text(out, type->labels[i]);
+        type = walsift_catalog_get_type(catalog, type->base_oid);
+    }
+}
+
+void walsift_describe_facts(buffer *out, const walsift_catalog *catalog, const walsift_relation *relation)
+{
+    buffer_clear(out);
+    const walsift_table_facts *table = walsift_catalog_get_table(catalog, relation->oid);
+    buffer_add_u32(out, table ? table->ancestor_count + 1 : 0);
+    buffer_add_u32(out, table ? table->flags : 0);
+    for (uint32_t i = 0; table && i < table->ancestor_count; i++) {
+        const walsift_table_facts *ancestor = walsift_catalog_get_table(catalog, table->ancestor_oids[i]);
+        buffer_add_u32(out, table->ancestor_oids[i]);
+        describe_text(out, ancestor ? ancestor->schema : NULL);
+        describe_text(out, ancestor ? ancestor->name : NULL);
+    }
+    describe_text(out, table ? table->schema : NULL);
+    describe_text(out, table ? table->name : NULL);
+    const walsift_database_facts *database = walsift_catalog_get_database(catalog);
+    describe_text(out, database ? database->time_zone : NULL);
+    describe_collation(out, walsift_catalog_get_collation(catalog, WALSIFT_DEFAULT_COLLATION_OID));
+    for (uint32_t i = 0; i < relation->column_count; i++) {
+        const walsift_column_facts *column =
+            walsift_catalog_find_column(catalog, relation->oid, relation->columns[i]->name);
+        buffer_add_u32(out, column ? column->type_oid : 0);
+        describe_collation(out,
+                           column ? walsift_catalog_get_collation(catalog, column->collation_oid) : NULL);
+        describe_type(out, catalog, relation->columns[i]->type_oid);
+    }
+}

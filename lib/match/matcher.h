@@ -1,0 +1,267 @@
+/*
+ * The matcher works out which routes want a change, and in what form. It binds a route to a table at that
+ * table's next event, which may bring the definition that the route is for.
+ */
+#ifndef WALSIFT_MATCH_MATCHER_H
+#define WALSIFT_MATCH_MATCHER_H
+
+#include "assemble/sent_relations.h"
+#include "base/error.h"
+#include "match/plain_rule.h"
+#include "match/route_index.h"
+#include "match/row_filter.h"
+#include "pgoutput/stage.h"
+
+/* A name that a spec or a table has, so that a table finds its routes without asking every one. */
+typedef struct {
+    list_link *entries; /* Of running routes, the latest to start first. */
+    size_t references;
+    size_t key_size;
+    char key[]; /* The schema and, unless it stands for all of that, the table. */
+} table_name;
+
+/* An entry of a route's spec, under its name. */
+typedef struct {
+    list_link link;
+    table_name *name;
+    struct route_specs *route;
+} named_entry;
+
+/* The matcher's part of a route. It starts as zero but for `policy`, `audience` and `owner`. */
+typedef struct route_specs {
+    uint8_t policy;   /* As the caller gave it, so perhaps WALSIFT_POLICY_DEFAULT. */
+    uint8_t audience; /* One FOR_* bit. */
+    bool running;     /* It is started, and neither stopped nor failed since. */
+    void *owner;
+    walsift_error *failure; /* Owned. */
+    struct route_specs *next_failed;
+    list_link *bindings;
+    table_matcher *matchers; /* One for each entry of its specs. */
+    named_entry *names;      /* Likewise, but NULL for the only route. */
+    size_t count;
+    uint64_t started; /* The matcher's `starts` once it was running. */
+    uint64_t visit;   /* The last pass over routes that came to it. */
+    size_t group;     /* Its own, in such a pass for a Truncate. */
+} route_specs;
+
+/* What a column list leaves of a table. Routes with equal lists share it, and so share their events. */
+typedef struct {
+    const walsift_relation *relation; /* The bindings that share it retain it. */
+    size_t references;
+    uint64_t search; /* The last that gave it a group. */
+    size_t newest_group;
+} projection;
+
+/* A route, bound to one table. What each match reads comes first. */
+typedef struct route_binding {
+    index_item item;
+    route_specs *route;
+    projection *projection; /* NULL while it covers nothing, and for the only route. */
+    struct route_binding *next_in_group;
+    sent_relation sent;
+    struct matched_table *table;
+    binding binding;
+    list_link in_table;
+    list_link in_route;
+    bool scanned;  /* Every row has to be tried on its row filter. */
+    bool reported; /* The notices about what binding assumed are given only once. */
+} route_binding;
+
+/* What the fast path reads comes first. */
+typedef struct matched_table {
+    /* `relation` while `rule` holds for its rows, and delivery has sent or holds the definition; else NULL. */
+    const walsift_relation *ready_for;
+    plain_rule rule;
+    route_binding *only;              /* That of the only route. */
+    const walsift_relation *relation; /* Retained; NULL until it comes in the stream. */
+    uint32_t oid;
+    uint64_t generation;              /* Grows whenever every route has to get the definition again. */
+    uint64_t starts_seen;             /* It has looked at the routes started up to this. */
+    bool stale;                       /* The next event binds every route again. */
+    route_index index;
+    list_link *bindings;
+    map projections;    /* By their lists of columns. */
+    table_name **names; /* All that it, or a table above it, has had. */
+    size_t name_count;
+    size_t name_capacity;
+    buffer facts; /* What its routes were bound with. */
+} matched_table;
+
+/* Routes that get the same event. For a Truncate it is one route, with a binding for each of its tables. */
+typedef struct {
+    route_binding *first;
+    const walsift_event *event; /* NULL if it has to be made from the first binding. */
+    uint32_t kind;
+    uint32_t flags;
+    size_t earlier; /* One more than the index of another group of the same projection, or 0. */
+} route_group;
+
+/*
+ * Only the functions below change it. With `only` set it serves that one route, which needs no names and no
+ * index, covers every table until it has a spec, and has its failures returned. Among many, a route that
+ * fails stops running and waits in `failed`.
+ */
+typedef struct {
+    oid_map tables;
+    route_specs *only;
+    uint64_t rows_kept, rows_dropped, rows_skipped, evaluations, matches;
+    row_filter filter;
+
+    /* The result of the last match. `groups` and the search have room for every route. */
+    route_group *groups;
+    size_t group_count;
+    index_search search;
+    const walsift_spec *failed_spec; /* For the only route. */
+    bool row_failed;      /* Likewise. */
+    bool asked_for_facts; /* For the row that the last match failed on. */
+    bool has_ranges;      /* Some table has had a rule with a range. */
+
+    route_specs *failed;
+    notice_queue notices;
+    bool resolved;
+    uint64_t starts;
+    uint64_t visits;
+    map names;
+    size_t only_capacity; /* Of the only route's `matchers`. */
+    table_matcher **covering;
+    size_t covering_capacity;
+    buffer scratch;
+    const walsift_relation **truncated;
+    size_t truncated_capacity;
+    walsift_event made;
+    walsift_program_options options; /* It owns the collation. */
+} route_matcher;
+
+static inline uint32_t policy_of(const route_specs *route)
+{
+    return route->policy ? route->policy : WALSIFT_POLICY_FAIL;
+}
+
+static inline void matcher_count_rows(route_matcher *m, uint64_t kept, uint64_t dropped)
+{
+    m->rows_kept += kept;
+    m->rows_dropped += dropped;
+}
+
+/* matcher.c */
+
+/* It must not move afterwards. Free it even after a failure, and after its routes. */
+walsift_status walsift_matcher_init(route_matcher *m, route_specs *only, const walsift_program_options *options,
+                                    walsift_heartbeat heartbeat, walsift_error *error);
+void walsift_matcher_free(route_matcher *m);
+
+/* Makes room to match so many routes. False when out of memory. */
+bool walsift_matcher_reserve(route_matcher *m, size_t routes);
+
+/* Gives the only route one more spec, or another route that is stopped its one. A failure changes nothing. */
+walsift_status walsift_matcher_add_spec(route_matcher *m, route_specs *route, const walsift_spec *spec,
+                                        walsift_error *error);
+
+/* Sets the policy of a stopped route, and forgets its failure. */
+void walsift_matcher_repair_route(route_matcher *m, route_specs *route, uint32_t policy);
+
+/* Ties a route to the tables that have its names. One that is not published fails it only if `required`. */
+walsift_status walsift_matcher_resolve_route(route_matcher *m, route_specs *route, bool required,
+                                             walsift_error *error);
+
+/* From here on, routes are tied to their tables as they are added. */
+void walsift_matcher_set_resolved(route_matcher *m);
+
+walsift_status walsift_matcher_start_route(route_matcher *m, route_specs *route, walsift_error *error);
+void walsift_matcher_stop_route(route_matcher *m, route_specs *route);
+void walsift_matcher_free_route(route_matcher *m, route_specs *route);
+
+/* Returns the failure for the only route. For another it fails only for lack of memory. */
+walsift_status walsift_matcher_fail_route(route_matcher *m, route_specs *route, const walsift_error *cause,
+                                          walsift_error *error);
+
+/* The route that failed last, each once, or NULL. */
+route_specs *walsift_matcher_take_failed(route_matcher *m);
+
+static inline walsift_status matcher_notify(route_matcher *m, const route_specs *route, const char *text, walsift_error *error)
+{
+    m->notices.route = route->owner;
+    return walsift_notices_add(&m->notices, error, "%s", text);
+}
+
+/* Adds a notice for each of the route's entries that has covered no table. */
+walsift_status walsift_matcher_report_unmatched(route_matcher *m, route_specs *route, walsift_error *error);
+
+/* fingerprint.c. Checkpoints store these numbers, so they must not change. */
+
+/* Changes with the spec's text and parameters, and with the policy. */
+uint32_t walsift_route_fingerprint(const route_specs *route);
+
+/* As walsift_sync_select(), for a bound table. Among many routes it is 1 if one that takes copies covers it. */
+uint64_t walsift_table_fingerprint(const route_matcher *m, const matched_table *table);
+
+/* table_names.c */
+
+/* Counts a reference. NULL when out of memory. */
+table_name *walsift_name_get(route_matcher *m, const char *schema, const char *name);
+void walsift_name_release(route_matcher *m, table_name *name);
+
+bool walsift_table_add_name(route_matcher *m, matched_table *table, const char *schema, const char *name);
+
+/* Adds every name under which a spec may cover the table. False when out of memory. */
+bool walsift_table_learn_names(route_matcher *m, matched_table *table);
+
+/* binding_facts.c */
+
+/* Writes out all that binding to the relation can learn from the catalog, to be compared later. */
+void walsift_describe_facts(buffer *out, const walsift_catalog *catalog, const walsift_relation *relation);
+
+/* route_binding.c */
+
+/* Makes it if need be. NULL when out of memory. */
+matched_table *walsift_matcher_table(route_matcher *m, uint32_t oid);
+void walsift_matcher_forget_table(route_matcher *m, uint32_t oid);
+void walsift_route_binding_free(route_matcher *m, route_binding *b);
+
+/* Finds a table, with every running route bound to this definition of it or failed. */
+walsift_status walsift_matcher_bind(route_matcher *m, const walsift_relation *relation, matched_table **out,
+                                    walsift_error *error);
+
+/* The same for a Relation event, after which every route has to get the definition again. */
+walsift_status walsift_matcher_define(route_matcher *m, const walsift_relation *relation, matched_table **out,
+                                      walsift_error *error);
+
+/* Every route has to get every definition again. */
+void walsift_matcher_forget_sent(route_matcher *m);
+
+/* Whether fresher catalog facts could change what it does with this table. */
+bool walsift_matcher_wants_facts(route_matcher *m, const walsift_relation *relation);
+
+/* Whether the route's specs cover a table, of which only the names and the OID have to be known. */
+walsift_status walsift_matcher_covers(route_matcher *m, route_specs *route, const walsift_relation *relation,
+                                      bool *out, walsift_error *error);
+
+/* Lets the fast path use the table's rule, or stops it. */
+static inline void matched_table_set_ready(matched_table *table, bool ready)
+{
+    table->ready_for = ready && !table->stale ? table->relation : NULL;
+}
+
+/* match_event.c */
+
+/* Fills the groups for a row, a Truncate, or an event of table sync that has a relation. */
+walsift_status walsift_matcher_match(route_matcher *m, const walsift_event *event, uint32_t audience,
+                                     walsift_error *error);
+
+/* Fills the groups for the row that the only route failed on, by a WALSIFT_DECISION_* value. */
+walsift_status walsift_matcher_decide(route_matcher *m, const walsift_event *row, uint32_t decision,
+                                      walsift_error *error);
+
+/* Forgets the groups and the failure of the last match. */
+void walsift_matcher_clear(route_matcher *m);
+
+/* What a group gets of `event`. It lasts until the next call. */
+walsift_status walsift_group_event(route_matcher *m, const route_group *group, const walsift_event *event,
+                                   const walsift_event **out, walsift_error *error);
+
+/* index_prefetch.c */
+
+/* Loads what the index will read for the frames from `at` on. Returns how many bytes it looked at. */
+size_t walsift_matcher_prefetch(route_matcher *m, const uint8_t *start, const uint8_t *end);
+
+#endif

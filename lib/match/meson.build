@@ -1,0 +1,17 @@
+core_sources += files(
+  'binding.c',
+  'binding_facts.c',
+  'fingerprint.c',
+  'identity_advice.c',
+  'index_prefetch.c',
+  'match_event.c',
+  'matcher.c',
+  'notices.c',
+  'plain_rule.c',
+  'range_tree.c',
+  'route_binding.c',
+  'route_index.c',
+  'row_filter.c',
+  'table_matcher.c',
+  'table_names.c',
+)

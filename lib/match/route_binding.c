@@ -1,0 +1,280 @@
+/* Binds routes to tables. */
+#include "match/matcher.h"
+
+#include "expr/keys.h"
+#include "pgoutput/relation.h"
+
+matched_table *walsift_matcher_table(route_matcher *m, uint32_t oid)
+{
+    const walsift_allocator *allocator = m->options.allocator;
+    matched_table *table = oid_map_get(&m->tables, oid);
+    if (table)
+        return table;
+    table = walsift_alloc(allocator, sizeof *table);
+    if (!table || !walsift_oid_map_put(&m->tables, oid, table)) {
+        walsift_dealloc(allocator, table);
+        return NULL;
+    }
+    *table = (matched_table){
+        .oid = oid, .index.allocator = allocator, .projections.allocator = allocator, .facts.allocator = allocator
+    };
+    return table;
+}
+
+static walsift_bytes projection_key(const binding *b)
+{
+    if (!b->kept_columns)
+        return (walsift_bytes){ "", 1 };
+    return (walsift_bytes){ (const char *)b->kept_columns, b->output->column_count * sizeof *b->kept_columns };
+}
+
+static void set_output(route_binding *b, const walsift_relation *output)
+{
+    walsift_relation_retain(output);
+    walsift_relation_release(b->binding.output);
+    b->binding.output = output;
+}
+
+static bool share_projection(route_matcher *m, route_binding *b)
+{
+    walsift_bytes key = projection_key(&b->binding);
+    projection *shared = walsift_map_get(&b->table->projections, key.data, key.size);
+    if (!shared) {
+        shared = walsift_alloc(m->options.allocator, sizeof *shared);
+        if (!shared || !walsift_map_put(&b->table->projections, key.data, key.size, shared)) {
+            walsift_dealloc(m->options.allocator, shared);
+            return false;
+        }
+        *shared = (projection){ .relation = b->binding.output };
+    }
+    set_output(b, shared->relation);
+    shared->references++;
+    b->projection = shared;
+    return true;
+}
+
+static void unbind(route_matcher *m, route_binding *b)
+{
+    walsift_index_remove(&b->table->index, &b->item);
+    if (b->projection && --b->projection->references == 0) {
+        walsift_bytes key = projection_key(&b->binding);
+        walsift_dealloc(m->options.allocator, walsift_map_remove(&b->table->projections, key.data, key.size));
+    }
+    walsift_binding_free(&b->binding, m->options.allocator);
+    b->binding = (binding){ 0 };
+    b->projection = NULL;
+    b->scanned = false;
+}
+
+void walsift_route_binding_free(route_matcher *m, route_binding *b)
+{
+    unbind(m, b);
+    walsift_list_remove(&b->table->bindings, &b->in_table);
+    walsift_list_remove(&b->route->bindings, &b->in_route);
+    b->table->only = NULL;
+    walsift_relation_release(b->sent.relation);
+    walsift_dealloc(m->options.allocator, b);
+}
+
+void walsift_matcher_forget_table(route_matcher *m, uint32_t oid)
+{
+    matched_table *table = walsift_oid_map_remove(&m->tables, oid);
+    if (!table)
+        return;
+    LIST_FOREACH(route_binding, b, table->bindings, in_table) {
+        for (size_t i = 0; i < b->route->count; i++)
+            walsift_table_matcher_forget(&b->route->matchers[i], oid);
+        walsift_route_binding_free(m, b);
+    }
+    for (size_t i = 0; i < table->name_count; i++)
+        walsift_name_release(m, table->names[i]);
+    walsift_relation_release(table->relation);
+    walsift_buffer_free(&table->facts);
+    walsift_dealloc(m->options.allocator, table->names);
+    walsift_dealloc(m->options.allocator, table);
+}
+
+static walsift_status index_entries(route_matcher *m, route_binding *b, size_t count, walsift_error *error)
+{
+    const walsift_program *first = b->binding.condition_count ? b->binding.conditions[0].program : NULL;
+    index_request request = { .hints = { b->route->owner, b->binding.conditions, first,
+                                         first ? walsift_program_operands(first) : NULL },
+                              .relation = b->table->relation,
+                              .options = &m->options,
+                              .drops_unknown = b->route->policy == WALSIFT_POLICY_DROP };
+    for (size_t i = 0; i < count; i++) {
+        request.entry = m->covering[i]->entry;
+        TRY(walsift_index_add(&b->table->index, &b->item, &request, &m->search, &b->scanned, error));
+    }
+    return WALSIFT_OK;
+}
+
+/* Fills `covering` with the route's entries that apply to the table. */
+static walsift_status find_entries(route_matcher *m, route_specs *route, const walsift_relation *relation,
+                                   notice_queue *notices, size_t *count, walsift_error *error)
+{
+    table_matcher **covering = walsift_grow(m->options.allocator, (void *)m->covering, &m->covering_capacity,
+                                            route->count + 1, sizeof(table_matcher *));
+    if (!covering)
+        return FAIL_NOMEM(error);
+    m->covering = covering;
+    return walsift_table_matchers_find(route->matchers, route->count, relation, &m->options, notices, covering, count,
+                                       error);
+}
+
+walsift_status walsift_matcher_covers(route_matcher *m, route_specs *route, const walsift_relation *relation,
+                                      bool *out, walsift_error *error)
+{
+    size_t count;
+    TRY(find_entries(m, route, relation, NULL, &count, error));
+    *out = count > 0 || route->count == 0;
+    return WALSIFT_OK;
+}
+
+/* The binding has no actions afterwards if the route does not cover the table. */
+static walsift_status compile(route_matcher *m, route_binding *b, walsift_error *error)
+{
+    static const walsift_spec_table every_change = { .actions = (WALSIFT_ACTION_TRUNCATE << 1) - 1 };
+    table_matcher everything = { .entry = &every_change };
+    size_t count;
+    TRY(find_entries(m, b->route, b->table->relation, &m->notices, &count, error));
+    if (b->route->count == 0)
+        m->covering[count++] = &everything;
+    TRY(walsift_binding_init(&b->binding, b->table->relation, m->covering, count, &m->options, &m->failed_spec, error));
+    /* After binding again for fresher facts, the definition that was sent still holds. */
+    if (b->binding.kept_columns && b->sent.relation && walsift_relation_same(b->sent.relation, b->binding.output))
+        set_output(b, b->sent.relation);
+    if (!m->only && count > 0)
+        TRY(share_projection(m, b) ? index_entries(m, b, count, error) : FAIL_NOMEM(error));
+    if (!b->reported)
+        TRY(walsift_binding_report(&b->binding, &m->notices, error));
+    b->reported = true;
+    return WALSIFT_OK;
+}
+
+/* Among many routes, a binding is freed if it has failed, or covers nothing and has sent nothing. */
+static walsift_status bind_route(route_matcher *m, route_binding *b, walsift_error *error)
+{
+    walsift_error cause;
+    size_t earlier_notices = notices_waiting(&m->notices);
+    b->route->visit = m->visits;
+    m->notices.route = b->route->owner;
+    walsift_status status = compile(m, b, &cause);
+    if (status != WALSIFT_OK) {
+        notices_withdraw(&m->notices, earlier_notices);
+        TRY(walsift_matcher_fail_route(m, b->route, &cause, error));
+    }
+    if (!m->only && (status != WALSIFT_OK || (!b->projection && !b->sent.relation)))
+        walsift_route_binding_free(m, b);
+    return WALSIFT_OK;
+}
+
+static walsift_status add_binding(route_matcher *m, matched_table *table, route_specs *route, walsift_error *error)
+{
+    route_binding *b = walsift_alloc(m->options.allocator, sizeof *b);
+    if (!b)
+        return FAIL_NOMEM(error);
+    *b = (route_binding){ .route = route, .table = table };
+    walsift_list_prepend(&table->bindings, &b->in_table);
+    walsift_list_prepend(&route->bindings, &b->in_route);
+    table->only = m->only ? b : NULL;
+    return bind_route(m, b, error);
+}
+
+/* Binds the routes that have started since the table last looked. They lead each name's list. */
+static walsift_status bind_new_routes(route_matcher *m, matched_table *table, walsift_error *error)
+{
+    if (m->only)
+        return table->only ? WALSIFT_OK : add_binding(m, table, m->only, error);
+    if (!walsift_table_learn_names(m, table))
+        return FAIL_NOMEM(error);
+    for (size_t i = 0; i < table->name_count; i++) {
+        LIST_FOREACH(named_entry, entry, table->names[i]->entries, link) {
+            if (entry->route->started <= table->starts_seen)
+                break;
+            if (entry->route->visit != m->visits && entry->route->running)
+                TRY(add_binding(m, table, entry->route, error));
+        }
+    }
+    return WALSIFT_OK;
+}
+
+static walsift_status bind_again(route_matcher *m, matched_table *table, const walsift_relation *relation,
+                                 walsift_error *error)
+{
+    LIST_FOREACH(route_binding, b, table->bindings, in_table)
+        unbind(m, b);
+    walsift_relation_retain(relation);
+    walsift_relation_release(table->relation);
+    table->relation = relation;
+    table->starts_seen = 0;
+    if (!m->only)
+        walsift_describe_facts(&table->facts, m->options.catalog, relation);
+    if (table->facts.failed || !walsift_row_filter_prepare(&m->filter, relation))
+        return FAIL_NOMEM(error);
+    LIST_FOREACH(route_binding, b, table->bindings, in_table) {
+        if (b->route->running)
+            TRY(bind_route(m, b, error));
+    }
+    return WALSIFT_OK;
+}
+
+walsift_status walsift_matcher_bind(route_matcher *m, const walsift_relation *relation, matched_table **out,
+                                    walsift_error *error)
+{
+    matched_table *table = *out = walsift_matcher_table(m, relation->oid);
+    if (!table)
+        return FAIL_NOMEM(error);
+    bool whole = table->stale || table->relation != relation;
+    if (!whole && table->starts_seen == m->starts)
+        return WALSIFT_OK;
+    m->visits++;
+    /* After a failure, the next attempt starts over. */
+    table->stale = true;
+    table->ready_for = NULL;
+    if (whole)
+        TRY(bind_again(m, table, relation, error));
+    TRY(bind_new_routes(m, table, error));
+    table->starts_seen = m->starts;
+    table->stale = false;
+    if (table->only)
+        table->rule = walsift_plain_rule(&table->only->binding);
+    m->has_ranges |= table->rule.range_actions != 0;
+    return WALSIFT_OK;
+}
+
+bool walsift_matcher_wants_facts(route_matcher *m, const walsift_relation *relation)
+{
+    if (!m->only || m->only->count == 0)
+        return !m->only;
+    const matched_table *table = oid_map_get(&m->tables, relation->oid);
+    return !table || !table->only || table->relation != relation || table->only->binding.uses_facts ||
+           table->only->binding.actions == 0;
+}
+
+walsift_status walsift_matcher_define(route_matcher *m, const walsift_relation *relation, matched_table **out,
+                                      walsift_error *error)
+{
+    matched_table *table = oid_map_get(&m->tables, relation->oid);
+    m->failed_spec = NULL;
+    if (table && m->only) {
+        table->stale |= m->options.catalog && walsift_matcher_wants_facts(m, relation);
+    } else if (table && table->relation == relation) {
+        buffer *now = &m->scratch;
+        walsift_describe_facts(now, m->options.catalog, relation);
+        table->stale |=
+            now->failed || now->size != table->facts.size || memcmp(now->data, table->facts.data, now->size) != 0;
+    }
+    TRY(walsift_matcher_bind(m, relation, out, error));
+    (*out)->generation++;
+    return WALSIFT_OK;
+}
+
+void walsift_matcher_forget_sent(route_matcher *m)
+{
+    matched_table *table;
+    MAP_FOREACH(table, &m->tables.entries) {
+        table->generation++;
+        table->ready_for = NULL;
+    }
+}

@@ -1,0 +1,52 @@
+/* Decides what one row change becomes under a binding: itself, another kind of change, or nothing. */
+#ifndef WALSIFT_MATCH_ROW_FILTER_H
+#define WALSIFT_MATCH_ROW_FILTER_H
+
+#include "match/binding.h"
+
+#include <walsift/filter.h>
+
+/* Working memory, which serves any binding. */
+typedef struct {
+    const walsift_allocator *allocator;
+    walsift_evaluator *evaluator;
+    walsift_evaluator *old_evaluator; /* For old rows; NULL unless conversions are shared. */
+    walsift_value *values;            /* Room for four rows. */
+    size_t value_capacity;
+    walsift_event made;
+    const walsift_spec *failed_spec; /* The spec whose row filter failed last. */
+} row_filter;
+
+/*
+ * Free it even after a failure. Shared conversions are for many bindings of one relation on each row: a column
+ * is then converted once for all of them.
+ */
+walsift_status walsift_row_filter_init(row_filter *f, const walsift_evaluator_options *options, bool shares_conversions,
+                                       walsift_error *error);
+void walsift_row_filter_free(row_filter *f);
+
+/* With shared conversions, call this before each row. */
+void walsift_row_filter_start_row(row_filter *f);
+
+/* Makes room for the rows of a relation, before the first of them. False when out of memory. */
+bool walsift_row_filter_prepare(row_filter *f, const walsift_relation *relation);
+
+/*
+ * `*out` becomes `row`, an event that lasts until the next call, or NULL. A failure names the table and the
+ * LSN.
+ */
+walsift_status walsift_row_filter_apply(row_filter *f, const binding *b, uint32_t policy, const walsift_event *row,
+                                 const walsift_event **out, walsift_error *error);
+
+/* The row with only the column list applied, flagged uncertain. */
+const walsift_event *walsift_row_filter_pass(row_filter *f, const binding *b, const walsift_event *row);
+
+static inline uint32_t action_of(const walsift_event *row)
+{
+    return 1U << (row->kind - WALSIFT_EVENT_INSERT);
+}
+
+/* Refuses what is no WALSIFT_POLICY_* value. */
+walsift_status walsift_policy_check(uint32_t policy, walsift_error *error);
+
+#endif

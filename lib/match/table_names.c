@@ -1,0 +1,107 @@
+/* Names only narrow down which routes to ask. A route's own entries decide whether it covers a table. */
+#include "match/matcher.h"
+
+table_name *walsift_name_get(route_matcher *m, const char *schema, const char *name)
+{
+    buffer *key = &m->scratch;
+    buffer_clear(key);
+    buffer_add_string(key, schema);
+    if (name)
+        buffer_add_string(key, name);
+    if (key->failed)
+        return NULL;
+    table_name *found = walsift_map_get(&m->names, key->data, key->size);
+    if (!found) {
+        found = walsift_alloc_zeroed(m->options.allocator, 1, sizeof *found + key->size);
+        if (!found || !walsift_map_put(&m->names, key->data, key->size, found)) {
+            walsift_dealloc(m->options.allocator, found);
+            return NULL;
+        }
+        found->key_size = key->size;
+        memcpy(found->key, key->data, key->size);
+    }
+    found->references++;
+    return found;
+}
+
+void walsift_name_release(route_matcher *m, table_name *name)
+{
+    if (name && --name->references == 0) {
+        walsift_map_remove(&m->names, name->key, name->key_size);
+        walsift_dealloc(m->options.allocator, name);
+    }
+}
+
+static bool add_name(route_matcher *m, matched_table *table, table_name *name)
+{
+    for (size_t i = 0; i < table->name_count; i++) {
+        if (table->names[i] == name)
+            return true;
+    }
+    table_name **names = walsift_grow(m->options.allocator, table->names, &table->name_capacity,
+                                      table->name_count + 1, sizeof(table_name *));
+    if (!names)
+        return false;
+    table->names = names;
+    names[table->name_count++] = name;
+    name->references++;
+    return true;
+}
+
+bool walsift_table_add_name(route_matcher *m, matched_table *table, const char *schema, const char *name)
+{
+    table_name *found = walsift_name_get(m, schema, name);
+    bool added = found && add_name(m, table, found);
+    walsift_name_release(m, found);
+    return added;
+}
+
+static bool add_name_and_schema(route_matcher *m, matched_table *table, const char *schema,
+                                const char *name)
+{
+    return walsift_table_add_name(m, table, schema, name) &&
+           walsift_table_add_name(m, table, schema, NULL);
+}
+
+/* A spec follows an ancestor through a rename, so its earlier names count too. */
+static bool add_ancestor(route_matcher *m, matched_table *table, uint32_t oid)
+{
+    const walsift_table_facts *facts = walsift_catalog_get_table(m->options.catalog, oid);
+    matched_table *ancestor = walsift_matcher_table(m, oid);
+    if (!ancestor || (facts && !add_name_and_schema(m, ancestor, facts->schema, facts->name)))
+        return false;
+    for (size_t i = 0; i < ancestor->name_count; i++) {
+        if (!add_name(m, table, ancestor->names[i]))
+            return false;
+    }
+    return true;
+}
+
+/* A table whose lineage the catalog may not know can be taken for a partition of any partitioned one. */
+static bool add_possible_parents(route_matcher *m, matched_table *table)
+{
+    for (const walsift_table_facts *facts = NULL;
+         (facts = walsift_catalog_next_table(m->options.catalog, facts)) != NULL;) {
+        if ((facts->flags & WALSIFT_TABLE_PARTITIONED) &&
+            !walsift_table_add_name(m, table, facts->schema, facts->name))
+            return false;
+    }
+    return true;
+}
+
+bool walsift_table_learn_names(route_matcher *m, matched_table *table)
+{
+    const walsift_relation *relation = table->relation;
+    const walsift_table_facts *facts = walsift_catalog_get_table(m->options.catalog, relation->oid);
+    if (!add_name_and_schema(m, table, relation->schema, relation->name))
+        return false;
+    if (lineage_is_unknown(facts) && !add_possible_parents(m, table))
+        return false;
+    if (!facts)
+        return true;
+    for (uint32_t i = 0; i < facts->ancestor_count; i++) {
+        if (!add_ancestor(m, table, facts->ancestor_oids[i]))
+            return false;
+    }
+    return walsift_table_add_name(m, table, facts->schema, facts->name);
+}

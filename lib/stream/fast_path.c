@@ -1,0 +1,261 @@
+/*
+ * The stream's fast path. While no stage holds an event or has anything to add, it does for the rows, Begin
+ * and Commit of an ordinary transaction what the stages would. Before it changes any state it makes sure of
+ * that, and otherwise leaves the event with the first stage, for stream_next.c.
+ */
+#include "stream/stream.h"
+
+enum {
+    /* From here on the routes no longer fit in the processor's cache. */
+    MANY_ROUTES = 1000
+};
+
+typedef enum {
+    ROW_DROPPED,
+    ROW_KEPT,
+    ROW_UNSURE
+} row_outcome;
+
+static NOINLINE row_outcome run_program(const route_matcher *matcher, const walsift_program *program,
+                                        const walsift_value *values)
+{
+    uint32_t truth;
+    if (walsift_evaluator_run(matcher->filter.evaluator, program, values, &truth, NULL) != WALSIFT_OK ||
+        truth == WALSIFT_TRUTH_UNDECIDED)
+        return ROW_UNSURE;
+    return truth == WALSIFT_TRUTH_TRUE ? ROW_KEPT : ROW_DROPPED;
+}
+
+/* For a row that has one tuple to test and comes out as it is, or not at all. */
+static inline ALWAYS_INLINE row_outcome test_row(const route_matcher *matcher, const matched_table *table,
+                                                 const walsift_event *row)
+{
+    const plain_rule *rule = &table->rule;
+    bool has_both = row->kind == WALSIFT_EVENT_UPDATE && row->old_values;
+    if (UNLIKELY(!(rule->actions & action_of(row)) || (has_both && rule->program)))
+        return ROW_UNSURE;
+    const walsift_value *values = row->kind == WALSIFT_EVENT_DELETE ? row->old_values : row->new_values;
+    uint64_t digits;
+    if (LIKELY(rule->range_actions && read_short_digits(&values[rule->range.column], &digits)))
+        return digit_range_keeps(&rule->range, digits) ? ROW_KEPT : ROW_DROPPED;
+    if (rule->program)
+        return run_program(matcher, rule->program, values);
+    return rule->keeps ? ROW_KEPT : ROW_DROPPED;
+}
+
+static NOINLINE walsift_status take_slowly(walsift_stream *stream, const walsift_event *event, const walsift_event **out,
+                                           walsift_error *error)
+{
+    assembler_accept(stream->assembler, event);
+    return walsift_stream_step(stream, out, error);
+}
+
+static NOINLINE row_outcome filter_row(route_matcher *matcher, const matched_table *table, const walsift_event **row)
+{
+    const walsift_event *kept;
+    if (walsift_row_filter_apply(&matcher->filter, &table->only->binding, policy_of(matcher->only), *row, &kept, NULL) != WALSIFT_OK)
+        return ROW_UNSURE;
+    *row = kept;
+    return kept ? ROW_KEPT : ROW_DROPPED;
+}
+
+/* Whether a row that the only route keeps can be given with at most a Begin before it. */
+static inline bool is_unhindered(walsift_router *router, const walsift_event *row)
+{
+    return LIKELY(!router->has_origin) && router_holds_no_definition_for(router, row);
+}
+
+/* It makes no call, so that its callers need no stack frame. */
+static inline ALWAYS_INLINE walsift_status give_row(walsift_stream *stream, const walsift_event *row, const walsift_event **out)
+{
+    matcher_count_rows(&stream->router->matcher, 1, 0);
+    *out = row;
+    if (stream->router->open_count == 0) {
+        stream->row_after_begin = row;
+        *out = router_release_begin(stream->router);
+    }
+    return WALSIFT_OK;
+}
+
+/* Hands a row that the stages before would pass as it is straight to the router. */
+static NOINLINE walsift_status route_row(walsift_stream *stream, const walsift_event *row, const walsift_event **out,
+                                         walsift_error *error)
+{
+    router_accept(stream->router, row, FOR_ALL_ROUTES);
+    return walsift_stream_step(stream, out, error);
+}
+
+static NOINLINE walsift_status give_row_carefully(walsift_stream *stream, const walsift_event *row,
+                                                  const walsift_event **out, walsift_error *error)
+{
+    /* The router keeps the row too, and so gives an event or fails. */
+    return is_unhindered(stream->router, row) ? give_row(stream, row, out) : route_row(stream, row, out, error);
+}
+
+/* These two bring the parser and the matcher forward, as if they had read each row on the way. */
+static NOINLINE walsift_status take_kept(walsift_stream *stream, const walsift_event **out, walsift_error *error)
+{
+    const kept_row *kept = stream->ahead.next++;
+    walsift_router *router = stream->router;
+    matcher_count_rows(&router->matcher, 0, kept->dropped_before);
+    const walsift_event *row =
+        parser_take_decoded_row(stream->parser, kept->dropped_before, kept->frame, kept->relation, kept->values);
+    if (UNLIKELY(router->held.count || router->has_origin))
+        return give_row_carefully(stream, row, out, error);
+    return give_row(stream, row, out);
+}
+
+static inline void end_run(walsift_stream *stream)
+{
+    const kept_row *end = stream->ahead.end;
+    parser_skip_rows(stream->parser, end->frame, end->dropped_before);
+    matcher_count_rows(&stream->router->matcher, 0, end->dropped_before);
+    stream->ahead.next = NULL;
+}
+
+/* The matcher's tables stand for the parser's only while every definition has passed through both. */
+static inline bool looks_ahead(walsift_stream *stream)
+{
+    const walsift_parser *parser = stream->parser;
+    return stream->ahead.space && parser_may_have_row(parser) && !stream->assembler->reordered &&
+           walsift_look_ahead(&stream->ahead, &stream->router->matcher.tables, parser->at, parser->quick_end);
+}
+
+static NOINLINE walsift_status take_row_for_many(walsift_stream *stream, const walsift_event *row, const walsift_event **out,
+                                                 walsift_error *error)
+{
+    if (stream->sync && !walsift_sync_get_table(stream->sync, row->relation->oid))
+        return take_slowly(stream, row, out, error);
+    return route_row(stream, row, out, error);
+}
+
+static inline ALWAYS_INLINE walsift_status take_row(walsift_stream *stream, const walsift_event *event,
+                                                    const walsift_event **out, walsift_error *error)
+{
+    route_matcher *matcher = &stream->router->matcher;
+    if (UNLIKELY(!assembler_passes_row(stream->assembler, event)))
+        return take_slowly(stream, event, out, error);
+    if (!matcher->only)
+        return take_row_for_many(stream, event, out, error);
+    const matched_table *table = oid_map_get(&matcher->tables, event->relation->oid);
+    if (UNLIKELY(!table || table->ready_for != event->relation))
+        return take_slowly(stream, event, out, error);
+    const walsift_event *row = event;
+    row_outcome outcome = test_row(matcher, table, event);
+    if (UNLIKELY(outcome == ROW_UNSURE)) {
+        const walsift_event *filtered = event;
+        outcome = filter_row(matcher, table, &filtered);
+        row = filtered;
+    }
+    if (outcome == ROW_DROPPED) {
+        matcher_count_rows(matcher, 0, 1);
+        return MOVED;
+    }
+    return LIKELY(outcome == ROW_KEPT && is_unhindered(stream->router, event)) ? give_row(stream, row, out)
+                                                                               : route_row(stream, event, out, error);
+}
+
+static inline walsift_status take_begin(walsift_stream *stream, const walsift_event *event, const walsift_event **out,
+                                        walsift_error *error)
+{
+    walsift_router *router = stream->router;
+    /* An end of 0, which is none, wraps to the largest position. */
+    bool is_new = event->commit_lsn >= router->progress.delivered && event->commit_lsn <= stream->end_lsn - 1;
+    if (UNLIKELY(!is_new || !assembler_passes_begin(stream->assembler) || !router_begins_quickly(router) || !stream->filter->started))
+        return take_slowly(stream, event, out, error);
+    stream->in_transaction = true;
+    router_hold_begin(router, event);
+    if (!router->settings.keeps_empty)
+        return MOVED;
+    *out = router_release_begin(router);
+    return WALSIFT_OK;
+}
+
+static inline void prefetch_routes(walsift_stream *stream)
+{
+    const walsift_parser *parser = stream->parser;
+    if (stream->router->route_count >= MANY_ROUTES && parser_input_offset(parser) >= stream->prefetched)
+        stream->prefetched =
+            parser_input_offset(parser) + walsift_matcher_prefetch(&stream->router->matcher, parser->at, parser->quick_end);
+}
+
+static NOINLINE walsift_status take_next(walsift_stream *stream, const walsift_event **out, walsift_error *error)
+{
+    walsift_status status = MOVED;
+    while (status == MOVED) {
+        if (UNLIKELY(!stream->clear)) {
+            status = walsift_stream_step(stream, out, error);
+            continue;
+        }
+        if (stream->ahead.next || looks_ahead(stream)) {
+            if (stream->ahead.next == stream->ahead.end)
+                end_run(stream);
+            else
+                status = take_kept(stream, out, error);
+            continue;
+        }
+        prefetch_routes(stream);
+        const walsift_event *event = parser_next_quickly(stream->parser);
+        if (UNLIKELY(!event)) {
+            *out = NULL;
+            status = parser_is_drained(stream->parser) ? WALSIFT_AGAIN : walsift_stream_step(stream, out, error);
+        } else if (event->kind == WALSIFT_EVENT_BEGIN) {
+            status = take_begin(stream, event, out, error);
+        } else if (event->kind == WALSIFT_EVENT_COMMIT) {
+            status = walsift_stream_commit(stream, event, out, error);
+        } else {
+            status = take_row(stream, event, out, error);
+        }
+    }
+    return status;
+}
+
+/* In a stream of small transactions a run starts after each Begin and ends at its Commit. */
+static NOINLINE walsift_status take_from_begin(walsift_stream *stream, const walsift_event **out,
+                                               walsift_error *error)
+{
+    const walsift_event *begin = parser_next_boundary(stream->parser, 'B', BEGIN_BYTES);
+    walsift_status status = begin ? take_begin(stream, begin, out, error) : MOVED;
+    if (status != MOVED)
+        return status;
+    if (begin && stream->clear && looks_ahead(stream) && stream->ahead.next != stream->ahead.end)
+        return take_kept(stream, out, error);
+    return take_next(stream, out, error);
+}
+
+static NOINLINE walsift_status take_after_run(walsift_stream *stream, const walsift_event **out,
+                                              walsift_error *error)
+{
+    end_run(stream);
+    const walsift_event *commit = parser_next_boundary(stream->parser, 'C', COMMIT_BYTES);
+    if (!commit)
+        return take_next(stream, out, error);
+    /* Only the Commit of a suppressed transaction gives no event. */
+    if (LIKELY(stream->router->open_count > 0))
+        return walsift_stream_commit(stream, commit, out, error);
+    walsift_status status = walsift_stream_commit(stream, commit, out, error);
+    return status == MOVED ? take_next(stream, out, error) : status;
+}
+
+walsift_status walsift_stream_next(walsift_stream *stream, const walsift_event **out, walsift_error *error)
+{
+    if (stream->row_after_begin) {
+        *out = stream->row_after_begin;
+        stream->row_after_begin = NULL;
+        return WALSIFT_OK;
+    }
+    if (UNLIKELY(!stream->clear))
+        return take_next(stream, out, error);
+    if (stream->ahead.next)
+        return stream->ahead.next != stream->ahead.end ? take_kept(stream, out, error)
+                                                       : take_after_run(stream, out, error);
+    /* The caller may have added, repaired or removed a route since the last call. */
+    stream->clear = !stream->router->has_news;
+    if (UNLIKELY(!stream->clear))
+        return take_next(stream, out, error);
+    if (parser_is_drained(stream->parser)) {
+        *out = NULL;
+        return WALSIFT_AGAIN;
+    }
+    return stream->in_transaction ? take_next(stream, out, error) : take_from_begin(stream, out, error);
+}

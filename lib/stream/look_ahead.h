@@ -1,0 +1,39 @@
+/*
+ * Filters a run of rows before any of them is delivered. Whether a row passes is a coin toss to the
+ * processor, and a wrong guess costs more than decoding the row; here it decides only whether a slot is
+ * reused, without a branch. Looking ahead changes no state, so its result can be thrown away at any time.
+ */
+#ifndef WALSIFT_STREAM_LOOK_AHEAD_H
+#define WALSIFT_STREAM_LOOK_AHEAD_H
+
+#include "match/matcher.h"
+
+enum {
+    AHEAD_VALUES = 384
+};
+
+typedef struct {
+    const uint8_t *frame;
+    const walsift_relation *relation;
+    const walsift_value *values;
+    size_t dropped_before; /* Since the last one kept. */
+} kept_row;
+
+typedef struct {
+    kept_row rows[AHEAD_VALUES + 1]; /* Each has a value at least. */
+    walsift_value values[AHEAD_VALUES];
+} look_ahead_space;
+
+typedef struct {
+    const kept_row *next;
+    const kept_row *end; /* Its `frame` is where the run stops, and it counts the dropped rows before that. */
+    look_ahead_space *space; /* NULL until some table has a rule with a range. */
+} look_ahead;
+
+/*
+ * Takes the frames from `at` on while they are inserts, or updates without an old row, of the matcher's tables
+ * that are filtered by an integer range. False if the first is not.
+ */
+bool walsift_look_ahead(look_ahead *ahead, const oid_map *tables, const uint8_t *at, const uint8_t *end);
+
+#endif

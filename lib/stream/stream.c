@@ -1,0 +1,277 @@
+#include "stream/stream.h"
+
+#include "base/options.h"
+#include "stream/source.h"
+
+#include <inttypes.h>
+
+enum {
+    KNOWN_FLAGS = (WALSIFT_STREAM_ASK_FOR_ABORTS << 1) - 1
+};
+
+static walsift_status make_stages(walsift_stream *stream, const walsift_stream_options *chosen,
+                                  walsift_error *error)
+{
+    const walsift_allocator *allocator = &stream->allocator;
+    walsift_parser_options parser = { sizeof parser, chosen->framing, allocator, chosen->catalog,
+                                      chosen->max_message_bytes };
+    walsift_assembler_options assembler = {
+        .struct_size = sizeof assembler,
+        .flags =
+            (chosen->flags & WALSIFT_STREAM_TWO_PHASE ? WALSIFT_ASSEMBLER_TWO_PHASE : 0U) |
+            (chosen->flags & WALSIFT_STREAM_UNCERTAIN_MESSAGES ? WALSIFT_ASSEMBLER_UNCERTAIN_MESSAGES : 0U) |
+            (chosen->flags & WALSIFT_STREAM_ASK_FOR_ABORTS ? WALSIFT_ASSEMBLER_ASK_FOR_ABORTS : 0U),
+        .allocator = allocator,
+        .memory_budget = chosen->memory_budget,
+        .spill_directory = chosen->spill_directory,
+        .spill_store = chosen->spill_store,
+        .heartbeat = chosen->heartbeat,
+    };
+    bool routed = stream_has_flag(stream, WALSIFT_STREAM_ROUTER);
+    bool strict = stream_has_flag(stream, WALSIFT_STREAM_STRICT);
+    router_settings filter = { .options = { 0, chosen->policy, allocator, chosen->catalog, chosen->collation },
+                               .heartbeat = chosen->heartbeat,
+                               .one_route = true,
+                               .keeps_empty = true };
+    router_settings router = {
+        .options = filter.options,
+        .heartbeat = chosen->heartbeat,
+        .tracking = routed && !strict                                 ? TRACK_ROUTES
+                    : stream_has_flag(stream, WALSIFT_STREAM_OFFLINE) ? TRACK_NOTHING
+                                                                      : TRACK_STREAM,
+        .one_route = !routed,
+        .keeps_empty = stream_has_flag(stream, WALSIFT_STREAM_KEEP_EMPTY),
+        .defers_idle = stream_has_flag(stream, WALSIFT_STREAM_STRICT | WALSIFT_STREAM_NO_IDLE_ADVANCE),
+        .has_checkpoints = strict,
+        .has_sync = stream_has_flag(stream, WALSIFT_STREAM_SYNC),
+        .in_stream = true,
+    };
+    TRY(walsift_parser_new(&parser, &stream->parser, error));
+    TRY(walsift_assembler_new(&assembler, &stream->assembler, error));
+    if (router.has_sync)
+        walsift_tables_init(stream->sync = &stream->sync_state, &stream->assembler->pager, strict);
+    TRY(walsift_router_make(&router, &stream->router, error));
+    stream->filter = stream->router;
+    return routed ? walsift_router_make(&filter, &stream->filter, error) : WALSIFT_OK;
+}
+
+walsift_status walsift_stream_new(const walsift_stream_options *options, walsift_stream **out,
+                                  walsift_error *error)
+{
+    *out = NULL;
+    walsift_stream_options chosen;
+    TRY(walsift_options_load(&chosen, sizeof chosen, options, error));
+    TRY(walsift_options_check_flags(chosen.flags, KNOWN_FLAGS, error));
+    if (chosen.checkpoint.size > 0)
+        chosen.flags |= WALSIFT_STREAM_STRICT;
+    if ((chosen.flags & WALSIFT_STREAM_STRICT) && (chosen.flags & WALSIFT_STREAM_OFFLINE))
+        return FAIL(error, WALSIFT_ERR_USAGE, "an offline stream has no checkpoints");
+    walsift_allocator allocator = allocator_or_default(chosen.allocator);
+    walsift_stream *stream = walsift_alloc_zeroed(&allocator, 1, sizeof *stream);
+    if (!stream)
+        return FAIL_NOMEM(error);
+    stream->allocator = allocator;
+    stream->flags = chosen.flags;
+    stream->end_lsn = chosen.end_lsn;
+    stream->catalog = chosen.catalog;
+    stream->counters.struct_size = sizeof stream->counters;
+    stream->checkpoint.bytes.allocator = &stream->allocator;
+    walsift_status status = make_stages(stream, &chosen, error);
+    if (status == WALSIFT_OK && chosen.checkpoint.size > 0)
+        status = walsift_stream_restore(stream, chosen.checkpoint, error);
+    if (status == WALSIFT_OK)
+        *out = stream;
+    else
+        walsift_stream_free(stream);
+    return status;
+}
+
+void walsift_stream_free(walsift_stream *stream)
+{
+    if (!stream)
+        return;
+    if (stream->sync)
+        walsift_tables_free(stream->sync);
+    if (stream->filter != stream->router)
+        walsift_router_free(stream->filter);
+    walsift_router_free(stream->router);
+    walsift_assembler_free(stream->assembler);
+    walsift_parser_free(stream->parser);
+    walsift_buffer_free(&stream->checkpoint.bytes);
+    walsift_dealloc(&stream->allocator, stream->ahead.space);
+    walsift_dealloc(&stream->allocator, stream->source.slot);
+    walsift_dealloc(&stream->allocator, stream);
+}
+
+walsift_assembler *walsift_stream_assembler(walsift_stream *stream)
+{
+    return stream->assembler;
+}
+
+walsift_filter *walsift_stream_filter(walsift_stream *stream)
+{
+    return (walsift_filter *)stream->filter;
+}
+
+walsift_router *walsift_stream_router(walsift_stream *stream)
+{
+    return stream->router->only ? NULL : stream->router;
+}
+
+walsift_status walsift_stream_attach(walsift_stream *stream, const walsift_source *source, walsift_lsn *start,
+                                     walsift_error *error)
+{
+    walsift_source given;
+    TRY(walsift_options_load(&given, sizeof given, source, error));
+    TRY(walsift_options_check_flags(given.flags, WALSIFT_SOURCE_STANDBY, error));
+    TRY(walsift_options_check_flags(given.reserved, 0, error));
+    if (!given.slot)
+        return FAIL(error, WALSIFT_ERR_USAGE, "a source needs the name of its slot");
+    TRY(walsift_stream_require_routes(stream, error));
+    walsift_router *router = stream->router;
+    walsift_progress *progress = &router->progress;
+    bool first = !stream->source.slot;
+    if (!first && !stream->attached)
+        walsift_router_skip_forgotten(router);
+    if (!first)
+        TRY(walsift_source_admit(&stream->source, walsift_progress_needed(progress, NULL), progress->furthest, &given, error));
+    if (stream->sync)
+        TRY(walsift_stream_request_copies(stream, &given, error));
+    TRY(walsift_source_keep(&stream->source, &given, &stream->allocator, error));
+    if (first) {
+        stream->counters.received = given.slot_position;
+        walsift_router_begin_at(router, given.slot_position, given.slot_position);
+        /* Until the caller has a first checkpoint, it could not notice a gap. */
+        stream->idle_due = stream_has_flag(stream, WALSIFT_STREAM_STRICT);
+    }
+    walsift_router_end_first_routes(router);
+    *start = earlier_lsn(progress->delivered, walsift_history_attach(&stream->history, &given, progress->furthest));
+    stream->ended = stream->clear = false;
+    stream->attached = true;
+    walsift_stream_check_end(stream, progress->delivered);
+    return WALSIFT_OK;
+}
+
+const walsift_source *walsift_stream_get_source(const walsift_stream *stream)
+{
+    return stream->source.slot ? &stream->source : NULL;
+}
+
+walsift_status walsift_stream_feed(walsift_stream *stream, const void *data, size_t size,
+                                   walsift_error *error)
+{
+    return walsift_parser_feed(stream->parser, data, size, error);
+}
+
+void walsift_stream_finish(walsift_stream *stream)
+{
+    walsift_parser_finish(stream->parser);
+}
+
+bool walsift_stream_flush_idle(walsift_stream *stream)
+{
+    const walsift_router *router = stream->router;
+    if (stream_has_flag(stream, WALSIFT_STREAM_STRICT) && !stream_has_flag(stream, WALSIFT_STREAM_NO_IDLE_ADVANCE) &&
+        router->reached > router->progress.delivered && router->open_count == 0) {
+        stream->idle_due = true;
+        stream->clear = false;
+    }
+    return stream->idle_due;
+}
+
+void walsift_stream_reset(walsift_stream *stream)
+{
+    /* The next connection tells whether the end is reached. */
+    if (stream->router->input || stream->router->in_transaction || stream->router->repaired || stream->row_after_begin)
+        stream->ended = false;
+    walsift_parser_reset(stream->parser);
+    walsift_assembler_reset(stream->assembler);
+    if (stream->sync)
+        walsift_tables_reset(stream->sync);
+    if (stream->filter != stream->router)
+        walsift_router_reset(stream->filter);
+    walsift_router_reset(stream->router);
+    stream->clear = stream->in_transaction = stream->repeated = stream->asked_again = false;
+    stream->asked = stream->row_after_begin = NULL;
+    stream->ahead.next = NULL;
+    stream->prefetched = 0;
+    stream->outcome = WALSIFT_OK;
+}
+
+static bool changes_table(const walsift_event *event, uint32_t oid)
+{
+    const walsift_relation *const *tables;
+    for (uint32_t i = 0, count = event ? changed_tables(event, &tables) : 0; i < count; i++) {
+        if (tables[i]->oid == oid)
+            return true;
+    }
+    return false;
+}
+
+static bool is_in_use(walsift_stream *stream, uint32_t oid)
+{
+    const walsift_sync_table *synced = stream->sync ? walsift_sync_get_table(stream->sync, oid) : NULL;
+    if ((synced && synced->phase != WALSIFT_SYNC_STREAMING) || walsift_held_is_fresh(&stream->router->held, oid))
+        return true;
+    /* While a Relation waits for facts, the stages after the assembler are empty. */
+    if (stream->asked)
+        return stream->asked->relation->oid == oid || changes_table(stream->assembler->input, oid);
+    return !walsift_stream_is_empty(stream);
+}
+
+walsift_status walsift_stream_forget_table(walsift_stream *stream, uint32_t table_oid, walsift_error *error)
+{
+    if (is_in_use(stream, table_oid))
+        return FAIL(error, WALSIFT_ERR_USAGE,
+                    "table %" PRIu32 " cannot be forgotten while the stream has events or a copy under way", table_oid);
+    stream->ahead.next = NULL;
+    parser_forget_table(stream->parser, table_oid);
+    assembler_forget_table(stream->assembler, table_oid);
+    walsift_router_forget_table(stream->filter, table_oid);
+    walsift_router_forget_table(stream->router, table_oid);
+    return WALSIFT_OK;
+}
+
+static walsift_status require_stream_acks(const walsift_stream *stream, walsift_error *error)
+{
+    if (LIKELY(!stream->router->progress.by_route))
+        return WALSIFT_OK;
+    return FAIL(error, WALSIFT_ERR_USAGE, "a stream with a router and no checkpoints is acknowledged route by route");
+}
+
+walsift_status walsift_stream_ack(walsift_stream *stream, walsift_lsn position, walsift_error *error)
+{
+    TRY(require_stream_acks(stream, error));
+    return walsift_progress_ack(&stream->router->progress, position, error);
+}
+
+walsift_status walsift_stream_complete(walsift_stream *stream, walsift_lsn position, walsift_error *error)
+{
+    TRY(require_stream_acks(stream, error));
+    return walsift_progress_complete(&stream->router->progress, position, error);
+}
+
+walsift_lsn walsift_stream_position(const walsift_stream *stream)
+{
+    walsift_lsn position = walsift_router_position(stream->router);
+    walsift_lsn cap = atomic_load(&((walsift_stream *)stream)->history.cap);
+    return cap ? earlier_lsn(position, cap) : position;
+}
+
+const walsift_stream_counters *walsift_stream_get_counters(walsift_stream *stream)
+{
+    walsift_stream_counters *counters = &stream->counters;
+    const walsift_assembler_counters *assembler = walsift_assembler_get_counters(stream->assembler);
+    const walsift_router *router = stream->router;
+    counters->delivered = stream_delivered(stream);
+    counters->acknowledged = walsift_stream_position(stream);
+    counters->open_transactions = assembler->open_transactions;
+    counters->spilled_bytes = assembler->spilled_bytes;
+    counters->rows_kept = router->matcher.rows_kept;
+    counters->rows_dropped = router->matcher.rows_dropped + (router->only ? 0 : stream->filter->matcher.rows_dropped);
+    counters->rows_skipped = stream->filter->matcher.rows_skipped;
+    counters->transactions_kept = router->transactions_kept;
+    counters->transactions_dropped = router->transactions_dropped;
+    counters->bytes_saved = router_bytes_saved(router);
+    return counters;
+}

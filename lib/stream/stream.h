@@ -1,0 +1,103 @@
+/* The stream's state, shared by its set-up, its main loop, its fast path and its checkpoints. */
+#ifndef WALSIFT_STREAM_STREAM_H
+#define WALSIFT_STREAM_STREAM_H
+
+#include "assemble/assembler.h"
+#include "deliver/router.h"
+#include "pgoutput/parser.h"
+#include "stream/commit_history.h"
+#include "stream/look_ahead.h"
+#include "sync/table_sync.h"
+
+/* Not a status of the API: an event has moved on inside the stream. */
+#define MOVED INT32_MAX
+
+/* The last checkpoint. Its list of routes is written again only when that has changed. */
+typedef struct {
+    buffer bytes;
+    size_t routes_size; /* With the header; 0 before the first. */
+    uint32_t routes_checksum;
+    uint64_t routes_version;
+    bool routes_changed;
+} saved_checkpoint;
+
+struct walsift_stream {
+    /* Whether every stage is empty and nothing is due, so that the fast path may run. */
+    bool clear;
+    const walsift_event *row_after_begin; /* The fast path has given its Begin, and gives it next. */
+    uint32_t flags;
+    walsift_parser *parser;
+    walsift_assembler *assembler;
+    walsift_sync *sync;     /* `sync_state`, or NULL without table sync. */
+    walsift_router *filter; /* The same as `router`, unless that has many routes; skipped while it has no spec. */
+    walsift_router *router;
+    look_ahead ahead; /* Its `next` is NULL unless it starts where the parser stands. */
+
+    /* The gate after the assembler. */
+    bool in_transaction;
+    bool repeated; /* That transaction was delivered before. */
+    bool ended;
+    walsift_lsn end_lsn;
+    commit_history history;
+    const walsift_event *asked; /* A Relation that waits for facts. */
+    bool asked_again;           /* For the row that a filter fails on. */
+    uint32_t quiet_events;
+
+    uint32_t audience; /* Of the event that a separate filter has in hand. */
+    bool idle_due;
+    bool attached;
+    walsift_event made;
+    uint64_t prefetched;    /* The index has looked at the input up to this offset. */
+    walsift_status outcome; /* Once the input is used up, or turns out to be from another history. */
+    walsift_error failure;
+
+    walsift_source source; /* `slot` is NULL while there is none. */
+    walsift_stream_counters counters;
+    saved_checkpoint checkpoint;
+    walsift_sync sync_state;
+    const walsift_catalog *catalog;
+    walsift_allocator allocator;
+};
+
+static inline bool stream_has_flag(const walsift_stream *stream, uint32_t flags)
+{
+    return (stream->flags & flags) != 0;
+}
+
+/* All before this is delivered or dropped. An offline stream gives again what its input repeats. */
+static inline walsift_lsn stream_delivered(const walsift_stream *stream)
+{
+    return stream_has_flag(stream, WALSIFT_STREAM_OFFLINE) ? 0 : stream->router->progress.delivered;
+}
+
+/* The filter before a router with many routes, or NULL if there is nothing to filter there. */
+static inline walsift_router *stream_separate_filter(const walsift_stream *stream)
+{
+    return stream->filter != stream->router && stream->filter->only->specs.count > 0 ? stream->filter : NULL;
+}
+
+/* Moves one event by one stage. As walsift_stream_next(), or MOVED. */
+walsift_status walsift_stream_step(walsift_stream *stream, const walsift_event **out, walsift_error *error);
+
+/* The same for a Commit from the parser, through every stage of a clear stream. */
+walsift_status walsift_stream_commit(walsift_stream *stream, const walsift_event *commit, const walsift_event **out,
+                                     walsift_error *error);
+
+stream_place walsift_stream_place(const walsift_stream *stream);
+
+/* Whether no stage holds an event. */
+bool walsift_stream_is_empty(const walsift_stream *stream);
+
+/* Ends the stream if all before `end_lsn` has come by `position`, and nothing else has to come first. */
+void walsift_stream_check_end(walsift_stream *stream, walsift_lsn position);
+
+/* Takes the source, the position, the routes and the tables of a new stream from a checkpoint. */
+walsift_status walsift_stream_restore(walsift_stream *stream, walsift_bytes checkpoint, walsift_error *error);
+
+/* Fails if the checkpoint knows a route that was neither added nor forgotten. */
+walsift_status walsift_stream_require_routes(walsift_stream *stream, walsift_error *error);
+
+/* Asks again for the tables that a new source, or a route that needs a copy, makes outdated. */
+walsift_status walsift_stream_request_copies(walsift_stream *stream, const walsift_source *source, walsift_error *error);
+
+#endif

@@ -1,0 +1,329 @@
+/*
+ * The stream's main loop. It always takes from the last stage that holds something, so every event stays valid
+ * while a later stage borrows it. A gate after the assembler drops repeats, asks for facts and finds the end.
+ */
+#include "stream/stream.h"
+
+#include <inttypes.h>
+
+enum {
+    /* How many events may pass without one for the caller before a keepalive is made up. */
+    MOST_QUIET_EVENTS = 4096,
+    /* The first record of a WAL page follows its header, so the two positions are the same point. */
+    WAL_PAGE_BYTES = 8192,
+    LONGEST_PAGE_HEADER = 40
+};
+
+/* The server has to be checked before the end, and a copy waits for the routes that are catching up. */
+static bool may_end(const walsift_stream *stream)
+{
+    return stream->end_lsn && !stream->history.check_until && !(stream->sync && router_is_replaying(stream->router));
+}
+
+void walsift_stream_check_end(walsift_stream *stream, walsift_lsn position)
+{
+    if (may_end(stream))
+        stream->ended |= position + (position % WAL_PAGE_BYTES == 0 && position ? LONGEST_PAGE_HEADER : 0) >= stream->end_lsn;
+}
+
+static void note_received(walsift_stream *stream, walsift_lsn position)
+{
+    stream->counters.received = later_lsn(stream->counters.received, position);
+    if (UNLIKELY(stream->end_lsn))
+        walsift_stream_check_end(stream, position);
+}
+
+static walsift_status give_keepalive(walsift_stream *stream, const walsift_event **out)
+{
+    stream->made = event_beside(NULL, WALSIFT_EVENT_KEEPALIVE);
+    *out = &stream->made;
+    return WALSIFT_OK;
+}
+
+/* Where the record that finishes an event's transaction lies, by any position inside it; 0 for other events. */
+static walsift_lsn finishing_record(const walsift_event *event)
+{
+    if (event_begins(event) || event->kind == WALSIFT_EVENT_COMMIT_PREPARED)
+        return event->commit_lsn;
+    bool alone = event->kind == WALSIFT_EVENT_ROLLBACK_PREPARED || event->kind == WALSIFT_EVENT_MESSAGE;
+    return alone && event->position ? event->position - 1 : 0;
+}
+
+static bool catalog_describes(const walsift_catalog *catalog, const walsift_relation *relation)
+{
+    for (uint32_t i = 0; i < relation->column_count; i++) {
+        const walsift_column *column = relation->columns[i];
+        const walsift_column_facts *facts = walsift_catalog_find_column(catalog, relation->oid, column->name);
+        if (!facts || facts->type_oid != column->type_oid)
+            return false;
+    }
+    return walsift_catalog_get_table(catalog, relation->oid) != NULL;
+}
+
+static walsift_status pass_to_routes(walsift_stream *stream, const walsift_event *event, uint32_t audience)
+{
+    walsift_router *filter = stream_separate_filter(stream);
+    stream->audience = audience;
+    router_refuse_specs(stream->filter);
+    if (event && (audience & stream->router->audiences))
+        router_accept(filter ? filter : stream->router, event, filter ? FOR_ALL_ROUTES : audience);
+    return MOVED;
+}
+
+static walsift_status pass_gate(walsift_stream *stream, const walsift_event *event)
+{
+    if (!stream->sync)
+        return pass_to_routes(stream, event, FOR_ALL_ROUTES);
+    sync_accept(stream->sync, event);
+    return MOVED;
+}
+
+static walsift_status admit_relation(walsift_stream *stream, const walsift_event *event, const walsift_event **out)
+{
+    if (!stream->asked && (!catalog_describes(stream->catalog, event->relation) ||
+                           walsift_matcher_wants_facts(&stream->router->matcher, event->relation) ||
+                           (event->changes & ~(uint32_t)WALSIFT_CHANGE_NEW))) {
+        *out = stream->asked = event;
+        return WALSIFT_NEED_FACTS;
+    }
+    stream->asked = NULL;
+    walsift_relation_settle_facts(event->relation, stream->catalog);
+    return pass_gate(stream, event);
+}
+
+static walsift_status admit_keepalive(walsift_stream *stream, const walsift_event *event, const walsift_event **out)
+{
+    if (!stream->in_transaction) {
+        if (!stream_has_flag(stream, WALSIFT_STREAM_OFFLINE))
+            walsift_router_skip(stream->router, event->lsn);
+        note_received(stream, event->lsn);
+        stream->counters.lag_microseconds = 0;
+    }
+    if (!stream_has_flag(stream, WALSIFT_STREAM_KEEPALIVES))
+        return MOVED;
+    *out = event;
+    return WALSIFT_OK;
+}
+
+static inline void note_finished(walsift_stream *stream, const walsift_event *event, bool has_changes)
+{
+    stream->in_transaction = stream->repeated = false;
+    if (has_changes)
+        history_note(&stream->history, event, stream->router->progress.furthest);
+    note_received(stream, event->position);
+    if (event->commit_time > 0 && event->send_time > event->commit_time)
+        stream->counters.lag_microseconds = event->send_time - event->commit_time;
+}
+
+static bool has_changes(const walsift_stream *stream, const walsift_event *end)
+{
+    if (end->kind == WALSIFT_EVENT_COMMIT)
+        return assembler_change_count(stream->assembler, end, parser_change_count(stream->parser)) > 0;
+    return end->kind == WALSIFT_EVENT_PREPARE || end->kind == WALSIFT_EVENT_COMMIT_PREPARED;
+}
+
+static walsift_status check_history(walsift_stream *stream, const walsift_event *event)
+{
+    commit_history *history = &stream->history;
+    bool idle = event->kind == WALSIFT_EVENT_KEEPALIVE && !stream->in_transaction;
+    TRY(walsift_history_reach(history, idle ? event->lsn : finishing_record(event), &stream->failure));
+    if (history->check_until && has_changes(stream, event))
+        TRY(walsift_history_check(history, event, &stream->failure));
+    return history->check_until ? walsift_history_reach(history, event->position, &stream->failure) : WALSIFT_OK;
+}
+
+static bool is_repeat(const walsift_stream *stream, const walsift_event *event, walsift_lsn record)
+{
+    /* A transaction prepared before two-phase was on comes at its commit, so an old PREPARE may be new. */
+    const commit_history *history = &stream->history;
+    return record < stream_delivered(stream) &&
+           (event->kind != WALSIFT_EVENT_BEGIN_PREPARE ||
+            (history->check_until && (history->awaits_newest || record > history->newest.lsn)));
+}
+
+static walsift_status admit(walsift_stream *stream, const walsift_event *event, const walsift_event **out)
+{
+    if (UNLIKELY(stream->history.check_until) && (stream->outcome = check_history(stream, event)) != WALSIFT_OK)
+        return MOVED;
+    if (event->kind == WALSIFT_EVENT_KEEPALIVE)
+        return admit_keepalive(stream, event, out);
+    if (event->kind == WALSIFT_EVENT_RELATION && stream_has_flag(stream, WALSIFT_STREAM_ASK_FOR_FACTS))
+        return admit_relation(stream, event, out);
+
+    walsift_lsn record = finishing_record(event);
+    if (record && stream->sync && record >= stream->router->replay_end)
+        walsift_router_skip(stream->router, stream->router->replay_end);
+    if (record && record >= stream->end_lsn && may_end(stream)) {
+        stream->ended = true;
+        return MOVED;
+    }
+    if (record) {
+        stream->in_transaction = true;
+        stream->repeated = is_repeat(stream, event, record);
+    }
+    bool passes = !stream->repeated || event->kind == WALSIFT_EVENT_RELATION || event->kind == WALSIFT_EVENT_TYPE;
+    if (event->position || event->kind == WALSIFT_EVENT_DISCARD)
+        note_finished(stream, event, has_changes(stream, event));
+    return passes ? pass_gate(stream, event) : MOVED;
+}
+
+/* A replay from a spool can run long without giving the caller an event. */
+static bool is_keepalive_due(walsift_stream *stream)
+{
+    return ++stream->quiet_events % MOST_QUIET_EVENTS == 0 && stream_has_flag(stream, WALSIFT_STREAM_KEEPALIVES) &&
+           !stream_has_flag(stream, WALSIFT_STREAM_OFFLINE);
+}
+
+stream_place walsift_stream_place(const walsift_stream *stream)
+{
+    return (stream_place){
+        .has_source = stream->source.slot != NULL,
+        .at_rest = !stream->in_transaction && !stream->history.check_until && !router_is_replaying(stream->router),
+        .received = stream->counters.received,
+        .delivered = stream_delivered(stream),
+    };
+}
+
+static bool is_sync_busy(const walsift_stream *stream)
+{
+    if (!stream->sync)
+        return false;
+    stream_place place = walsift_stream_place(stream);
+    return sync_is_busy(stream->sync, &place);
+}
+
+static walsift_status from_sync(walsift_stream *stream, const walsift_event **out, walsift_error *error)
+{
+    if (sync_is_replaying(stream->sync) && is_keepalive_due(stream))
+        return give_keepalive(stream, out);
+    const walsift_event *event;
+    uint32_t audience;
+    stream_place place = walsift_stream_place(stream);
+    TRY(walsift_tables_next(stream->sync, &place, &event, &audience, error));
+    return pass_to_routes(stream, event, audience);
+}
+
+/* The stream asks once for fresher facts. Without any, a filter fails, and so do the routes that need them. */
+static walsift_status from_router(walsift_stream *stream, walsift_router *router, const walsift_event **out,
+                                  walsift_error *error)
+{
+    walsift_status status = walsift_router_next(router, out, error);
+    stream->asked_again = status == WALSIFT_ERR_STALE_FACTS && stream_has_flag(stream, WALSIFT_STREAM_ASK_FOR_FACTS) &&
+                          !stream->asked_again;
+    if (UNLIKELY(stream->asked_again)) {
+        *out = router->input;
+        return WALSIFT_NEED_FACTS;
+    }
+    if (status == WALSIFT_OK && router != stream->router) {
+        router_accept(stream->router, *out, stream->audience);
+        *out = NULL;
+        return MOVED;
+    }
+    return status == WALSIFT_AGAIN || (status == WALSIFT_ERR_STALE_FACTS && !router->only) ? MOVED : status;
+}
+
+/* The input has ended, well or badly. What the routes have to report comes before the outcome. */
+static walsift_status conclude(walsift_stream *stream, walsift_error *error)
+{
+    if (walsift_stream_flush_idle(stream))
+        return MOVED;
+    if (stream->outcome < 0)
+        return repeat_failure(error, &stream->failure);
+    if (!stream_has_flag(stream, WALSIFT_STREAM_OFFLINE) || stream->router->finished)
+        return WALSIFT_END;
+    walsift_router_finish(stream->filter);
+    walsift_router_finish(stream->router);
+    return MOVED;
+}
+
+static walsift_status from_parser(walsift_stream *stream, walsift_error *error)
+{
+    const walsift_event *event;
+    stream->ahead.next = NULL;
+    walsift_status status = walsift_parser_next(stream->parser, &event, error);
+    if (status == WALSIFT_OK) {
+        assembler_accept(stream->assembler, event);
+        return MOVED;
+    }
+    if (status != WALSIFT_END)
+        return status;
+    uint32_t unfinished = walsift_assembler_get_counters(stream->assembler)->open_transactions;
+    stream->outcome = unfinished == 0
+                          ? WALSIFT_END
+                          : FAIL_AT(&stream->failure, WALSIFT_ERR_TRUNCATED, NULL, stream->parser->fed_bytes,
+                                    "the input is cut off: it ends in the middle of %" PRIu32 " streamed transaction%s",
+                                    unfinished, unfinished == 1 ? "" : "s");
+    return MOVED;
+}
+
+/* Moves one event by one stage. */
+static walsift_status step(walsift_stream *stream, const walsift_event **out, walsift_error *error)
+{
+    walsift_router *router = stream->router;
+    if (!router_is_idle(router))
+        return from_router(stream, router, out, error);
+    if (!router_is_idle(stream->filter))
+        return from_router(stream, stream->filter, out, error);
+    if (stream->idle_due && !(stream->sync && stream->sync->input)) {
+        stream->idle_due = false;
+        stream->made = event_beside(NULL, WALSIFT_EVENT_POSITION);
+        stream->made.position = router->reached;
+        if (router->open_count == 0)
+            router_accept(router, &stream->made, FOR_ALL_ROUTES);
+        return MOVED;
+    }
+    if (walsift_router_wants_replay(router) && !(stream->sync && stream->sync->input))
+        return FAIL(error, WALSIFT_ERR_RETRY, "the stream has to start again where a repaired route failed");
+    if (is_sync_busy(stream))
+        return from_sync(stream, out, error);
+    if (stream->asked)
+        return admit_relation(stream, stream->asked, out);
+    if (stream->ended || stream->outcome != WALSIFT_OK)
+        return conclude(stream, error);
+    if (!stream->assembler->input)
+        return from_parser(stream, error);
+    if (stream->assembler->replaying && is_keepalive_due(stream))
+        return give_keepalive(stream, out);
+    const walsift_event *event;
+    walsift_status status = walsift_assembler_next(stream->assembler, &event, error);
+    return status == WALSIFT_OK ? admit(stream, event, out) : status == WALSIFT_AGAIN ? MOVED : status;
+}
+
+bool walsift_stream_is_empty(const walsift_stream *stream)
+{
+    /* What the assembler holds after the end is never given. */
+    return !stream->router->input && (!stream->assembler->input || stream->ended) && !stream->filter->input &&
+           !stream->row_after_begin && !stream->asked && !(stream->router->discard_due && stream->router->open_count) &&
+           !is_sync_busy(stream);
+}
+
+static bool is_clear(const walsift_stream *stream)
+{
+    const walsift_router *router = stream->router;
+    return router_is_idle(router) && walsift_stream_is_empty(stream) && !stream->idle_due && !stream->ended &&
+           !stream->repeated && stream->outcome == WALSIFT_OK && !stream->history.check_until && !router->repaired &&
+           !stream_separate_filter(stream) && (!stream->sync || (sync_is_transparent(stream->sync, router->reached) && !router_is_replaying(router)));
+}
+
+walsift_status walsift_stream_step(walsift_stream *stream, const walsift_event **out, walsift_error *error)
+{
+    *out = NULL;
+    if (UNLIKELY(stream->router->matcher.has_ranges && !stream->ahead.space) &&
+        !(stream->ahead.space = walsift_alloc(&stream->allocator, sizeof *stream->ahead.space)))
+        return FAIL_NOMEM(error);
+    walsift_status status = step(stream, out, error);
+    stream->clear = is_clear(stream);
+    return status;
+}
+
+walsift_status walsift_stream_commit(walsift_stream *stream, const walsift_event *commit, const walsift_event **out,
+                                     walsift_error *error)
+{
+    *out = NULL;
+    note_finished(stream, commit, parser_change_count(stream->parser) > 0);
+    walsift_status status = walsift_router_end_transaction(stream->router, commit, out, error);
+    if (UNLIKELY(status < 0))
+        router_accept(stream->router, commit, FOR_ALL_ROUTES);
+    stream->clear = router_is_idle(stream->router) && !stream->ended;
+    return status == WALSIFT_AGAIN ? MOVED : status;
+}

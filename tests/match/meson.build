@@ -1,0 +1,8 @@
+unit_sources += files(
+  'filter_test.c',
+  'router_catalog_test.c',
+  'router_index_test.c',
+)
+live_sources += files(
+  'filter_live.c',
+)
