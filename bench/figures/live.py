@@ -11,15 +11,9 @@ from functools import partial
 
 from harness.bench import Bench, figure, print_table
 from harness.charts import draw_bars
-from harness.process import NOWHERE, best_of, free_ports
+from harness.process import NOWHERE, Usage, best_of, free_ports
 from harness.server import Server, start_server
-from harness.workloads import WORKLOADS
-
-# Each workload with its transport, whether its output goes into a file, and how many rounds.
-DRAINS = [
-    *((workload, transport, False, 5) for transport in ("TCP", "Unix socket") for workload in WORKLOADS[:3]),
-    (WORKLOADS[0], "Unix socket", True, 3),
-]
+from harness.workloads import WORKLOADS, Workload
 
 
 @contextmanager
@@ -46,17 +40,27 @@ def _readers(bench: Bench, server: Server, publication: str, end: str) -> dict[s
     }
 
 
+def _drains(bench: Bench, workload: Workload) -> dict[str, dict[str, Usage]]:
+    """Each workload has its own server, because a reader may decode later WAL before it sees that it is done."""
+    with _server_with_tcp(bench) as server:
+        end = workload.record(bench, server)
+        over_tcp = replace(server, conninfo=server.conninfo + " host=127.0.0.1")
+        ways = [("TCP", over_tcp, NOWHERE, 5), ("Unix socket", server, NOWHERE, 5)]
+        if workload.name == "narrow":
+            ways.append(("Unix socket, into a file", server, bench.work / "out", 3))
+        costs = {}
+        for way, address, into, rounds in ways:
+            commands = _readers(bench, address, workload.name, end)
+            run = partial(server.drain, workload.name, into=into)
+            costs[f"{workload.title}, {way}"] = best_of(bench.rounds(rounds), commands, run)
+        return costs
+
+
 @figure("drain", "walsift-tail on a live slot, beside pg_recvlogical")
 def drain(bench: Bench) -> None:
     table, chart = [], {}
-    with _server_with_tcp(bench) as server:
-        ends = {workload.name: workload.record(bench, server) for workload in WORKLOADS[:3]}
-        transports = {"TCP": replace(server, conninfo=server.conninfo + " host=127.0.0.1"), "Unix socket": server}
-        for workload, transport, to_file, rounds in DRAINS:
-            title = f"{workload.title}, {transport}" + (", into a file" if to_file else "")
-            commands = _readers(bench, transports[transport], workload.name, ends[workload.name])
-            run = partial(server.drain, workload.name, into=bench.work / "out" if to_file else NOWHERE)
-            costs = best_of(bench.rounds(rounds), commands, run)
+    for workload in WORKLOADS[:3]:
+        for title, costs in _drains(bench, workload).items():
             base = costs["pg_recvlogical"]
             for program, cost in costs.items():
                 cells = [cost.cpu, cost.cpu / base.cpu, cost.kernel_cpu, cost.wall, cost.wall / base.wall]

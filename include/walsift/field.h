@@ -61,7 +61,8 @@ WALSIFT_API walsift_row *walsift_fields_row(walsift_fields *fields, const walsif
 
 /**
  * The row as it was before the event; never NULL. If an Update comes without an old row, its replica identity
- * did not change, so those columns can still be read. All of an Insert's old values count as not sent.
+ * did not change, so those columns can still be read. An Insert's old values count as not sent, unless
+ * it has `old_values`.
  */
 WALSIFT_API walsift_row *walsift_row_old(walsift_row *row);
 

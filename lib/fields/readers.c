@@ -25,8 +25,8 @@ DEFINE_READER(timestamp, walsift_time *)
 DEFINE_READER(interval, walsift_interval *)
 DEFINE_READER(inet, walsift_inet *)
 DEFINE_READER(json, walsift_bytes *)
-DEFINE_READER(array,
-              const walsift_array **) /* NOLINT(bugprone-sizeof-expression): the result is a pointer. */
+/* NOLINTNEXTLINE(bugprone-sizeof-expression): this result is a pointer. */
+DEFINE_READER(array, const walsift_array **)
 
 walsift_status walsift_field_string(walsift_row *row, const char *name, const char **out,
                                     walsift_error *error)
