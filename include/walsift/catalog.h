@@ -34,6 +34,15 @@ typedef struct walsift_database_facts {
     const char *interval_style;     /**< Likewise `IntervalStyle`. */
     const char *bytea_output;       /**< Likewise `bytea_output`. */
     const char *extra_float_digits; /**< Likewise `extra_float_digits`. */
+                                    /**
+                                     * How such a query prints a `money` value of 19 digits, with 1 for each whole digit and 0 for each
+                                     * decimal:
+                                     * `$11,111,111,111,111,111.00` under the C locale, which NULL stands for. Binary values are printed in
+                                     * this                                 form, unless it has two decimals; then they are printed as under
+                                     * C.
+                                     */
+    const char *money_sample;
+    const char *negative_money_sample; /**< Likewise for its negative. Give both or neither. */
 } walsift_database_facts;
 
 /** Kinds of type. */

@@ -40,6 +40,8 @@ static void pack_database(pack *p, const void *facts)
     copy.interval_style = pack_string(p, copy.interval_style);
     copy.bytea_output = pack_string(p, copy.bytea_output);
     copy.extra_float_digits = pack_string(p, copy.extra_float_digits);
+    copy.money_sample = pack_string(p, copy.money_sample);
+    copy.negative_money_sample = pack_string(p, copy.negative_money_sample);
     if (head)
         *head = copy;
 }

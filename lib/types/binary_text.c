@@ -3,6 +3,7 @@
 #include "types/array.h"
 #include "types/datetime.h"
 #include "types/json_types.h"
+#include "types/session.h"
 #include "types/string_types.h"
 
 enum {
@@ -77,21 +78,38 @@ static walsift_status show_bits(walsift_bytes input, datum *out, type_context *c
     return WALSIFT_OK;
 }
 
-/* As under lc_monetary C. */
+/* The stream's lc_monetary is C, unless that would move the decimal point. */
+static const char *money_sample(const walsift_database_facts *database, bool negative)
+{
+    const char *own = !database ? NULL : negative ? database->negative_money_sample : database->money_sample;
+    const char *decimals = own ? strchr(own, '0') : NULL;
+    if (own && strchr(own, '1') && (!decimals || strspn(decimals, "0") != 2))
+        return own;
+    return negative ? "-" C_MONEY_SAMPLE : C_MONEY_SAMPLE;
+}
+
+/* Puts the digits in the place of the sample's, from the right, and leaves out the places that remain. */
 static walsift_status show_money(walsift_bytes input, datum *out, type_context *context)
 {
     if (input.size != 8)
         return FAIL_BINARY_FORMAT(context, "money");
-    int64_t cents = (int64_t)load_u64(input.data);
-    char digits[SHORT_TEXT_BYTES], text[SHORT_TEXT_BYTES],
-        *at = put_bytes(text, bytes_of(cents < 0 ? "-$" : "$"));
-    const char *end = put_digits(digits, magnitude_of(cents), 3);
-    for (const char *digit = digits; digit < end; digit++) {
-        if (digit > digits && (end - digit) % 3 == 2)
-            *at++ = end - digit == 2 ? '.' : ',';
-        *at++ = *digit;
+    int64_t amount = (int64_t)load_u64(input.data);
+    const char *sample = money_sample(context->database, amount < 0);
+    size_t size = strlen(sample), prefix = strcspn(sample, "1"), at = size;
+    char *text;
+    TRY_ALLOC(context, text, size);
+    memcpy(text, sample, size);
+    uint64_t rest = magnitude_of(amount);
+    for (bool done = false; !done && at > prefix;) {
+        if (!ascii_is_digit(sample[--at]))
+            continue;
+        text[at] = (char)('0' + rest % 10);
+        rest /= 10;
+        done = rest == 0 && sample[at] == '1';
     }
-    return keep_text(text, at, out, context);
+    memcpy(text + at - prefix, sample, prefix);
+    out->bytes = bytes_between(text + at - prefix, text + size);
+    return WALSIFT_OK;
 }
 
 static walsift_status show_lsn(walsift_bytes input, datum *out, type_context *context)
@@ -279,5 +297,7 @@ walsift_status walsift_binary_to_text(const walsift_column *column, const walsif
         return fail_unknown_type(column, context);
     sql_type element = { .read_binary = shown->show, .print = walsift_bytes_print };
     sql_type elements = { .element = &element, .print = walsift_array_print };
-    return convert(identity.in_array ? &elements : &element, binary, out, context);
+    type_context with_facts = *context;
+    with_facts.database = walsift_catalog_get_database(catalog);
+    return convert(identity.in_array ? &elements : &element, binary, out, &with_facts);
 }

@@ -79,10 +79,11 @@ typedef struct {
 
 typedef struct {
     arena *arena;
-    walsift_error *error;          /* May be NULL. */
-    uint32_t server_version;       /* As server_version_num; 0 stands for the newest. */
-    const struct session *session; /* NULL for the settings of the stream. */
-    workspace *workspace;          /* NULL outside filters. */
+    walsift_error *error;                          /* May be NULL. */
+    uint32_t server_version;                       /* As server_version_num; 0 stands for the newest. */
+    const struct session *session;                 /* NULL for the settings of the stream. */
+    workspace *workspace;                          /* NULL outside filters. */
+    const struct walsift_database_facts *database; /* Only for printing binary money; may be NULL. */
 } type_context;
 
 /* Calls the heartbeat when enough work has been done. `context` may be NULL. */

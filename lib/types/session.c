@@ -26,6 +26,10 @@ session walsift_session_from_facts(const walsift_database_facts *facts)
     s.unlike_stream = (s.zone.named || s.zone.east ? SETTING_TIME_ZONE : 0) |
                       (facts->date_style && !prints_iso_dates(facts->date_style) ? SETTING_DATE_STYLE : 0) |
                       (differs(facts->interval_style, "postgres") ? SETTING_INTERVAL_STYLE : 0) |
+                      (differs(facts->money_sample, C_MONEY_SAMPLE) ||
+                               differs(facts->negative_money_sample, "-" C_MONEY_SAMPLE)
+                           ? SETTING_MONETARY
+                           : 0) |
                       (differs(facts->bytea_output, "hex") ? SETTING_BYTEA_OUTPUT : 0) |
                       (digits && (digits[0] == '0' || digits[0] == '-') ? SETTING_FLOAT_DIGITS : 0);
     s.sql_standard_intervals = facts->interval_style && !differs(facts->interval_style, "sql_standard");

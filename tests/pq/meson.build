@@ -12,6 +12,7 @@ live_sources += files(
   'row_audit.c',
   'loops_live.c',
   'memory_live.c',
+  'money_live.c',
   'pooler_live.c',
   'reader.c',
   'reconnects_live.c',

@@ -78,6 +78,7 @@ static uint32_t settings_of_opaque_text(const binding *b, const walsift_column *
         { "tsrange tsmultirange daterange datemultirange",
           { 3908, 3909, 4533, 6152, 3912, 3913, 4535, 6155 },
           SETTING_DATE_STYLE },
+        { "money", { 790, 791 }, SETTING_MONETARY },
         { "point lseg path box polygon line circle",
           { 600, 601, 602, 603, 604, 628, 718, 1017, 1018, 1019, 1020, 1027, 629, 719 },
           SETTING_FLOAT_DIGITS },

@@ -35,8 +35,8 @@ static void use_zone(binding *b, uint32_t offset)
 
 static void check_printing(binding *b, bound_type type, uint32_t offset)
 {
-    static const char *const names[] = { "time zone", "DateStyle", "IntervalStyle", "bytea_output",
-                                         "extra_float_digits" };
+    static const char *const names[] = { "time zone",    "DateStyle",          "IntervalStyle",
+                                         "bytea_output", "extra_float_digits", "lc_monetary" };
     uint32_t settings = settings_of_text(type), unlike = settings & b->session.unlike_stream;
     if (settings & SETTING_TIME_ZONE)
         use_zone(b, offset);

@@ -7,6 +7,7 @@
 
 enum {
     RESULT_SETTINGS,
+    RESULT_MONETARY,
     RESULT_MISSING_PUBLICATIONS,
     RESULT_SLOT,
     RESULT_FACTS
@@ -21,7 +22,9 @@ enum {
     SETTING_DATE_STYLE,
     SETTING_INTERVAL_STYLE,
     SETTING_BYTEA_OUTPUT,
-    SETTING_FLOAT_DIGITS
+    SETTING_FLOAT_DIGITS,
+    SETTING_MONEY,
+    SETTING_NEGATIVE_MONEY
 };
 enum {
     SLOT_PLUGIN,
@@ -89,13 +92,16 @@ static walsift_status inspect(startup *s, walsift_error *error)
 {
     TRY(check_features(s, error));
     buffer command = session_new_command(s->session);
+    buffer_add_text(&command, *s->session->monetary ? "SET lc_monetary = 'C';" : "");
     buffer_add_text(
         &command,
         "SELECT j ->> 'wal_level', j ->> 'wal_sender_timeout', j ->> 'synchronous_standby_names' <> '',"
         " pg_is_in_recovery(),"
         " CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END,"
         " j ->> 'TimeZone', j ->> 'DateStyle', j ->> 'IntervalStyle', j ->> 'bytea_output',"
-        " j ->> 'extra_float_digits' FROM (SELECT jsonb_object_agg(name, reset_val) FROM pg_settings) s(j);");
+        " j ->> 'extra_float_digits', n::money, (-n)::money FROM (SELECT jsonb_object_agg(name, reset_val),"
+        " repeat('1', 19 - scale(0::money::numeric))::numeric FROM pg_settings) s(j, n);"
+        "SELECT set_config('lc_monetary', " MONETARY_SQL ", false);");
     walsift_buffer_format(&command, MISSING_PUBLICATIONS_SQL, s->context->publications);
     /* After a half-open connection our own last walsender can hold the slot until it times out. */
     walsift_buffer_format(
@@ -145,8 +151,11 @@ static walsift_status take_settings(startup *s, walsift_error *error)
         .date_style = walsift_result_text(settings, 0, SETTING_DATE_STYLE),
         .interval_style = walsift_result_text(settings, 0, SETTING_INTERVAL_STYLE),
         .bytea_output = walsift_result_text(settings, 0, SETTING_BYTEA_OUTPUT),
-        .extra_float_digits = walsift_result_text(settings, 0, SETTING_FLOAT_DIGITS)
+        .extra_float_digits = walsift_result_text(settings, 0, SETTING_FLOAT_DIGITS),
+        .money_sample = walsift_result_text(settings, 0, SETTING_MONEY),
+        .negative_money_sample = walsift_result_text(settings, 0, SETTING_NEGATIVE_MONEY),
     };
+    walsift_session_note_monetary(s->session, PQgetvalue(s->session->results[RESULT_MONETARY], 0, 0));
     return walsift_catalog_set_database(s->context->catalog, &database, error);
 }
 
@@ -352,7 +361,15 @@ static walsift_status advance(startup *s, walsift_error *error)
         return await_export(s, error);
     if (s->step == STARTUP_COPYING)
         return start_replication(s, error);
-    TRY(await_answer(s, error));
+    walsift_status status = await_answer(s, error);
+    /* The database's encoding lacks the currency's sign, so no query there can use money under that locale.
+     */
+    if (status == WALSIFT_ERR_SERVER && s->step == STARTUP_INSPECTING && !*s->session->monetary &&
+        strncmp(error->sqlstate, "22", 2) == 0) {
+        walsift_session_note_monetary(s->session, "C");
+        return inspect(s, error);
+    }
+    TRY(status);
     switch (s->step) {
     case STARTUP_CONNECTING:
         return inspect(s, error);

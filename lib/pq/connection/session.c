@@ -3,8 +3,8 @@
 #include "pq/connection/failure.h"
 
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/socket.h>
 
 enum {
@@ -15,28 +15,34 @@ enum {
 /* Those that bear on a value's text, or on which rows a query sees. */
 #define VALUE_SETTINGS(SET)                                                                                  \
     SET "DateStyle = 'ISO, YMD';" SET "TimeZone = 'UTC';" SET "IntervalStyle = postgres;" SET                \
-        "extra_float_digits = 3;" SET "bytea_output = hex;" SET "lc_monetary = 'C';" SET                     \
-        "search_path = pg_catalog;" SET "quote_all_identifiers = off;" SET                                   \
-        "standard_conforming_strings = on;" SET "array_nulls = on;" SET "transform_null_equals = off;" SET   \
-        "row_security = off;" SET "default_transaction_isolation = 'read committed';"
+        "extra_float_digits = 3;" SET "bytea_output = hex;" SET "search_path = pg_catalog;" SET              \
+        "quote_all_identifiers = off;" SET "standard_conforming_strings = on;" SET "array_nulls = on;" SET   \
+        "transform_null_equals = off;" SET "row_security = off;" SET                                         \
+        "default_transaction_isolation = 'read committed';"
 
 /* A SET outranks the server's, the role's and the conninfo's settings, and holds through a reload. */
 #define ALL_SETTINGS(SET)                                                                                    \
     SET "statement_timeout = 0;" SET "lock_timeout = 0;" SET "idle_in_transaction_session_timeout = 0;" SET  \
         "client_min_messages = notice;" SET "jit = off;" VALUE_SETTINGS(SET)
 
+/* A currency sign that the database's encoding lacks fails any use of money, so there is none without need.
+ */
+#define CALLERS_SETTINGS(SET, LOCAL)                                                                         \
+    VALUE_SETTINGS(SET)                                                                                      \
+    "SELECT set_config('client_encoding', CASE e WHEN 'SQL_ASCII' THEN e ELSE 'UTF8' END, " LOCAL "),"       \
+    " set_config('lc_monetary', CASE WHEN e = 'UTF8' OR EXISTS (SELECT FROM pg_attribute"                    \
+    " WHERE atttypid IN (790, 791) UNION ALL SELECT FROM pg_type WHERE typbasetype IN (790, 791)"            \
+    ") THEN " MONETARY_SQL " ELSE 'C' END, " LOCAL ")"                                                       \
+    " FROM current_setting('server_encoding') e"
+
 const char *walsift_connection_settings(void)
 {
-    return VALUE_SETTINGS(
-        "SET ") "SELECT set_config('client_encoding', CASE current_setting('server_encoding')"
-                " WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END, false)";
+    return CALLERS_SETTINGS("SET ", "false");
 }
 
 const char *walsift_transaction_settings(void)
 {
-    return VALUE_SETTINGS(
-        "SET LOCAL ") "SELECT set_config('client_encoding', CASE current_setting('server_encoding')"
-                      " WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END, true)";
+    return CALLERS_SETTINGS("SET LOCAL ", "true");
 }
 
 static void ignore_notice(void *context, const PGresult *notice)
@@ -142,7 +148,13 @@ walsift_status walsift_session_open_beside(session *s, const session *other, boo
     destination where = { PQhost(beside), PQhostaddr(beside), PQport(beside), "any" };
     TRY(open_session(s, other->endpoint, replication, where, error));
     PQsetNoticeReceiver(s->connection, ignore_notice, NULL);
+    walsift_session_note_monetary(s, other->monetary);
     return WALSIFT_OK;
+}
+
+void walsift_session_note_monetary(session *s, const char *monetary)
+{
+    snprintf(s->monetary, sizeof s->monetary, "%s", monetary);
 }
 
 /* It frees `command`. */
@@ -174,6 +186,11 @@ static walsift_status pin_settings(session *s, walsift_error *error)
         walsift_buffer_format(&command, "%s idle_session_timeout = 0;", set);
     if (session_major_version(s) >= 17)
         walsift_buffer_format(&command, "%s transaction_timeout = 0;", set);
+    if (*s->monetary) {
+        walsift_buffer_format(&command, "%s lc_monetary = ", set);
+        buffer_add_literal(&command, s->monetary);
+        buffer_add_text(&command, ";");
+    }
     /* Such a database holds any bytes, and asking for UTF-8 would end the stream at the first that is not. */
     const char *encoding = PQparameterStatus(s->connection, "server_encoding");
     if (encoding && strcmp(encoding, "SQL_ASCII") == 0)

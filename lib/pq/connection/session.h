@@ -13,6 +13,9 @@
 #define END_OF_WAL_SQL                                                                                       \
     "CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_insert_lsn() END"
 
+/* The lc_monetary to pin. It also decides where the decimal point goes, so C fits only some currencies. */
+#define MONETARY_SQL "CASE scale(0::money::numeric) WHEN 2 THEN 'C' ELSE current_setting('lc_monetary') END"
+
 /* What the sessions of one client share. */
 typedef struct {
     walsift_allocator allocator;
@@ -44,6 +47,7 @@ typedef struct {
     uint32_t connect_timeout_ms;
     bool replication;
     bool timed_out;
+    char monetary[128];              /* The pinned lc_monetary; empty until it is chosen. */
     PGresult *results[MOST_RESULTS]; /* The last command's results that have rows to give. */
     size_t result_count;
     PGresult *refusal; /* Its first error. */
@@ -61,6 +65,9 @@ walsift_status walsift_session_open(session *s, const endpoint *to, bool replica
 walsift_status walsift_session_open_beside(session *s, const session *other, bool replication,
                                            walsift_error *error);
 void walsift_session_close(session *s);
+
+/* Notes the lc_monetary that the caller has set, for the sessions that are opened beside this one. */
+void walsift_session_note_monetary(session *s, const char *monetary);
 
 /* Closes `to`, and moves `from` into its place. */
 void walsift_session_move(session *to, session *from);

@@ -42,7 +42,8 @@ enum {
     COLUMN_GENERATED,
     COLUMN_HAS_BINARY,
     COLUMN_VERSION,
-    COLUMN_FILLED
+    COLUMN_FILLED,
+    COLUMN_MONEY_FORM
 };
 
 /* One table's rows in the two results. */
@@ -122,6 +123,9 @@ static walsift_column take_column(published_table *table, const table_rows *rows
     uint64_t hash = EMPTY_HASH;
     for (int field = COLUMN_NAME; field <= COLUMN_TYPMOD; field++)
         hash = walsift_fingerprint_hash(hash, walsift_result_text(result, row, field));
+    /* Only money that is not printed as under C adds to the hash, so that other columns keep theirs. */
+    if (walsift_result_text(result, row, COLUMN_MONEY_FORM))
+        hash = walsift_fingerprint_hash(hash, walsift_result_text(result, row, COLUMN_MONEY_FORM));
     walsift_fingerprint_set_column(table->fingerprint, number, hash);
     table->head.column_versions = walsift_fingerprint_hash(table->head.column_versions,
                                                            walsift_result_text(result, row, COLUMN_VERSION));

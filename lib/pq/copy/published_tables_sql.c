@@ -144,7 +144,8 @@ static void add_table_query(buffer *command, const session *s, const char *publi
         " LEFT JOIN tied t ON t.oid = c.oid LEFT JOIN stored s ON s.oid = c.oid ORDER BY c.oid;");
 }
 
-/* As in a Type message, a domain has the name of its ultimate base type. */
+/* As in a Type message, a domain has the name of its ultimate base type. `with_money` has the types that hold
+ * money. */
 static void add_column_query(buffer *command, const session *s, const char *publications)
 {
     walsift_facts_add_members(command, s, publications, 0);
@@ -153,6 +154,12 @@ static void add_column_query(buffer *command, const session *s, const char *publ
         ", bases(oid, base) AS (SELECT oid, typbasetype FROM pg_type WHERE typtype = 'd'"
         " UNION ALL SELECT b.oid, t.typbasetype FROM bases b JOIN pg_type t ON t.oid = b.base AND t.typtype "
         "= 'd'),"
+        " with_money(oid) AS (SELECT 790::oid UNION SELECT whole FROM with_money m JOIN ("
+        " SELECT typelem, oid FROM pg_type UNION ALL SELECT base, oid FROM bases"
+        " UNION ALL SELECT atttypid, reltype FROM pg_attribute JOIN pg_class c ON c.oid = attrelid"
+        " UNION ALL SELECT rngsubtype, rngtypid FROM pg_range"
+        " UNION ALL SELECT rngtypid, (to_jsonb(r) ->> 'rngmultitypid')::oid FROM pg_range r"
+        ") u(part, whole) ON part = m.oid),"
         " filled(oid, name) AS MATERIALIZED (SELECT DISTINCT l.ancestor, a.attname FROM lineage l"
         " JOIN pg_attribute a ON a.attrelid = l.oid AND a.atthasmissing),"
         " domains AS MATERIALIZED (SELECT b.* FROM bases b JOIN pg_type t ON t.oid = b.base AND t.typtype <> "
@@ -162,7 +169,8 @@ static void add_column_query(buffer *command, const session *s, const char *publ
         " tn.nspname, CASE WHEN a.atttypid >= 10000 THEN named.typname END,"
         " c.relreplident = 'f' OR a.attnum = ANY ((i.indkey::int2[])[0:i.indnkeyatts - 1]), a.attgenerated,"
         " t.typsend <> 0, a.xmin,"
-        " a.atthasmissing OR (c.relkind = 'p' AND f.oid IS NOT NULL)"
+        " a.atthasmissing OR (c.relkind = 'p' AND f.oid IS NOT NULL),"
+        " CASE WHEN current_setting('lc_monetary') <> 'C' AND t.oid IN (TABLE with_money) THEN 1::money END"
         " FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attrelid >= 16384 AND a.attnum > 0"
         " LEFT JOIN pg_index i ON i.indrelid = c.oid AND i.indisvalid AND i.indimmediate"
         " AND CASE c.relreplident WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END"
