@@ -94,7 +94,8 @@ Test(tail, prints_the_changes_that_a_spec_selects_and_no_empty_transaction)
     expect_same_lines("output", process_require_success(p->name, result).data,
                       format_text("%s%s%s%s", order_line('I', 2, 150), order_line('I', 1, 101),
                                   order_line('D', 2, 150), order_line('D', 1, 101)));
-    cr_expect_str_eq(result.err.data, "", "%s", result.err.data);
+    cr_expect(count_matches(result.err.data, "\n") == 1 && strstr(result.err.data, "starts afresh"), "%s",
+              result.err.data);
     cr_expect_str_eq(drain(s), "");
 }
 

@@ -162,3 +162,14 @@ Test(slots, an_existing_one_that_is_not_as_asked_gets_a_notice)
     cr_expect(r->notices.data && strstr(r->notices.data, "is not a failover slot"));
     reader_free(r);
 }
+
+Test(slots, a_notice_says_that_a_new_slot_lacks_earlier_changes)
+{
+    test_server *s = source_without_slot(NULL);
+    for (size_t created = 2; created-- > 0;) {
+        reader *r = READER(s, .client.flags = WALSIFT_CLIENT_CREATE_SLOT);
+        reader_connect(r);
+        cr_expect_eq(count_matches(r->notices.data, "starts afresh"), created, "%s", r->notices.data);
+        reader_free(r);
+    }
+}

@@ -367,6 +367,23 @@ Test(sync, before_the_end_every_copy_finishes_and_the_next_run_goes_on_from_its_
     finish(&f, "the next run");
 }
 
+Test(sync, a_dropped_table_leaves_before_the_end_although_the_server_has_gone_on)
+{
+    follower f = prepare(NULL);
+    server_sql(f.server, "ALTER PUBLICATION p ADD TABLE b");
+    run_to_end(&f, 1);
+    server_sql(f.server, "INSERT INTO b VALUES (4, 'last')");
+    server_sql(f.server, "DROP TABLE b");
+    walsift_lsn end = server_lsn(f.server);
+    server_sql(f.server, "INSERT INTO a VALUES (4, 'past the end')");
+    server_sql(f.server, "INSERT INTO a VALUES (5, 'past the end')");
+    run_to_end(&f, end);
+    const char *last_row = strstr(f.replica.log.data, "Ib(4,last)");
+    cr_expect(last_row && strstr(last_row, "Left(b)"), "%s", f.replica.log.data);
+    cr_expect_eq(follower_count(&f, "past the end"), 0);
+    follower_finish(&f);
+}
+
 Test(sync, other_specs_have_a_table_copied_again)
 {
     follower f = prepare(NULL);

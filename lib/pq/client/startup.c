@@ -267,6 +267,9 @@ static walsift_status await_slot(startup *s, walsift_error *error)
     TRY(status);
     s->created_slot = true;
     s->source.slot_position = walsift_result_lsn(s->session->results[0], 0, CREATED_POSITION);
+    walsift_notify(s->context->notices, "",
+                   "created slot \"%s\" at %s; it starts afresh, and earlier changes are not in it",
+                   s->context->options.slot, LSN_TEXT(s->source.slot_position));
     return identify(s, error);
 }
 

@@ -67,7 +67,12 @@ static walsift_status tell_sync(const publication_poll *p, published_tables *fou
         if (table->selected && compare(sync, table) == FINGERPRINT_HARMLESS)
             TRY(update(p, table, found->position, error));
     }
-    walsift_published_remove_others(found, sync, false, found->position);
+    /* The stream gets no further than its end, so the poll after that reports what it would never reach. */
+    if (p->after_end)
+        walsift_published_remove_others(found, sync, false,
+                                        walsift_stream_get_counters(p->context->stream)->received);
+    else if (!p->context->end_lsn || found->position <= p->context->end_lsn)
+        walsift_published_remove_others(found, sync, false, found->position);
     return WALSIFT_OK;
 }
 
