@@ -9,6 +9,7 @@ typedef struct {
     walsift_client_options options; /* With the defaults filled in. Of its pointers, only `slot` is kept. */
     uint32_t stream_flags;          /* The caller's, and WALSIFT_STREAM_STRICT if there is a checkpoint. */
     walsift_lsn end_lsn;
+    walsift_heartbeat heartbeat; /* The caller's. */
     endpoint endpoint;
     const char *publications;   /* As SQL literals with commas. */
     const char *plugin_options; /* Those of START_REPLICATION that decide which transactions come. */

@@ -234,3 +234,29 @@ Test(session, tls_with_scram_carries_a_backlog_and_holds_nothing_back)
     cr_expect_eq(reader_reconnects(r), 0);
     reader_free(r);
 }
+
+Test(session, the_order_of_the_publications_does_not_change_the_plugins_options)
+{
+    test_server *s = source_new("log_replication_commands = on");
+    server_sql(s, "CREATE PUBLICATION a");
+    const char *const orders[][2] = { { "p", "a" }, { "a", "p" } };
+    for (size_t i = 0; i < COUNT_OF(orders); i++) {
+        reader *r = READER(s, .client = { .publications = orders[i], .publication_count = 2 });
+        reader_connect(r);
+        reader_free(r);
+    }
+    cr_expect(strstr(server_log(s), "'\"a\",\"p\"'") && !strstr(server_log(s), "\"p\",\"a\""), "%s",
+              server_log(s));
+}
+
+Test(session, control_characters_reach_no_notice_and_no_error)
+{
+    test_server *s = source_new(NULL);
+    expect_refusal(READER(s, .publication = "a\033[2J\nb"), WALSIFT_ERR_SERVER, "42704", "a\\x1b[2J\\x0ab");
+    server_sql(s, "ALTER DATABASE postgres SET role = E'a\\033[2J\\nb'");
+    reader *r = READER(s, .publication = "p");
+    reader_connect(r);
+    cr_expect(strstr(r->notices.data, "a\\x1b[2J\\x0ab") && !strchr(r->notices.data, '\033'), "%s",
+              r->notices.data);
+    reader_free(r);
+}

@@ -44,19 +44,30 @@ static const char *after(const char *string)
     return string + strlen(string) + 1;
 }
 
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* The publications are sorted, because a checkpoint compares the plugin's options as text. */
 static walsift_status keep_strings(client_context *context, buffer *strings, walsift_error *error)
 {
     const walsift_client_options *options = &context->options;
     buffer identifiers = { .allocator = strings->allocator };
     buffer_add_string(strings, options->conninfo);
     buffer_add_string(strings, options->slot);
-    const char *const *names = options->publications;
+    const char **names = walsift_alloc_zeroed(strings->allocator, options->publication_count, sizeof *names);
+    if (!names)
+        return FAIL_NOMEM(error);
+    memcpy(names, options->publications, options->publication_count * sizeof *names);
+    qsort(names, options->publication_count, sizeof *names, compare_names);
     for (uint32_t i = 0; i < options->publication_count; i++) {
         buffer_add_text(strings, i ? "," : "");
         buffer_add_literal(strings, names[i]);
         buffer_add_text(&identifiers, i ? "," : "");
         buffer_add_identifier(&identifiers, names[i]);
     }
+    walsift_dealloc(strings->allocator, names);
     buffer_add_u8(strings, 0);
     buffer_add_text(strings, "publication_names ");
     buffer_add_literal(strings, buffer_text(&identifiers));
@@ -87,6 +98,8 @@ static walsift_status make_stream(walsift_client *client, walsift_error *error)
     context->stream_flags = options.flags | (options.checkpoint.size ? WALSIFT_STREAM_STRICT : 0U);
     context->end_lsn = options.end_lsn;
     options.flags |= WALSIFT_STREAM_KEEPALIVES | WALSIFT_STREAM_ASK_FOR_FACTS | WALSIFT_STREAM_ASK_FOR_ABORTS;
+    context->heartbeat = options.heartbeat;
+    options.heartbeat = (walsift_heartbeat){ &client->feedback, walsift_feedback_beat };
     options.framing = WALSIFT_FRAMING_PAYLOAD;
     options.allocator = &context->endpoint.allocator;
     options.catalog = context->catalog;

@@ -123,6 +123,14 @@ void walsift_feedback_tend(feedback *f, instant now)
         report_if_due(f, now, false);
 }
 
+void walsift_feedback_beat(void *context)
+{
+    feedback *f = context;
+    walsift_feedback_tend(f, walsift_clock_now());
+    if (f->context->heartbeat.beat)
+        f->context->heartbeat.beat(f->context->heartbeat.context);
+}
+
 static bool bytes_wait(const feedback *f)
 {
     int count = 0;

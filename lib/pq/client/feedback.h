@@ -36,6 +36,8 @@ walsift_status walsift_feedback_note_dry(feedback *f, bool paced, walsift_error 
 
 /* Sends what is due. */
 void walsift_feedback_tend(feedback *f, instant now);
+/* The same as the stream's heartbeat, whose context is the feedback. It also calls the caller's. */
+void walsift_feedback_beat(void *context);
 /* In strict mode, lets the stream give its idle position if that is due. True if it has one. */
 bool walsift_feedback_flush_idle(feedback *f, instant now);
 instant walsift_feedback_deadline(const feedback *f, bool reading);

@@ -199,6 +199,8 @@ static walsift_status step(walsift_client *client, unsigned *reads_left, const w
         client->loop.ended = false;
         return start_over(client, &cause, error);
     }
+    if (status == WALSIFT_ERR_RESYNC)
+        return start_over(client, &cause, error);
     return status < 0 ? repeat_failure(error, &cause) : status;
 }
 

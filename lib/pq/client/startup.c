@@ -142,7 +142,8 @@ static walsift_status take_settings(startup *s, walsift_error *error)
     s->facts_position = walsift_result_lsn(settings, 0, SETTING_POSITION);
     s->source = (walsift_source){ .struct_size = sizeof s->source,
                                   .flags = standby ? WALSIFT_SOURCE_STANDBY : 0,
-                                  .slot = s->context->options.slot };
+                                  .slot = s->context->options.slot,
+                                  .plugin_options = s->context->plugin_options };
     walsift_database_facts database = {
         .struct_size = sizeof database,
         .server_version = (uint32_t)PQserverVersion(s->session->connection),
@@ -277,7 +278,6 @@ static walsift_status start_replication(startup *s, walsift_error *error)
 {
     if (s->copier && s->copier->first)
         return WALSIFT_AGAIN;
-    walsift_lsn start = walsift_stream_get_counters(s->context->stream)->delivered;
 
     bool streaming = wants(s, WALSIFT_CLIENT_STREAMING) && !s->omits_streaming;
 
@@ -286,18 +286,18 @@ static walsift_status start_replication(startup *s, walsift_error *error)
                  walsift_session_send_format(
                      s->session, error,
                      "START_REPLICATION SLOT \"%s\" LOGICAL %s (proto_version '%d', %s%s%s)",
-                     s->context->options.slot, LSN_TEXT(start), wants_two_phase(s) ? 3 : 1 + streaming,
+                     s->context->options.slot, LSN_TEXT(s->start), wants_two_phase(s) ? 3 : 1 + streaming,
                      s->context->plugin_options, streaming ? ", streaming 'on'" : "",
                      wants(s, WALSIFT_CLIENT_BINARY) ? ", binary 'true'" : ""));
 }
 
 static walsift_status attach(startup *s, const char *history, walsift_error *error)
 {
-    walsift_lsn start;
+
     s->source.timeline_history = history;
     s->step = STARTUP_COPYING;
 
-    return walsift_stream_attach(s->context->stream, &s->source, &start, error);
+    return walsift_stream_attach(s->context->stream, &s->source, &s->start, error);
 }
 
 static walsift_status await_export(startup *s, walsift_error *error)

@@ -26,6 +26,7 @@ typedef struct {
     copier *copier; /* NULL without table sync. */
     startup_step step;
     walsift_source source;
+    walsift_lsn start;          /* Where the stream wants replication to start. */
     walsift_lsn facts_position; /* The catalog shows what committed before this. */
     bool created_slot;          /* And has not streamed from it yet. */
     bool omits_streaming;       /* At the next start only. */
