@@ -46,7 +46,7 @@ typedef struct walsift_database_facts {
 } walsift_database_facts;
 
 /** Kinds of type. */
-enum {
+enum walsift_type_kind {
     WALSIFT_TYPE_OTHER = 0,       /**< A range, or an extension's type. */
     WALSIFT_TYPE_COMPOSITE = 'c', /**< It IS NULL when all of its fields are. */
     WALSIFT_TYPE_ENUM = 'e',      /**< Has `labels`. */
@@ -68,7 +68,7 @@ typedef struct walsift_type_facts {
 } walsift_type_facts;
 
 /** Who implements a collation. */
-enum {
+enum walsift_collation_provider {
     WALSIFT_PROVIDER_LIBC = 'c',   /**< The server's C library. */
     WALSIFT_PROVIDER_ICU = 'i',    /**< ICU. */
     WALSIFT_PROVIDER_BUILTIN = 'b' /**< PostgreSQL itself. */
@@ -92,7 +92,7 @@ typedef struct walsift_collation_facts {
 } walsift_collation_facts;
 
 /** Flags of a table. */
-enum {
+enum walsift_table_flag {
     WALSIFT_TABLE_PUBLISHED = 1,  /**< The stream carries changes under this table's OID. */
     WALSIFT_TABLE_PARTITIONED = 2 /**< Its rows live in partitions. */
 };

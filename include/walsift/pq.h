@@ -13,7 +13,7 @@
 WALSIFT_BEGIN_DECLS
 
 /** Flags of a new slot. */
-enum {
+enum walsift_slot_flag {
     WALSIFT_SLOT_TEMPORARY = 1, /**< It goes with the connection, so only a client can make one. */
     WALSIFT_SLOT_TWO_PHASE = 2, /**< It sends prepared transactions at their PREPARE. PostgreSQL 15. */
     WALSIFT_SLOT_FAILOVER = 4   /**< Standbys can keep a copy of it. PostgreSQL 17. */
@@ -52,6 +52,8 @@ WALSIFT_API walsift_status walsift_slot_drop(const walsift_slot_options *options
  * SQL that makes a connection of your own print values as the stream does, for fetching what the server left
  * out. It also leaves only pg_catalog in the search path, and has row security fail a query rather than hide
  * rows. Its last statement gives one row. The string is static. Any thread.
+ *
+ * The settings last for the session, so behind a transaction pooler use walsift_transaction_settings().
  */
 WALSIFT_API const char *walsift_connection_settings(void);
 
@@ -65,8 +67,8 @@ WALSIFT_API const char *walsift_transaction_settings(void);
 typedef struct walsift_client walsift_client;
 
 /** Flags of a client. */
-enum {
-    /** Creates the slot if it is missing; never after a checkpoint or a reconnect. */
+enum walsift_client_flag {
+    /** Creates the slot if it is missing; never after a checkpoint or a reconnect. A notice says so. */
     WALSIFT_CLIENT_CREATE_SLOT = 1 << 0,
     /**
      * Has large transactions sent while they run, so that the server need not spill them. With
@@ -91,7 +93,8 @@ typedef struct walsift_client_options {
     const char *const *publications;    /**< Raw names; at least one. */
     uint32_t publication_count;         /**< Length of `publications`. */
     uint32_t slot_flags;                /**< WALSIFT_SLOT_* bits, for a slot that it creates. */
-    /** The stream's options, or NULL. The client sets the framing, the catalog and the allocator. */
+    /** The stream's options, or NULL. The client sets the framing, the catalog and the allocator, and calls
+     * the `heartbeat` after its own. */
     const walsift_stream_options *stream;
 
     uint32_t connect_timeout_ms; /**< 0 means the conninfo's `connect_timeout`, or 30 s. */
@@ -113,7 +116,7 @@ typedef struct walsift_client_options {
 } walsift_client_options;
 
 /** What to wait for on a descriptor. */
-enum {
+enum walsift_wait_flag {
     WALSIFT_WAIT_READ = 1, /**< Until it is readable. */
     WALSIFT_WAIT_WRITE = 2 /**< Until it is writable. */
 };
@@ -168,14 +171,15 @@ WALSIFT_API const walsift_catalog *walsift_client_catalog(const walsift_client *
  * Does what can be done without blocking (except that libpq looks up host names), and takes the next event.
  * The event lasts until the next call that takes one, or closes the client.
  *
- * It fails as walsift_stream_next() does, and such a failure leaves the connection open. The server's
+ * It fails as walsift_stream_next() does, and unless that is final the connection stays open. The server's
  * notices, and lost connections, come as Notice events.
  *
  * @retval WALSIFT_AGAIN      Wait as walsift_client_get_watch() says.
  * @retval WALSIFT_END        The stream's `end_lsn` is reached: acknowledge, then close. Or it is closed.
  * @retval WALSIFT_ERR_RETRY  The first connection failed, or reconnecting is off or timed out. The next
  *                            call tries again.
- * @retval WALSIFT_ERR_RESYNC The slot is missing or lost, or walsift_stream_attach() refused. This is final.
+ * @retval WALSIFT_ERR_RESYNC The slot is missing or lost, or the server lacks what was delivered. This is
+ * final.
  * @retval WALSIFT_ERR_SERVER The server refused for another reason. This is final too.
  */
 WALSIFT_API walsift_status walsift_client_next(walsift_client *client, const walsift_event **out,

@@ -10,10 +10,8 @@ pq_sources = files(
   'client/reconnect.c',
   'client/startup.c',
   'client/wait.c',
-  'connection/clock.c',
   'connection/failure.c',
   'connection/notices.c',
-  'connection/result.c',
   'connection/session.c',
   'connection/slot.c',
   'copy/copier.c',
@@ -27,7 +25,7 @@ pq_sources = files(
 # The core hides these functions, so this library has its own copy of them.
 pq_base = static_library(
   'pq-base',
-  files('../base/alloc.c', '../base/buffer.c', '../base/error.c', '../base/options.c'),
+  files('../base/alloc.c', '../base/buffer.c', '../base/error.c',  '../base/options.c'),
   c_args: library_args,
   gnu_symbol_visibility: 'hidden',
   include_directories: [public_include, private_include],

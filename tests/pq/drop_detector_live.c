@@ -108,7 +108,7 @@ Test(drop_detector, a_table_that_is_not_visible_yet_is_not_taken_for_dropped)
     EXPECT_TAKES(r, 1, "B 1 C");
     cr_assert_null(server_value(s, "SELECT to_regclass('t')"));
     const drop_detector *c = &r->client->drops;
-    cr_expect(c->kept > 0 && c->tables.count == 1 && c->missed_at == 0);
+    cr_expect(c->kept > 0 && c->objects[c->count - 1].xid != 0 && c->missed_at == 0);
     PQfinish(waiting);
     reader_free(r);
 }
@@ -160,6 +160,7 @@ Test(drop_detector, forgets_a_table_that_was_gone_before_it_came_whichever_alloc
     reader_connect(r);
     drop_detector *c = &r->client->drops;
     size_t failing = 0;
+    size_t types = c->count;
     do {
         a.refused = 0;
         a.fail_at = a.calls + ++failing;
@@ -182,7 +183,8 @@ Test(drop_detector, forgets_a_table_that_was_gone_before_it_came_whichever_alloc
                 cr_assert_neq(reader_step(r, 5), WALSIFT_ERR_SERVER);
         }
     } while (a.refused);
-    cr_expect(failing > 20 && c->tables.count < 10, "%zu allocations, %zu tables", failing, c->tables.count);
+    cr_expect(failing > 20 && c->count < types + 10, "%zu allocations, %zu tables", failing,
+              c->count - types);
     reader_free(r);
     cr_expect_eq(a.live, 0);
 }

@@ -186,6 +186,7 @@ static void expect_nothing_lost(consumer_kind kind)
         process_result refusal = process_wait(t.consumer, PATIENCE);
         cr_expect(refusal.status == 1 && strstr(refusal.err.data, "needs PostgreSQL"), "%s",
                   refusal.err.data);
+        cr_skip_test("%s needs PostgreSQL %d", kind.flags, kind.least_version);
     } else {
         const char *wanted = getenv("WALSIFT_TEST_FAULTS");
         size_t faults = wanted ? strtoul(wanted, NULL, 10) : USUAL_FAULTS;

@@ -264,13 +264,13 @@ void expect_refusal(reader *r, walsift_status status, const char *sqlstate, cons
     reader_free(r);
 }
 
-bool refused_before(reader *r, int major, const char *feature)
+void skip_before(reader *r, int major, const char *feature)
 {
     if (r->server->version >= major)
-        return false;
+        return;
     expect_refusal(r, WALSIFT_ERR_UNSUPPORTED, "0A000",
                    format_text("%s needs PostgreSQL %d", feature, major));
-    return true;
+    cr_skip_test("%s needs PostgreSQL %d", feature, major);
 }
 
 uint64_t reader_reconnects(reader *r)

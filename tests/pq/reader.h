@@ -88,8 +88,8 @@ void reader_expect_failure(reader *r, walsift_status status, const char *sqlstat
 /* The same for a new reader, which must also give no change. It is freed. */
 void expect_refusal(reader *r, walsift_status status, const char *sqlstate, const char *words);
 
-/* On a server before `major`, expects the reader to be refused for `feature`, frees it, and returns true. */
-bool refused_before(reader *r, int major, const char *feature);
+/* On a server before `major`, expects the reader to be refused for `feature`, and skips the test. */
+void skip_before(reader *r, int major, const char *feature);
 
 uint64_t reader_reconnects(reader *r);
 const walsift_stream_counters *reader_count(reader *r);

@@ -46,7 +46,9 @@ Test(reconnects, a_transaction_that_is_cut_off_is_discarded_and_comes_again)
 
     /* With streaming the caller has seen nothing of it yet. */
     r = READER(s, .client = { .conninfo = proxy_conninfo(proxy), .flags = WALSIFT_CLIENT_STREAMING });
-    if (!refused_before(r, 14, "streaming")) {
+    if (s->version < 14) {
+        expect_refusal(r, WALSIFT_ERR_UNSUPPORTED, "0A000", "streaming needs PostgreSQL 14");
+    } else {
         reader_catch_up(r);
         proxy_cut_after(proxy, 100000);
         source_insert_wide(s, 301, 600);

@@ -127,7 +127,10 @@ Test(refusals, name_the_option_that_the_server_is_too_old_for)
         reader *r = READER(s, .stream.flags = rows[i].stream_flags,
                            .client = { .flags = rows[i].flags | WALSIFT_CLIENT_CREATE_SLOT,
                                        .slot_flags = rows[i].slot_flags });
-        if (!refused_before(r, rows[i].major, rows[i].name)) {
+        if (s->version < rows[i].major) {
+            expect_refusal(r, WALSIFT_ERR_UNSUPPORTED, "0A000",
+                           format_text("%s needs PostgreSQL %d", rows[i].name, rows[i].major));
+        } else {
             reader_connect(r);
             source_insert(s, i, i);
             EXPECT_TAKES(r, 1, rows[i].flags == WALSIFT_CLIENT_BINARY ? "B  C" : format_text("B %d C", i));

@@ -182,9 +182,10 @@ Test(resync, is_not_needed_when_a_failover_slot_moves_to_a_promoted_standby)
                                            .slot_flags = WALSIFT_SLOT_FAILOVER,
                                            .reconnect_max_ms = 100 } };
     if (primary->version < 17) {
-        refused_before(reader_new(primary, options), 17, "a failover slot");
+        expect_refusal(reader_new(primary, options), WALSIFT_ERR_UNSUPPORTED, "0A000",
+                       "a failover slot needs PostgreSQL 17");
         cr_expect_str_eq(slot_names(primary), "");
-        return;
+        cr_skip_test("a failover slot needs PostgreSQL 17");
     }
     test_server *standby = standby_with_synchronized_slots(primary);
     options.client.conninfo = format_text("%s host=%s,%s port=%d,%d", primary->conninfo, primary->host,

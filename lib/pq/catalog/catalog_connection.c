@@ -37,8 +37,7 @@ void walsift_catalog_connection_request_facts(catalog_connection *c, const walsi
     c->request.pause_ms = 1;
     c->request.longest_pause_ms = synchronous ? 1 : LONGEST_PAUSE_MS;
     /* Without the memory to note it, the table is merely never forgotten. */
-    if (event->kind == WALSIFT_EVENT_RELATION &&
-        walsift_drops_note(drops, &drops->tables, event->relation->oid, event->xid))
+    if (event->kind == WALSIFT_EVENT_RELATION && walsift_drops_note(drops, event->relation->oid, event->xid))
         walsift_catalog_connection_request_drops(c);
 }
 
@@ -58,7 +57,7 @@ static void add_aborts_query(const catalog_connection *c, buffer *command)
     size_t count;
     const uint32_t *xids =
         walsift_assembler_subtransactions(walsift_stream_assembler(c->context->stream), &count);
-    buffer_add_text(command, "SELECT x, s IS NULL FROM unnest('{");
+    buffer_add_text(command, "SELECT x, s IS NULL AS unknown FROM unnest('{");
     for (size_t i = 0; i < count; i++)
         walsift_buffer_format(command, "%s%" PRIu32, i ? "," : "", xids[i]);
     buffer_add_text(
@@ -71,12 +70,11 @@ static void add_aborts_query(const catalog_connection *c, buffer *command)
 static walsift_status take_aborts(catalog_connection *c, walsift_error *error)
 {
     TRY(walsift_session_expect(&c->session, 1, error));
-    const PGresult *result = c->session.results[0];
-    if (walsift_result_bool(result, 0, 1))
+    if (row_bool(session_row(&c->session, 0), "unknown"))
         return FAIL(error, WALSIFT_ERR_RETRY, "the server has forgotten how a subtransaction ended");
     buffer xids = session_new_command(&c->session);
-    for (int row = 0; row < PQntuples(result); row++)
-        buffer_add(&xids, &(uint32_t){ (uint32_t)walsift_result_number(result, row, 0) }, sizeof(uint32_t));
+    for (result_row row = session_row(&c->session, 0); row_text(row, NULL); row.index++)
+        buffer_add(&xids, &(uint32_t){ row_u32(row, NULL) }, sizeof(uint32_t));
     walsift_status status =
         xids.failed
             ? FAIL_NOMEM(error)
@@ -113,9 +111,9 @@ static walsift_status take_facts(catalog_connection *c, walsift_error *error)
 {
     TRY(walsift_session_expect(&c->session, 1 + FACTS_RESULTS, error));
     TRY(walsift_facts_store(c->context, &c->session, 1, error));
-    bool invisible = walsift_result_bool(c->session.results[0], 0, 0);
+    bool invisible = row_bool(session_row(&c->session, 0), NULL);
     if (invisible && c->request.pause_ms <= c->request.longest_pause_ms) {
-        c->resume_at = walsift_clock_now() + c->request.pause_ms;
+        c->resume_at = clock_now() + c->request.pause_ms;
         c->request.pause_ms *= 2;
         c->task = CATALOG_PAUSING;
     } else {
@@ -132,7 +130,7 @@ static walsift_status take_answer(catalog_connection *c, walsift_error *error)
         return take_facts(c, error);
     if (c->request.aborts)
         return take_aborts(c, error);
-    TRY(walsift_drops_take(c->context->drops, &c->session, c->context->stream, c->context->catalog, error));
+    TRY(walsift_drops_take(c->context->drops, c->context, &c->session, error));
     c->request.drops = false;
     return WALSIFT_OK;
 }
@@ -140,7 +138,7 @@ static walsift_status take_answer(catalog_connection *c, walsift_error *error)
 static walsift_status advance(catalog_connection *c, walsift_error *error)
 {
     session *s = &c->session;
-    if (c->task == CATALOG_PAUSING && walsift_clock_now() < c->resume_at)
+    if (c->task == CATALOG_PAUSING && clock_now() < c->resume_at)
         return WALSIFT_AGAIN;
     /* The server or a pooler may have closed a connection that was idle. The second read sees its end. */
     for (int reads = 0; reads < 2 && s->state == SESSION_IDLE; reads++) {

@@ -14,17 +14,12 @@ typedef struct {
     bool missing;
 } known_object;
 
-typedef struct {
-    known_object *objects; /* By OID. */
-    size_t count;
-    size_t capacity;
-} known_objects;
-
 /* It starts as zero but for the allocator. */
 typedef struct drop_detector {
     const walsift_allocator *allocator;
-    known_objects tables;
-    known_objects types;
+    known_object *objects; /* By OID. A table and a type that share one are forgotten together. */
+    size_t count;
+    size_t capacity;
     size_t kept;           /* Objects that the last check left. */
     walsift_lsn missed_at; /* The end of the WAL when the marked objects were missing; 0 if none is marked. */
 } drop_detector;
@@ -32,7 +27,7 @@ typedef struct drop_detector {
 void walsift_drops_free(drop_detector *d);
 
 /* Notes an object. `xid` is 0 if the server has just shown it. False when out of memory. */
-bool walsift_drops_note(const drop_detector *d, known_objects *kind, uint32_t oid, uint32_t xid);
+bool walsift_drops_note(drop_detector *d, uint32_t oid, uint32_t xid);
 
 /* Forgets that the marked objects were missing, because a crash or a failover can undo a drop. */
 void walsift_drops_reset(drop_detector *d);
@@ -43,7 +38,7 @@ bool walsift_drops_check_is_due(const drop_detector *d, const walsift_stream *st
 void walsift_drops_add_queries(buffer *command, const drop_detector *d);
 
 /* Takes their results. The stream must not have moved since they were sent. */
-walsift_status walsift_drops_take(drop_detector *d, const session *s, walsift_stream *stream,
-                                  walsift_catalog *catalog, walsift_error *error);
+walsift_status walsift_drops_take(drop_detector *d, const client_context *context, const session *s,
+                                  walsift_error *error);
 
 #endif

@@ -1,50 +1,11 @@
 #include "pq/catalog/facts.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
-
-enum {
-    TABLE_OID,
-    TABLE_SCHEMA,
-    TABLE_NAME,
-    TABLE_PUBLISHED,
-    TABLE_PARTITIONED,
-    TABLE_ANCESTORS,
-    TABLE_IDENTITY,
-    TABLE_KEY_DEFERRABLE,
-    COLUMN_NAME,
-    COLUMN_TYPE,
-    COLUMN_COLLATION,
-    COLUMN_NUMBER,
-    COLUMN_IN_KEY,
-    COLUMN_IN_IDENTITY,
-    COLUMN_GENERATED,
-    COLUMN_OMITTED
-};
-enum {
-    TYPE_OID,
-    TYPE_SCHEMA,
-    TYPE_NAME,
-    TYPE_KIND,
-    TYPE_BASE,
-    TYPE_TYPMOD,
-    TYPE_LABEL
-};
-enum {
-    COLLATION_OID,
-    COLLATION_NAME,
-    COLLATION_PROVIDER,
-    COLLATION_DETERMINISTIC,
-    COLLATION_COLLATE,
-    COLLATION_CTYPE,
-    COLLATION_VERSION
-};
 
 #define CANDIDATES_SQL                                                                                       \
     " candidates AS MATERIALIZED (SELECT oid, relnamespace, relkind, relispartition FROM pg_class"           \
     " WHERE relkind IN ('r', 'p') AND relpersistence = 'p' AND oid >= 16384"
-#define PARENTS_SQL(child) "LATERAL (SELECT inhparent FROM pg_inherits WHERE inhrelid = " child " OFFSET 0) i"
+#define PARENTS_SQL "LATERAL (SELECT inhparent FROM pg_inherits WHERE inhrelid = child OFFSET 0) i"
 
 /* After a burst of DDL the catalogs' statistics are stale, and nested loops would take quadratic time. */
 static void add_lineage_of_all(buffer *command)
@@ -63,17 +24,14 @@ static void add_lineage_of_one(buffer *command, uint32_t table)
 {
     walsift_buffer_format(
         command,
-        "WITH RECURSIVE up(oid) AS (SELECT %" PRIu32 "::oid UNION SELECT inhparent FROM up, " PARENTS_SQL(
-            "up.oid") "),"
-                      " family(oid) AS (SELECT unnest(ARRAY(TABLE up))"
-                      " UNION ALL SELECT unnest(ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = "
-                      "f.oid)) FROM family f"
-                      " WHERE EXISTS (SELECT FROM pubs WHERE pubviaroot)),"
-                      " lineage(oid, ancestor) AS (SELECT f.oid, inhparent FROM unnest(ARRAY(TABLE family)) "
-                      "f(oid), " PARENTS_SQL("f.oid") " UNION SELECT l.oid, inhparent FROM lineage "
-                                                      "l, " PARENTS_SQL(
-                                                          "l.ancestor") ")," CANDIDATES_SQL
-                                                                        " AND oid = ANY (ARRAY(TABLE up))",
+        "WITH RECURSIVE up(child) AS (SELECT %" PRIu32 "::oid UNION SELECT inhparent FROM up, " PARENTS_SQL
+        "),"
+        " family(oid) AS (SELECT unnest(ARRAY(TABLE up)) UNION ALL"
+        " SELECT unnest(ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = f.oid)) FROM family f"
+        " WHERE EXISTS (SELECT FROM pubs WHERE pubviaroot)),"
+        " lineage(oid, ancestor) AS (SELECT child, inhparent FROM unnest(ARRAY(TABLE family)) "
+        "child, " PARENTS_SQL " UNION SELECT l.oid, inhparent FROM lineage l(oid, child), " PARENTS_SQL
+        ")," CANDIDATES_SQL " AND oid = ANY (ARRAY(TABLE up))",
         table);
 }
 
@@ -119,19 +77,20 @@ static void add_table_query(buffer *command, const session *s, const char *publi
         /* A partition's key can be deferrable although its root's is not. */
         " deferred(oid) AS MATERIALIZED (SELECT l.ancestor FROM lineage l, LATERAL (SELECT FROM pg_index"
         " WHERE indrelid = l.oid AND indisprimary AND NOT indimmediate OFFSET 0) i)"
-        " SELECT c.oid, n.nspname, c.relname, w.published, c.relkind = 'p', g.ancestors, c.relreplident,"
-        " NOT k.indimmediate OR (c.relkind = 'p' AND c.oid IN (TABLE deferred)),"
+        " SELECT c.oid, n.nspname, c.relname, w.published, c.relkind = 'p' AS partitioned, g.ancestors,"
+        " c.relreplident, NOT k.indimmediate OR (c.relkind = 'p' AND c.oid IN (TABLE deferred)) AS "
+        "key_deferred,"
         " a.attname, a.atttypid, a.attcollation, a.attnum,"
-        " a.attnum = ANY ((k.indkey::int2[])[0:k.indnkeyatts - 1]),"
-        " c.relreplident = 'f' OR a.attnum = ANY ((r.indkey::int2[])[0:r.indnkeyatts - 1]),"
-        " a.attgenerated <> '',"
-        " CASE WHEN c.relkind = 'p' AND w.published THEN EXISTS ("
+        " a.attnum = ANY ((k.indkey::int2[])[0:k.indnkeyatts - 1]) AS in_key,"
+        " c.relreplident = 'f' OR a.attnum = ANY ((r.indkey::int2[])[0:r.indnkeyatts - 1]) AS in_identity,"
+        " a.attgenerated <> '' AS generated, CASE WHEN c.relkind = 'p' AND w.published THEN EXISTS ("
         "  SELECT FROM lineage l JOIN pg_class leaf ON leaf.oid = l.oid AND leaf.relkind = 'r'"
         "  JOIN pg_index i ON i.indrelid = leaf.oid"
         "   AND CASE leaf.relreplident WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END"
         "  JOIN pg_attribute own ON own.attrelid = leaf.oid AND own.attname = a.attname"
         "  WHERE l.ancestor = c.oid AND own.attnum <> ALL ((i.indkey::int2[])[0:i.indnkeyatts - 1])) END"
-        " FROM wanted w JOIN pg_class c ON c.oid = w.oid JOIN pg_namespace n ON n.oid = c.relnamespace"
+        " AS omitted FROM wanted w JOIN pg_class c ON c.oid = w.oid JOIN pg_namespace n ON n.oid = "
+        "c.relnamespace"
         " LEFT JOIN (SELECT oid, string_agg(ancestor::text, ' ') FROM lineage GROUP BY 1) g(oid, ancestors) "
         "ON g.oid = c.oid"
         " LEFT JOIN pg_index k ON k.indrelid = c.oid AND k.indisprimary"
@@ -153,13 +112,11 @@ static void add_type_query(buffer *command, uint32_t table)
                         "attrelid >= 16384 UNION SELECT oid FROM pg_type WHERE typtype IN ('e', 'd')");
     buffer_add_text(
         command,
-        " UNION SELECT CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.typelem END FROM used JOIN pg_type "
-        "t USING (oid))"
-        " SELECT t.oid, n.nspname, t.typname,"
-        " CASE WHEN t.typtype IN ('e', 'd', 'c') THEN t.typtype::text WHEN t.typinput = 'array_in'::regproc "
-        "THEN "
-        "'a' ELSE '' END,"
-        " CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.typelem END, t.typtypmod, e.enumlabel"
+        " UNION SELECT CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.typelem END"
+        " FROM used JOIN pg_type t USING (oid)) SELECT t.oid, n.nspname, t.typname, t.typtypmod, e.enumlabel,"
+        " CASE WHEN t.typtype IN ('e', 'd', 'c') THEN t.typtype::text"
+        " WHEN t.typinput = 'array_in'::regproc THEN 'a' END AS kind,"
+        " CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.typelem END AS base"
         " FROM used JOIN pg_type t USING (oid) JOIN pg_namespace n ON n.oid = t.typnamespace"
         " LEFT JOIN pg_enum e ON e.enumtypid = t.oid WHERE t.oid >= 10000 ORDER BY t.oid, e.enumsortorder;");
 }
@@ -183,12 +140,12 @@ static void add_collation_query(buffer *command, uint32_t table)
             " AND c.oid IN (SELECT attcollation FROM pg_attribute WHERE attrelid = %" PRIu32 "::oid)", table);
     buffer_add_text(
         command,
-        ") SELECT oid, name, provider, deterministic, coalesce(locale, libc_collate), coalesce(locale, "
-        "libc_ctype),"
+        ") SELECT oid, name, provider, deterministic, coalesce(locale, libc_collate) AS lc_collate,"
+        " coalesce(locale, libc_ctype) AS lc_ctype,"
         " CASE WHEN provider = 'c' AND libc_collate !~* '^(C|POSIX)([.]|$)' THEN"
         " (SELECT pg_collation_actual_version(oid) FROM pg_collation"
         "  WHERE collprovider = 'c' AND collcollate !~* '^(C|POSIX)([.]|$)' ORDER BY oid LIMIT 1) END"
-        " FROM known ORDER BY oid;");
+        " AS version FROM known ORDER BY oid;");
 }
 
 void walsift_facts_add_queries(buffer *command, const session *s, const char *publications, uint32_t table)
@@ -198,36 +155,31 @@ void walsift_facts_add_queries(buffer *command, const session *s, const char *pu
     add_collation_query(command, table);
 }
 
-static uint32_t result_oid(const PGresult *result, int row, int column)
-{
-    return (uint32_t)walsift_result_number(result, row, column);
-}
-
 /* The row after the last that has the same OID as `row`. */
-static int end_of_group(const PGresult *result, int row)
+static result_row next_object(result_row row)
 {
-    int end = row + 1;
-    while (end < PQntuples(result) && result_oid(result, end, 0) == result_oid(result, row, 0))
-        end++;
-    return end;
+    uint32_t oid = row_u32(row, NULL);
+    while (row_text(row, NULL) && row_u32(row, NULL) == oid)
+        row.index++;
+    return row;
 }
 
-static walsift_status store_table(walsift_catalog *catalog, const PGresult *result, int row,
+static walsift_status store_table(walsift_catalog *catalog, result_row row,
                                   const walsift_allocator *allocator, walsift_error *error)
 {
-    const char *list = walsift_result_text(result, row, TABLE_ANCESTORS);
+    const char *list = row_text(row, "ancestors");
     uint32_t *ancestors = walsift_alloc(allocator, list ? strlen(list) * sizeof *ancestors : 0);
     if (!ancestors)
         return FAIL_NOMEM(error);
     walsift_table_facts table = {
         .struct_size = sizeof table,
-        .oid = result_oid(result, row, TABLE_OID),
-        .schema = walsift_result_text(result, row, TABLE_SCHEMA),
-        .name = walsift_result_text(result, row, TABLE_NAME),
-        .flags = (walsift_result_bool(result, row, TABLE_PUBLISHED) ? WALSIFT_TABLE_PUBLISHED : 0U) |
-                 (walsift_result_bool(result, row, TABLE_PARTITIONED) ? WALSIFT_TABLE_PARTITIONED : 0U),
+        .oid = row_u32(row, "oid"),
+        .schema = row_text(row, "nspname"),
+        .name = row_text(row, "relname"),
+        .flags = (row_bool(row, "published") ? WALSIFT_TABLE_PUBLISHED : 0U) |
+                 (row_bool(row, "partitioned") ? WALSIFT_TABLE_PARTITIONED : 0U),
         .ancestor_oids = ancestors,
-        .identity = (unsigned char)*PQgetvalue(result, row, TABLE_IDENTITY),
+        .identity = (unsigned char)*row_string(row, "relreplident"),
     };
     for (; list && *list; list = strchr(list + 1, ' '))
         ancestors[table.ancestor_count++] = (uint32_t)strtoul(list, NULL, 10);
@@ -236,81 +188,68 @@ static walsift_status store_table(walsift_catalog *catalog, const PGresult *resu
     return status;
 }
 
-static walsift_status store_tables(walsift_catalog *catalog, const PGresult *result,
-                                   const walsift_allocator *allocator, walsift_error *error)
+static walsift_status store_columns(walsift_catalog *catalog, result_row row, int end, walsift_error *error)
 {
-    for (int row = 0; row < PQntuples(result); row++) {
-        uint32_t key_flag = walsift_result_bool(result, row, TABLE_KEY_DEFERRABLE)
-                                ? WALSIFT_COLUMN_DEFERRABLE_KEY
-                                : WALSIFT_COLUMN_PRIMARY_KEY;
+    for (; row.index < end && row_text(row, "attname"); row.index++) {
+        uint32_t key_flag =
+            row_bool(row, "key_deferred") ? WALSIFT_COLUMN_DEFERRABLE_KEY : WALSIFT_COLUMN_PRIMARY_KEY;
         walsift_column_facts column = {
             .struct_size = sizeof column,
-            .table_oid = result_oid(result, row, TABLE_OID),
-            .name = walsift_result_text(result, row, COLUMN_NAME),
-            .type_oid = result_oid(result, row, COLUMN_TYPE),
-            .collation_oid = result_oid(result, row, COLUMN_COLLATION),
-            .flags = (walsift_result_bool(result, row, COLUMN_IN_KEY) ? key_flag : 0U) |
-                     (walsift_result_bool(result, row, COLUMN_IN_IDENTITY) ? WALSIFT_COLUMN_IDENTITY : 0U) |
-                     (walsift_result_bool(result, row, COLUMN_GENERATED) ? WALSIFT_COLUMN_GENERATED : 0U) |
-                     (walsift_result_bool(result, row, COLUMN_OMITTED) ? WALSIFT_COLUMN_PARTITION_OMITS : 0U),
-            .number = result_oid(result, row, COLUMN_NUMBER),
+            .table_oid = row_u32(row, "oid"),
+            .name = row_text(row, "attname"),
+            .type_oid = row_u32(row, "atttypid"),
+            .collation_oid = row_u32(row, "attcollation"),
+            .flags = (row_bool(row, "in_key") ? key_flag : 0U) |
+                     (row_bool(row, "in_identity") ? WALSIFT_COLUMN_IDENTITY : 0U) |
+                     (row_bool(row, "generated") ? WALSIFT_COLUMN_GENERATED : 0U) |
+                     (row_bool(row, "omitted") ? WALSIFT_COLUMN_PARTITION_OMITS : 0U),
+            .number = row_u32(row, "attnum"),
         };
-        if (row == 0 || column.table_oid != result_oid(result, row - 1, TABLE_OID))
-            TRY(store_table(catalog, result, row, allocator, error));
-        if (column.name)
-            TRY(walsift_catalog_set_column(catalog, &column, error));
+
+        TRY(walsift_catalog_set_column(catalog, &column, error));
     }
     return WALSIFT_OK;
 }
 
-static walsift_status store_type(walsift_catalog *catalog, const PGresult *result, int row, int end,
-                                 const walsift_allocator *allocator, walsift_error *error)
+static walsift_status store_type(walsift_catalog *catalog, result_row row, const walsift_allocator *allocator,
+                                 walsift_error *error)
 {
-    const char **labels = walsift_alloc(allocator, (size_t)(end - row) * sizeof *labels);
+    int end = next_object(row).index;
+    const char **labels = walsift_alloc(allocator, (size_t)(end - row.index) * sizeof *labels);
     if (!labels)
         return FAIL_NOMEM(error);
-    const char *kind = walsift_result_text(result, row, TYPE_KIND);
+
     walsift_type_facts type = {
         .struct_size = sizeof type,
-        .oid = result_oid(result, row, TYPE_OID),
-        .schema = walsift_result_text(result, row, TYPE_SCHEMA),
-        .name = walsift_result_text(result, row, TYPE_NAME),
-        .kind = kind ? (unsigned char)*kind : WALSIFT_TYPE_OTHER,
-        .base_oid = result_oid(result, row, TYPE_BASE),
-        .base_typmod = (int32_t)result_oid(result, row, TYPE_TYPMOD),
+        .oid = row_u32(row, "oid"),
+        .schema = row_text(row, "nspname"),
+        .name = row_text(row, "typname"),
+        .kind = (unsigned char)*row_string(row, "kind"),
+        .base_oid = row_u32(row, "base"),
+        .base_typmod = (int32_t)row_u32(row, "typtypmod"),
         .labels = labels,
     };
-    for (; row < end && walsift_result_text(result, row, TYPE_LABEL); row++)
-        labels[type.label_count++] = walsift_result_text(result, row, TYPE_LABEL);
+    for (; row.index < end && row_text(row, "enumlabel"); row.index++)
+        labels[type.label_count++] = row_text(row, "enumlabel");
     walsift_status status = walsift_catalog_set_type(catalog, &type, error);
     walsift_dealloc(allocator, labels);
     return status;
 }
 
-static walsift_status store_collation(walsift_catalog *catalog, const PGresult *result, int row,
-                                      walsift_error *error)
+static walsift_status store_collation(walsift_catalog *catalog, result_row row, walsift_error *error)
 {
-    const char *provider = walsift_result_text(result, row, COLLATION_PROVIDER);
+
     walsift_collation_facts collation = {
         .struct_size = sizeof collation,
-        .oid = result_oid(result, row, COLLATION_OID),
-        .name = walsift_result_text(result, row, COLLATION_NAME),
-        .provider = provider ? (unsigned char)*provider : 0,
-        .nondeterministic = !walsift_result_bool(result, row, COLLATION_DETERMINISTIC),
-        .collate = walsift_result_text(result, row, COLLATION_COLLATE),
-        .ctype = walsift_result_text(result, row, COLLATION_CTYPE),
-        .version = walsift_result_text(result, row, COLLATION_VERSION),
+        .oid = row_u32(row, "oid"),
+        .name = row_text(row, "name"),
+        .provider = (unsigned char)*row_string(row, "provider"),
+        .nondeterministic = !row_bool(row, "deterministic"),
+        .collate = row_text(row, "lc_collate"),
+        .ctype = row_text(row, "lc_ctype"),
+        .version = row_text(row, "version"),
     };
     return walsift_catalog_set_collation(catalog, &collation, error);
-}
-
-static bool note_objects(const drop_detector *drops, known_objects *kind, const PGresult *result)
-{
-    for (int row = 0; row < PQntuples(result); row = end_of_group(result, row)) {
-        if (!walsift_drops_note(drops, kind, result_oid(result, row, 0), 0))
-            return false;
-    }
-    return true;
 }
 
 walsift_status walsift_facts_store(const client_context *context, const session *s, size_t first,
@@ -319,13 +258,18 @@ walsift_status walsift_facts_store(const client_context *context, const session 
     const walsift_allocator *allocator = &s->endpoint->allocator;
     walsift_catalog *catalog = context->catalog;
     drop_detector *drops = context->drops;
-    const PGresult *types = s->results[first + 1];
-    const PGresult *collations = s->results[first + 2];
-    if (!note_objects(drops, &drops->tables, s->results[first]) || !note_objects(drops, &drops->types, types))
-        return FAIL_NOMEM(error);
-    for (int row = 0; row < PQntuples(types); row = end_of_group(types, row))
-        TRY(store_type(catalog, types, row, end_of_group(types, row), allocator, error));
-    for (int row = 0; row < PQntuples(collations); row++)
-        TRY(store_collation(catalog, collations, row, error));
-    return store_tables(catalog, s->results[first], allocator, error);
+    for (result_row row = session_row(s, first + 1); row_text(row, NULL); row = next_object(row)) {
+        if (!walsift_drops_note(drops, row_u32(row, NULL), 0))
+            return FAIL_NOMEM(error);
+        TRY(store_type(catalog, row, allocator, error));
+    }
+    for (result_row row = session_row(s, first + 2); row_text(row, NULL); row.index++)
+        TRY(store_collation(catalog, row, error));
+    for (result_row row = session_row(s, first); row_text(row, NULL); row = next_object(row)) {
+        if (!walsift_drops_note(drops, row_u32(row, NULL), 0))
+            return FAIL_NOMEM(error);
+        TRY(store_table(catalog, row, allocator, error));
+        TRY(store_columns(catalog, row, next_object(row).index, error));
+    }
+    return WALSIFT_OK;
 }

@@ -49,7 +49,7 @@ void walsift_feedback_send(feedback *f, bool reply_wanted)
     const walsift_stream_counters *counters = walsift_stream_get_counters(f->context->stream);
     f->received = counters->received;
     f->confirmed = counters->acknowledged;
-    f->sent_at = walsift_clock_now();
+    f->sent_at = clock_now();
     send_status(f, f->received, f->confirmed, reply_wanted);
 }
 
@@ -61,7 +61,7 @@ static instant ping_interval(const feedback *f)
 void walsift_feedback_start(feedback *f)
 {
     f->paced = false;
-    f->heard_at = f->dry_at = f->ping_at = walsift_clock_now();
+    f->heard_at = f->dry_at = f->ping_at = clock_now();
     walsift_feedback_send(f, true);
 }
 
@@ -126,7 +126,7 @@ void walsift_feedback_tend(feedback *f, instant now)
 void walsift_feedback_beat(void *context)
 {
     feedback *f = context;
-    walsift_feedback_tend(f, walsift_clock_now());
+    walsift_feedback_tend(f, clock_now());
     if (f->context->heartbeat.beat)
         f->context->heartbeat.beat(f->context->heartbeat.context);
 }
@@ -140,14 +140,14 @@ static bool bytes_wait(const feedback *f)
 /* Part of one huge message is a sign of life too, though libpq does not show it. */
 void walsift_feedback_note_read(feedback *f, bool gave_message)
 {
-    instant now = walsift_clock_now();
+    instant now = clock_now();
     if (gave_message || (now - f->heard_at >= f->silence_limit_ms / 4 && bytes_wait(f)))
         f->heard_at = now;
 }
 
 walsift_status walsift_feedback_note_dry(feedback *f, bool paced, walsift_error *error)
 {
-    instant now = walsift_clock_now();
+    instant now = clock_now();
     if (now >= give_up_at(f) && !bytes_wait(f)) {
         f->silent_losses++;
         return FAIL_SQL(error, WALSIFT_ERR_RETRY, "08006", "the server has been silent for %u ms",
@@ -176,7 +176,7 @@ bool walsift_feedback_flush_idle(feedback *f, instant now)
 instant walsift_feedback_deadline(const feedback *f, bool reading)
 {
     bool stuck = f->context->replication->wanted & WALSIFT_WAIT_WRITE;
-    instant deadline = stuck ? walsift_clock_now() + f->interval_ms : next_status(f, reading);
+    instant deadline = stuck ? clock_now() + f->interval_ms : next_status(f, reading);
     if (!reading)
         return deadline;
     if (context_is_strict(f->context) && next_idle_flush(f) > f->dry_at)

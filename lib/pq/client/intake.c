@@ -94,7 +94,7 @@ walsift_status walsift_intake_next(intake *in, feedback *f, unsigned *reads_left
         if (*reads_left == 0)
             return WALSIFT_AGAIN;
         --*reads_left;
-        walsift_feedback_tend(f, walsift_clock_now());
+        walsift_feedback_tend(f, clock_now());
         in->bytes_of_read = 0;
         in->has_read = true;
         in->empty_reads++;
@@ -126,7 +126,7 @@ static walsift_status await_copy_done(session *s, instant deadline, walsift_erro
         bool ready = walsift_session_block(s, earlier(deadline, deadline_after(FILL_PAUSE_MS)));
         if (size == -2 || !walsift_session_receive(s))
             return walsift_failure_of_result(s->connection, NULL, error);
-        if (walsift_clock_now() >= deadline)
+        if (clock_now() >= deadline)
             return FAIL(error, WALSIFT_ERR_TIMEOUT,
                         "the server did not answer the last confirmation in time");
         paused = paused && ready;

@@ -23,8 +23,8 @@ static bool may_pass(walsift_status failure)
 static walsift_status lose(walsift_client *client, const walsift_error *cause)
 {
     const startup *s = &client->startup;
-    if (client->loop.phase == PHASE_STREAMING && (walsift_clock_now() - s->started_at >= STABLE_MS ||
-                                                  client->feedback.confirmed > s->source.slot_position))
+    if (client->loop.phase == PHASE_STREAMING &&
+        (clock_now() - s->started_at >= STABLE_MS || client->feedback.confirmed > s->source.slot_position))
         client->backoff = (backoff){ 0 };
     walsift_startup_close(&client->startup, cause->status < 0 && !may_pass(cause->status));
     walsift_catalog_connection_close(&client->catalog);
@@ -75,7 +75,7 @@ static walsift_status take_keepalive(walsift_client *client, const walsift_event
         return client->context.stream_flags & WALSIFT_STREAM_KEEPALIVES ? WALSIFT_OK : CONTINUE;
     }
     /* The stream's own keepalives come during long work, and count against the turn. */
-    tend(client, walsift_clock_now());
+    tend(client, clock_now());
     client->loop.more = *reads_left == 0;
     *reads_left -= *reads_left > 0;
     return client->loop.more ? WALSIFT_AGAIN : CONTINUE;
@@ -134,8 +134,8 @@ static walsift_status supply(walsift_client *client, unsigned *reads_left, walsi
     if (phase >= PHASE_LOST)
         return start_over(client, &client->loop.failure, error);
     if (phase != PHASE_STREAMING)
-        return phase == PHASE_WAITING && walsift_clock_now() < client->backoff.connect_at ? WALSIFT_AGAIN
-                                                                                          : start(client);
+        return phase == PHASE_WAITING && clock_now() < client->backoff.connect_at ? WALSIFT_AGAIN
+                                                                                  : start(client);
     if (!is_reading(client))
         return WALSIFT_AGAIN;
     walsift_error cause;
@@ -215,7 +215,7 @@ walsift_status walsift_client_next(walsift_client *client, const walsift_event *
         status = step(client, &reads_left, out, error);
     while (status == CONTINUE);
     /* A caller can take long over each event, and those that have arrived can be many. */
-    instant now = walsift_clock_now();
+    instant now = clock_now();
     if (now != loop->tended_at || status != WALSIFT_OK) {
         loop->tended_at = now;
         loop->copiers_turn = true;
@@ -254,13 +254,13 @@ uint32_t walsift_loop_pause(const walsift_client *client)
 
 int32_t walsift_client_keepalive(walsift_client *client)
 {
-    instant now = walsift_clock_now();
+    instant now = clock_now();
     tend(client, now);
     client->loop.waiting = false;
     if (!context_is_replicating(&client->context))
         return LONGEST_KEEPALIVE_MS;
     instant latest = now + (client->catalog.task == CATALOG_PROBING ? PROBE_STEP_MS : LONGEST_KEEPALIVE_MS);
-    int32_t left = walsift_clock_until(earlier(walsift_feedback_deadline(&client->feedback, false), latest));
+    int32_t left = clock_until(earlier(walsift_feedback_deadline(&client->feedback, false), latest));
     return left > 0 ? left : 1;
 }
 
@@ -269,8 +269,8 @@ walsift_status walsift_client_close(walsift_client *client, int32_t timeout_ms, 
     walsift_stream *stream = client->context.stream;
     walsift_status status = WALSIFT_OK;
     if (context_is_replicating(&client->context))
-        status = walsift_intake_end(&client->feedback,
-                                    timeout_ms < 0 ? NEVER : walsift_clock_now() + timeout_ms, error);
+        status =
+            walsift_intake_end(&client->feedback, timeout_ms < 0 ? NEVER : clock_now() + timeout_ms, error);
     else if (client->startup.starts > 0 && walsift_stream_position(stream) > client->feedback.confirmed)
         status = FAIL_SQL(error, WALSIFT_ERR_RETRY, "08003",
                           "there is no connection to confirm the last changes on, so they will come again");

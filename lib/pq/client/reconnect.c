@@ -20,7 +20,7 @@ bool walsift_backoff_schedule(backoff *b, const client_context *context, const w
                               bool has_worked)
 {
     const walsift_client_options *options = &context->options;
-    instant now = walsift_clock_now();
+    instant now = clock_now();
     instant since = b->outage_since ? b->outage_since : now;
     bool retries = may_retry(options, cause, now - since, has_worked);
     b->outage_since = retries ? since : 0;

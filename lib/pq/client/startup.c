@@ -12,36 +12,6 @@ enum {
     RESULT_SLOT,
     RESULT_FACTS
 };
-enum {
-    SETTING_WAL_LEVEL,
-    SETTING_SENDER_TIMEOUT,
-    SETTING_SYNCHRONOUS,
-    SETTING_STANDBY,
-    SETTING_POSITION,
-    SETTING_TIME_ZONE,
-    SETTING_DATE_STYLE,
-    SETTING_INTERVAL_STYLE,
-    SETTING_BYTEA_OUTPUT,
-    SETTING_FLOAT_DIGITS,
-    SETTING_MONEY,
-    SETTING_NEGATIVE_MONEY
-};
-enum {
-    SLOT_PLUGIN,
-    SLOT_DATABASE,
-    SLOT_IS_HERE,
-    SLOT_READER,
-    SLOT_POSITION,
-    SLOT_LOST,
-    SLOT_TWO_PHASE,
-    SLOT_SYNCED,
-    SLOT_FAILOVER
-};
-enum {
-    SYSTEM_ID,
-    SYSTEM_TIMELINE,
-    SYSTEM_WAL_END
-};
 
 enum {
     COMMAND_TIMEOUT_FACTOR = 4,
@@ -51,11 +21,6 @@ enum {
 static bool wants(const startup *s, uint32_t flag)
 {
     return (s->context->options.flags & flag) != 0;
-}
-
-static bool wants_two_phase(const startup *s)
-{
-    return (s->context->stream_flags & WALSIFT_STREAM_TWO_PHASE) != 0;
 }
 
 static walsift_status check_features(const startup *s, walsift_error *error)
@@ -68,7 +33,7 @@ static walsift_status check_features(const startup *s, walsift_error *error)
         { wants(s, WALSIFT_CLIENT_STREAMING), 14, "streaming" },
         { wants(s, WALSIFT_CLIENT_BINARY), 14, "binary mode" },
         { wants(s, WALSIFT_CLIENT_MESSAGES), 14, "the messages option" },
-        { wants_two_phase(s), 15, "two-phase decoding" },
+        { (s->context->stream_flags & WALSIFT_STREAM_TWO_PHASE), 15, "two-phase decoding" },
         { wants(s, WALSIFT_CLIENT_ORIGIN_NONE), 16, "the origin option" },
     };
     for (size_t i = 0; i < sizeof features / sizeof features[0]; i++) {
@@ -82,8 +47,8 @@ static walsift_status check_features(const startup *s, walsift_error *error)
 static walsift_status await(startup *s, startup_step next, walsift_status sent)
 {
     TRY(sent);
-    walsift_session_set_deadline(s->session, walsift_clock_now() + (instant)s->session->connect_timeout_ms *
-                                                                       COMMAND_TIMEOUT_FACTOR);
+    walsift_session_set_deadline(s->session, clock_now() + (instant)s->session->connect_timeout_ms *
+                                                               COMMAND_TIMEOUT_FACTOR);
     s->step = next;
     return WALSIFT_OK;
 }
@@ -95,21 +60,20 @@ static walsift_status inspect(startup *s, walsift_error *error)
     buffer_add_text(&command, *s->session->monetary ? "SET lc_monetary = 'C';" : "");
     buffer_add_text(
         &command,
-        "SELECT j ->> 'wal_level', j ->> 'wal_sender_timeout', j ->> 'synchronous_standby_names' <> '',"
-        " pg_is_in_recovery(),"
-        " CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END,"
-        " j ->> 'TimeZone', j ->> 'DateStyle', j ->> 'IntervalStyle', j ->> 'bytea_output',"
-        " j ->> 'extra_float_digits', n::money, (-n)::money FROM (SELECT jsonb_object_agg(name, reset_val),"
-        " repeat('1', 19 - scale(0::money::numeric))::numeric FROM pg_settings) s(j, n);"
+        "SELECT r.*, synchronous_standby_names <> '' AS synchronous, pg_is_in_recovery() AS standby,"
+        " CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END"
+        " AS flushed, n::money AS positive, (-n)::money AS negative"
+        " FROM CAST(repeat('1', 19 - scale(0::money::numeric)) AS numeric) n,"
+        " jsonb_to_record((SELECT jsonb_object_agg(lower(name), reset_val) FROM pg_settings))"
+        " r(wal_level text, wal_sender_timeout text, synchronous_standby_names text, timezone text,"
+        " datestyle text, intervalstyle text, bytea_output text, extra_float_digits text);"
         "SELECT set_config('lc_monetary', " MONETARY_SQL ", false);");
     walsift_buffer_format(&command, MISSING_PUBLICATIONS_SQL, s->context->publications);
     /* After a half-open connection our own last walsender can hold the slot until it times out. */
     walsift_buffer_format(
         &command,
-        "SELECT plugin, database, database = current_database(), active_pid, confirmed_flush_lsn,"
-        " coalesce(j ->> 'invalidation_reason', nullif(wal_status = 'lost' OR (j ->> 'conflicting')::bool, "
-        "false)::text),"
-        " j ->> 'two_phase', j ->> 'synced', j ->> 'failover',"
+        "SELECT *, database = current_database() AS is_here, coalesce(j ->> 'invalidation_reason',"
+        " nullif(wal_status = 'lost' OR (j ->> 'conflicting')::bool, false)::text) AS lost,"
         " CASE WHEN active_pid = %d THEN pg_terminate_backend(active_pid) END"
         " FROM (SELECT *, to_jsonb(s) AS j FROM pg_replication_slots s) s WHERE slot_name = '%s';",
         s->last_backend, s->context->options.slot);
@@ -119,27 +83,26 @@ static walsift_status inspect(startup *s, walsift_error *error)
 
 static walsift_status take_settings(startup *s, walsift_error *error)
 {
-    const PGresult *settings = s->session->results[RESULT_SETTINGS];
-    const char *wal_level = walsift_result_text(settings, 0, SETTING_WAL_LEVEL);
+    result_row settings = session_row(s->session, RESULT_SETTINGS);
+    const char *wal_level = row_text(settings, "wal_level");
     if (wal_level && strcmp(wal_level, "logical") != 0)
         return FAIL_SQL(
             error, WALSIFT_ERR_SERVER, "55000",
             "the server has wal_level = %s; run ALTER SYSTEM SET wal_level = logical, and restart it",
             wal_level);
-    const char *missing = walsift_result_text(s->session->results[RESULT_MISSING_PUBLICATIONS], 0, 0);
+    const char *missing = row_text(session_row(s->session, RESULT_MISSING_PUBLICATIONS), NULL);
     if (missing)
         return FAIL_SQL(
             error, WALSIFT_ERR_SERVER, "42704",
             "publication \"%s\" does not exist in database \"%s\"; check the name, whose case counts, or "
             "run CREATE PUBLICATION before creating the slot",
             missing, PQdb(s->session->connection));
-    bool standby = walsift_result_bool(settings, 0, SETTING_STANDBY);
+    bool standby = row_bool(settings, "standby");
     if (standby)
         TRY(walsift_require_version(s->session, 16, "decoding on a standby", error));
-    walsift_feedback_configure(s->feedback,
-                               (instant)walsift_result_number(settings, 0, SETTING_SENDER_TIMEOUT),
-                               walsift_result_bool(settings, 0, SETTING_SYNCHRONOUS));
-    s->facts_position = walsift_result_lsn(settings, 0, SETTING_POSITION);
+    walsift_feedback_configure(s->feedback, (instant)row_number(settings, "wal_sender_timeout"),
+                               row_bool(settings, "synchronous"));
+    s->facts_position = row_lsn(settings, "flushed");
     s->source = (walsift_source){ .struct_size = sizeof s->source,
                                   .flags = standby ? WALSIFT_SOURCE_STANDBY : 0,
                                   .slot = s->context->options.slot,
@@ -148,58 +111,58 @@ static walsift_status take_settings(startup *s, walsift_error *error)
         .struct_size = sizeof database,
         .server_version = (uint32_t)PQserverVersion(s->session->connection),
         .encoding = PQparameterStatus(s->session->connection, "server_encoding"),
-        .time_zone = walsift_result_text(settings, 0, SETTING_TIME_ZONE),
-        .date_style = walsift_result_text(settings, 0, SETTING_DATE_STYLE),
-        .interval_style = walsift_result_text(settings, 0, SETTING_INTERVAL_STYLE),
-        .bytea_output = walsift_result_text(settings, 0, SETTING_BYTEA_OUTPUT),
-        .extra_float_digits = walsift_result_text(settings, 0, SETTING_FLOAT_DIGITS),
-        .money_sample = walsift_result_text(settings, 0, SETTING_MONEY),
-        .negative_money_sample = walsift_result_text(settings, 0, SETTING_NEGATIVE_MONEY),
+        .time_zone = row_text(settings, "timezone"),
+        .date_style = row_text(settings, "datestyle"),
+        .interval_style = row_text(settings, "intervalstyle"),
+        .bytea_output = row_text(settings, "bytea_output"),
+        .extra_float_digits = row_text(settings, "extra_float_digits"),
+        .money_sample = row_text(settings, "positive"),
+        .negative_money_sample = row_text(settings, "negative"),
     };
-    walsift_session_note_monetary(s->session, PQgetvalue(s->session->results[RESULT_MONETARY], 0, 0));
+    walsift_session_note_monetary(s->session, row_string(session_row(s->session, RESULT_MONETARY), NULL));
     return walsift_catalog_set_database(s->context->catalog, &database, error);
 }
 
-static walsift_status take_slot(startup *s, const PGresult *slot, walsift_error *error)
+/* A column that the server's version lacks reads as NULL. */
+static walsift_status take_slot(startup *s, result_row slot, walsift_error *error)
 {
     const char *name = s->context->options.slot;
-    const char *plugin = walsift_result_text(slot, 0, SLOT_PLUGIN);
-    const char *lost = walsift_result_text(slot, 0, SLOT_LOST);
+    const char *plugin = row_text(slot, "plugin");
+    const char *lost = row_text(slot, "lost");
     if (!plugin || strcmp(plugin, "pgoutput") != 0)
         return FAIL_SQL(error, WALSIFT_ERR_SERVER, "55000",
                         "slot \"%s\" is for %s, and walsift reads pgoutput; use another slot", name,
                         plugin ? plugin : "physical replication");
-    if (!walsift_result_bool(slot, 0, SLOT_IS_HERE))
+    if (!row_bool(slot, "is_here"))
         return FAIL_SQL(error, WALSIFT_ERR_SERVER, "55000",
                         "slot \"%s\" belongs to database \"%s\"; connect to that one", name,
-                        PQgetvalue(slot, 0, SLOT_DATABASE));
+                        row_string(slot, "database"));
     if (lost)
         return FAIL_SQL(error, WALSIFT_ERR_RESYNC, "55000",
                         "resync needed: the server has invalidated slot \"%s\" (%s); drop it, create it "
                         "again, and copy the tables",
                         name, strcmp(lost, "true") == 0 ? "what it needs was removed" : lost);
-    if (walsift_result_bool(slot, 0, SLOT_TWO_PHASE) && !wants_two_phase(s) &&
+    if (row_bool(slot, "two_phase") && !(s->context->stream_flags & WALSIFT_STREAM_TWO_PHASE) &&
         session_major_version(s->session) >= 15)
         return FAIL_SQL(
             error, WALSIFT_ERR_UNSUPPORTED, "55000",
             "slot \"%s\" is a two-phase slot, which sends changes that may still be rolled back; opt in to "
             "two-phase, or use an ordinary slot, which gives committed data only",
             name);
-    if (walsift_result_bool(slot, 0, SLOT_SYNCED) && (s->source.flags & WALSIFT_SOURCE_STANDBY))
+    if (row_bool(slot, "synced") && (s->source.flags & WALSIFT_SOURCE_STANDBY))
         return FAIL_SQL(error, WALSIFT_ERR_RETRY, "55000",
                         "slot \"%s\" is a failover copy, usable once this standby is promoted", name);
     /* While somebody reads it, its position can still move. */
-    if (walsift_result_text(slot, 0, SLOT_READER))
+    if (row_text(slot, "active_pid"))
         return FAIL_SQL(error, WALSIFT_ERR_RETRY, "55006",
                         "slot \"%s\" is in use by server process %s; a slot has one reader at a time", name,
-                        PQgetvalue(slot, 0, SLOT_READER));
-    uint32_t lacking =
-        s->context->options.slot_flags &
-        (WALSIFT_SLOT_TEMPORARY | (walsift_result_bool(slot, 0, SLOT_FAILOVER) ? 0U : WALSIFT_SLOT_FAILOVER));
+                        row_string(slot, "active_pid"));
+    uint32_t lacking = s->context->options.slot_flags &
+                       (WALSIFT_SLOT_TEMPORARY | (row_bool(slot, "failover") ? 0U : WALSIFT_SLOT_FAILOVER));
     if (lacking && s->starts == 0)
         walsift_notify(s->context->notices, "", "slot \"%s\" exists already, and is not a %s slot", name,
                        lacking & WALSIFT_SLOT_TEMPORARY ? "temporary" : "failover");
-    s->source.slot_position = walsift_result_lsn(slot, 0, SLOT_POSITION);
+    s->source.slot_position = row_lsn(slot, "confirmed_flush_lsn");
     return WALSIFT_OK;
 }
 
@@ -227,7 +190,7 @@ static walsift_status create_slot(startup *s, walsift_error *error)
                         s->context->options.slot);
     if (s->copier) {
         s->step = STARTUP_EXPORTING;
-        return walsift_copier_start_first(s->copier, error);
+        return walsift_copier_start_round(s->copier, true, error);
     }
     TRY(walsift_slot_send_create(s->session, s->context->options.slot, s->context->options.slot_flags,
                                  s->context->options.slot_timeout_ms, error));
@@ -244,8 +207,8 @@ static walsift_status take_inspection(startup *s, walsift_error *error)
     TRY(walsift_filter_resolve(walsift_stream_filter(s->context->stream), error));
     if (walsift_stream_router(s->context->stream))
         TRY(walsift_router_resolve(walsift_stream_router(s->context->stream), error));
-    const PGresult *slot = s->session->results[RESULT_SLOT];
-    if (PQntuples(slot) == 0)
+    result_row slot = session_row(s->session, RESULT_SLOT);
+    if (PQntuples(slot.result) == 0)
         return create_slot(s, error);
     TRY(take_slot(s, slot, error));
     if (s->copier && !context_is_strict(s->context) && !walsift_stream_get_source(s->context->stream))
@@ -259,7 +222,7 @@ static walsift_status take_inspection(startup *s, walsift_error *error)
 static walsift_status await_slot(startup *s, walsift_error *error)
 {
     walsift_status status = walsift_slot_step_create(s->session, s->context->options.slot, error);
-    if (status == WALSIFT_AGAIN && walsift_clock_now() >= s->slow_notice_at) {
+    if (status == WALSIFT_AGAIN && clock_now() >= s->slow_notice_at) {
         s->slow_notice_at = NEVER;
         walsift_notify(s->context->notices, "",
                        "creating slot \"%s\" waits for the cluster's open writing transactions to end",
@@ -267,7 +230,7 @@ static walsift_status await_slot(startup *s, walsift_error *error)
     }
     TRY(status);
     s->created_slot = true;
-    s->source.slot_position = walsift_result_lsn(s->session->results[0], 0, CREATED_POSITION);
+    s->source.slot_position = row_lsn(session_row(s->session, 0), "consistent_point");
     walsift_notify(s->context->notices, "",
                    "created slot \"%s\" at %s; it starts afresh, and earlier changes are not in it",
                    s->context->options.slot, LSN_TEXT(s->source.slot_position));
@@ -282,13 +245,14 @@ static walsift_status start_replication(startup *s, walsift_error *error)
     bool streaming = wants(s, WALSIFT_CLIENT_STREAMING) && !s->omits_streaming;
 
     s->last_backend = PQbackendPID(s->session->connection);
-    return await(s, STARTUP_STARTING,
-                 walsift_session_send_format(
-                     s->session, error,
-                     "START_REPLICATION SLOT \"%s\" LOGICAL %s (proto_version '%d', %s%s%s)",
-                     s->context->options.slot, LSN_TEXT(s->start), wants_two_phase(s) ? 3 : 1 + streaming,
-                     s->context->plugin_options, streaming ? ", streaming 'on'" : "",
-                     wants(s, WALSIFT_CLIENT_BINARY) ? ", binary 'true'" : ""));
+    return await(
+        s, STARTUP_STARTING,
+        walsift_session_send_format(s->session, error,
+                                    "START_REPLICATION SLOT \"%s\" LOGICAL %s (proto_version '%d', %s%s%s)",
+                                    s->context->options.slot, LSN_TEXT(s->start),
+                                    (s->context->stream_flags & WALSIFT_STREAM_TWO_PHASE) ? 3 : 1 + streaming,
+                                    s->context->plugin_options, streaming ? ", streaming 'on'" : "",
+                                    wants(s, WALSIFT_CLIENT_BINARY) ? ", binary 'true'" : ""));
 }
 
 static walsift_status attach(startup *s, const char *history, walsift_error *error)
@@ -300,21 +264,13 @@ static walsift_status attach(startup *s, const char *history, walsift_error *err
     return walsift_stream_attach(s->context->stream, &s->source, &s->start, error);
 }
 
-static walsift_status await_export(startup *s, walsift_error *error)
-{
-    if (!s->copier->slot_is_ready)
-        return WALSIFT_AGAIN;
-    s->source.slot_position = s->copier->cut;
-    return identify(s, error);
-}
-
 static walsift_status take_identity(startup *s, walsift_error *error)
 {
     TRY(walsift_session_expect(s->session, 1, error));
-    const PGresult *system = s->session->results[0];
-    s->source.system_id = walsift_result_number(system, 0, SYSTEM_ID);
-    s->source.timeline = (uint32_t)walsift_result_number(system, 0, SYSTEM_TIMELINE);
-    s->source.wal_end = walsift_result_lsn(system, 0, SYSTEM_WAL_END);
+    result_row system = session_row(s->session, 0);
+    s->source.system_id = row_number(system, "systemid");
+    s->source.timeline = row_u32(system, "timeline");
+    s->source.wal_end = row_lsn(system, "xlogpos");
     const walsift_source *before = walsift_stream_get_source(s->context->stream);
     if (!before || before->timeline >= s->source.timeline || before->system_id != s->source.system_id)
         return attach(s, NULL, error);
@@ -329,7 +285,7 @@ static walsift_status begin_streaming(startup *s, walsift_error *error)
         return FAIL(error, WALSIFT_ERR_PROTOCOL, "the server did not start replication");
     s->step = STARTUP_DONE;
     s->created_slot = s->omits_streaming = false;
-    s->started_at = walsift_clock_now();
+    s->started_at = clock_now();
 
     if (s->starts++ > 0)
         walsift_notify(s->context->notices, "", "connected again");
@@ -360,8 +316,10 @@ static walsift_status advance(startup *s, walsift_error *error)
     }
     if (s->step == STARTUP_CREATING)
         return await_slot(s, error);
-    if (s->step == STARTUP_EXPORTING)
-        return await_export(s, error);
+    if (s->step == STARTUP_EXPORTING) {
+        s->source.slot_position = s->copier->cut;
+        return s->copier->slot_is_ready ? identify(s, error) : WALSIFT_AGAIN;
+    }
     if (s->step == STARTUP_COPYING)
         return start_replication(s, error);
     walsift_status status = await_answer(s, error);
@@ -382,7 +340,7 @@ static walsift_status advance(startup *s, walsift_error *error)
         return take_identity(s, error);
     case STARTUP_READING_HISTORY:
         TRY(walsift_session_expect(s->session, 1, error));
-        return attach(s, walsift_result_text(s->session->results[0], 0, 1), error);
+        return attach(s, row_text(session_row(s->session, 0), "content"), error);
     default:
         return begin_streaming(s, error);
     }

@@ -25,8 +25,8 @@ const walsift_watch *walsift_client_get_watch(walsift_client *client)
     wait_list list = { w->descriptors, 0, NEVER };
     list.descriptors[list.count++] = (walsift_descriptor){ w->sockets[0], WALSIFT_WAIT_READ };
     walsift_loop_watch(client, &list);
-    w->watch = (walsift_watch){ sizeof w->watch, list.count, list.descriptors,
-                                walsift_clock_until(list.deadline), 0 };
+    w->watch =
+        (walsift_watch){ sizeof w->watch, list.count, list.descriptors, clock_until(list.deadline), 0 };
     return &w->watch;
 }
 
@@ -34,7 +34,7 @@ static void block(walsift_client *client, instant deadline)
 {
     uint32_t pause_us = walsift_loop_pause(client);
     if (pause_us) {
-        int64_t left_us = (int64_t)walsift_clock_until(deadline) * 1000;
+        int64_t left_us = (int64_t)clock_until(deadline) * 1000;
         nanosleep(&(struct timespec){ .tv_nsec = (long)earlier(pause_us, left_us) * 1000 }, NULL);
         return;
     }
@@ -49,8 +49,7 @@ static void block(walsift_client *client, instant deadline)
         };
     }
     if (!atomic_load(&client->wait.interrupted))
-        poll(watched, watch->descriptor_count,
-             (int)earlier(watch->timeout_ms, walsift_clock_until(deadline)));
+        poll(watched, watch->descriptor_count, (int)earlier(watch->timeout_ms, clock_until(deadline)));
 }
 
 static bool take_interrupt(walsift_client *client)
@@ -70,14 +69,14 @@ walsift_status walsift_client_wait(walsift_client *client, int32_t timeout_ms, c
         if (status != WALSIFT_AGAIN || timeout_ms == 0)
             return status;
     }
-    instant deadline = timeout_ms < 0 ? NEVER : walsift_clock_now() + timeout_ms;
+    instant deadline = timeout_ms < 0 ? NEVER : clock_now() + timeout_ms;
     for (;;) {
         if (!client->loop.more)
             block(client, deadline);
         if (take_interrupt(client))
             return WALSIFT_INTERRUPTED;
         walsift_status status = walsift_client_next(client, out, error);
-        if (status != WALSIFT_AGAIN || walsift_clock_now() >= deadline)
+        if (status != WALSIFT_AGAIN || clock_now() >= deadline)
             return status;
     }
 }

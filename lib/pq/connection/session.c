@@ -244,8 +244,8 @@ static bool poll_socket(const session *s, int timeout_ms)
 
 bool walsift_session_block(const session *s, instant deadline)
 {
-    while (!poll_socket(s, walsift_clock_until(deadline))) {
-        if (walsift_clock_now() >= deadline)
+    while (!poll_socket(s, clock_until(deadline))) {
+        if (clock_now() >= deadline)
             return false;
     }
     return true;
@@ -324,7 +324,7 @@ static walsift_status step_connecting(session *s, walsift_error *error)
 {
     for (;;) {
         if (!poll_socket(s, 0)) {
-            if (walsift_clock_now() < s->deadline)
+            if (clock_now() < s->deadline)
                 return WALSIFT_AGAIN;
             if (PQstatus(s->connection) != CONNECTION_STARTED)
                 return try_later_hosts(s, error);
@@ -392,7 +392,7 @@ static walsift_status step_command(session *s, walsift_error *error)
             return close_after(s, walsift_failure_of_result(s->connection, s->refusal, error));
         status = collect(s, error);
     }
-    if (status != WALSIFT_AGAIN || walsift_clock_now() < s->deadline)
+    if (status != WALSIFT_AGAIN || clock_now() < s->deadline)
         return status;
     if (s->state == SESSION_PINNING)
         return connect_timed_out(s, error);

@@ -122,6 +122,12 @@ static inline buffer session_new_command(const session *s)
     return (buffer){ .allocator = &s->endpoint->allocator };
 }
 
+/* The first row of one of the last command's results. */
+static inline result_row session_row(const session *s, size_t result)
+{
+    return (result_row){ s->results[result], 0 };
+}
+
 static inline int session_major_version(const session *s)
 {
     return PQserverVersion(s->connection) / 10000;

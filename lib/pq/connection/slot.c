@@ -115,7 +115,7 @@ walsift_status walsift_slot_create(const walsift_slot_options *options, walsift_
     while (status >= 0 && (status = walsift_slot_step_create(&s, chosen.slot, error)) == WALSIFT_AGAIN)
         walsift_session_block(&s, s.deadline);
     if (status == WALSIFT_OK && start)
-        *start = walsift_result_lsn(s.results[0], 0, CREATED_POSITION);
+        *start = row_lsn(session_row(&s, 0), "consistent_point");
     walsift_session_close(&s);
     return status;
 }

@@ -11,12 +11,6 @@ enum {
     LONGEST_NAME = 63
 };
 
-/* Columns of the result of a creation. */
-enum {
-    CREATED_POSITION = 1,
-    CREATED_SNAPSHOT = 2
-};
-
 /* A name that passes needs no escaping in a command, which the other calls rely on. */
 walsift_status walsift_slot_check_name(const char *slot, walsift_error *error);
 

@@ -57,18 +57,13 @@ void walsift_copier_free(copier *c)
     walsift_dealloc(c->settled.allocator, c);
 }
 
-static walsift_status start_round(copier *c, bool first, walsift_error *error)
+walsift_status walsift_copier_start_round(copier *c, bool first, walsift_error *error)
 {
+    if (first && (c->context->options.slot_flags & WALSIFT_SLOT_FAILOVER))
+        TRY(walsift_require_version(c->context->replication, 17, "a failover slot", error));
     c->first = first;
     c->state = COPIER_CONNECTING;
     return walsift_session_open_beside(&c->exporter, c->context->replication, true, error);
-}
-
-walsift_status walsift_copier_start_first(copier *c, walsift_error *error)
-{
-    if (c->context->options.slot_flags & WALSIFT_SLOT_FAILOVER)
-        TRY(walsift_require_version(c->context->replication, 17, "a failover slot", error));
-    return start_round(c, true, error);
 }
 
 static bool wants_temporary(const copier *c)
@@ -95,12 +90,11 @@ static walsift_status prepare(copier *c, walsift_error *error)
 static walsift_status export_snapshot(copier *c, walsift_error *error)
 {
     TRY(walsift_session_expect(&c->exporter, 2, error));
-    if (makes_slot_last(c) && !wants_temporary(c) && !walsift_result_bool(c->exporter.results[1], 0, 0))
+    if (makes_slot_last(c) && !wants_temporary(c) && !row_bool(session_row(&c->exporter, 1), NULL))
         return FAIL_SQL(error, WALSIFT_ERR_SERVER, "53400",
                         "the copy needs two free replication slots, since its temporary one is copied at the "
                         "end; free one, or raise max_replication_slots");
-    const char *settled = walsift_result_text(c->exporter.results[0], 0, 0);
-    buffer_add_text(&c->settled, settled ? settled : "{}");
+    buffer_add_text(&c->settled, row_string(session_row(&c->exporter, 0), NULL));
     bool own = c->first && (context_is_strict(c->context) || wants_temporary(c));
     if (own)
         snprintf(c->slot, sizeof c->slot, "%s", c->context->options.slot);
@@ -122,15 +116,15 @@ static walsift_status export_snapshot(copier *c, walsift_error *error)
 static walsift_status await_snapshot(copier *c, walsift_error *error)
 {
     walsift_status status = walsift_slot_step_create(&c->exporter, c->slot, error);
-    if (status == WALSIFT_AGAIN && walsift_clock_now() >= c->slow_notice_at) {
+    if (status == WALSIFT_AGAIN && clock_now() >= c->slow_notice_at) {
         c->slow_notice_at = NEVER;
         walsift_notify(c->context->notices, "",
                        "the copy's snapshot waits for the cluster's open writing transactions to end");
     }
     TRY(status);
     c->state = COPIER_AWAITING_WORKER;
-    const char *snapshot = walsift_result_text(c->exporter.results[0], 0, CREATED_SNAPSHOT);
-    c->cut = walsift_result_lsn(c->exporter.results[0], 0, CREATED_POSITION);
+    const char *snapshot = row_text(session_row(&c->exporter, 0), "snapshot_name");
+    c->cut = row_lsn(session_row(&c->exporter, 0), "consistent_point");
     if (!snapshot || !c->cut)
         return FAIL(error, WALSIFT_ERR_PROTOCOL, "the server exported no snapshot");
     c->slot_is_ready |= c->first && context_is_strict(c->context);
@@ -284,14 +278,14 @@ static walsift_status start_poll_or_round(copier *c, walsift_error *error)
 {
     if (c->poll.state != POLL_IDLE)
         return walsift_poll_step(&c->poll, c->ending, error);
-    instant now = walsift_clock_now();
+    instant now = clock_now();
     if (!context_is_replicating(c->context) || now < next_start(c))
         return WALSIFT_AGAIN;
     /* Polls also find tables that never come in the stream. */
     if (walsift_catalog_connection_request_drops(c->catalog))
         return WALSIFT_OK;
     return now >= walsift_poll_due_at(&c->poll, c->ending) ? walsift_poll_step(&c->poll, c->ending, error)
-                                                           : start_round(c, false, error);
+                                                           : walsift_copier_start_round(c, false, error);
 }
 
 static walsift_status advance(copier *c, bool *more, walsift_error *error)

@@ -59,8 +59,8 @@ void walsift_copier_free(copier *c);
 /* Closes its connections, and leaves no slot of a round behind. */
 void walsift_copier_stop(copier *c);
 
-/* Starts the round that creates the client's slot. */
-walsift_status walsift_copier_start_first(copier *c, walsift_error *error);
+/* Starts a round. The `first` creates the client's slot; the copier starts the others itself. */
+walsift_status walsift_copier_start_round(copier *c, bool first, walsift_error *error);
 
 /*
  * WALSIFT_OK if it has moved, and the stream may have events. WALSIFT_AGAIN sets `*more` if another step is

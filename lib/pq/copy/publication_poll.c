@@ -81,12 +81,12 @@ static walsift_status take_signature(publication_poll *p, walsift_error *error)
     session *s = &p->session;
     TRY(walsift_session_expect(s, 2, error));
     /* Otherwise every table would seem to have left. */
-    const char *missing = walsift_result_text(s->results[1], 0, 0);
+    const char *missing = row_text(session_row(s, 1), NULL);
     if (missing)
         return FAIL_SQL(error, WALSIFT_ERR_SERVER, "42704", "publication \"%s\" no longer exists", missing);
-    const char *signature = walsift_result_text(s->results[0], 0, 0);
-    bool same = !p->after_end && signature && strcmp(p->signature, signature) == 0;
-    snprintf(p->signature, sizeof p->signature, "%s", signature ? signature : "");
+    const char *signature = row_string(session_row(s, 0), NULL);
+    bool same = !p->after_end && strcmp(p->signature, signature) == 0;
+    snprintf(p->signature, sizeof p->signature, "%s", signature);
     buffer command = session_new_command(s);
     if (!same)
         walsift_published_add_queries(&command, s, p->context->publications, "false", "{}");
@@ -122,7 +122,7 @@ walsift_status walsift_poll_step(publication_poll *p, bool ended, walsift_error 
     walsift_status status = p->state == POLL_LISTING ? tell_sync(p, &found, error) : WALSIFT_OK;
     walsift_published_free(&found, &p->context->endpoint.allocator);
     walsift_session_close(s);
-    p->polled_at = walsift_clock_now();
+    p->polled_at = clock_now();
     p->due_at = p->polled_at + p->context->options.poll_interval_ms;
     p->state = POLL_IDLE;
     return status;

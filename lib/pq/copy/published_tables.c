@@ -2,66 +2,21 @@
 
 #include "pq/catalog/facts.h"
 
-#include <stdlib.h>
-
 enum {
     RESULT_TABLES = FACTS_RESULTS,
     RESULT_COLUMNS,
     RESULT_POSITION,
     RESULT_COUNT
 };
-enum {
-    TABLE_OID,
-    TABLE_SCHEMA,
-    TABLE_NAME,
-    TABLE_IDENTITY,
-    TABLE_PARTITIONED,
-    TABLE_MEMBERSHIP,
-    TABLE_COLUMN_LIST,
-    TABLE_WITH_GENERATED,
-    TABLE_CONDITION,
-    TABLE_FILES,
-    TABLE_UNCHANGED,
-    TABLE_ROWS,
-    TABLE_BYTES,
-    TABLE_BLOCKS,
-    TABLE_SPLITTABLE,
-    TABLE_UNSETTLED,
-    TABLE_VERSION,
-    TABLE_TOAST
-};
-enum {
-    COLUMN_TABLE,
-    COLUMN_NUMBER,
-    COLUMN_NAME,
-    COLUMN_TYPE,
-    COLUMN_TYPMOD,
-    COLUMN_TYPE_SCHEMA,
-    COLUMN_TYPE_NAME,
-    COLUMN_IDENTITY,
-    COLUMN_GENERATED,
-    COLUMN_HAS_BINARY,
-    COLUMN_VERSION,
-    COLUMN_FILLED,
-    COLUMN_MONEY_FORM
-};
 
 /* One table's rows in the two results. */
 typedef struct {
-    const PGresult *tables;
-    int table;
-    const PGresult *columns;
-    int first_column;
-    int end_column;
+    result_row table;
+    result_row first_column;
+    uint32_t column_count; /* With the dropped ones. */
     bool binary;
     bool sends_generated;
 } table_rows;
-
-static const char *table_text(const table_rows *rows, int column)
-{
-    const char *field = walsift_result_text(rows->tables, rows->table, column);
-    return field ? field : "";
-}
 
 static bool is_listed(const char *list, uint32_t number)
 {
@@ -72,22 +27,22 @@ static bool is_listed(const char *list, uint32_t number)
     return false;
 }
 
-static bool is_sent(const table_rows *rows, int row)
+static bool is_sent(const table_rows *rows, result_row row)
 {
-    const char *list = walsift_result_text(rows->tables, rows->table, TABLE_COLUMN_LIST);
-    const char *generated = walsift_result_text(rows->columns, row, COLUMN_GENERATED);
-    if (!walsift_result_text(rows->columns, row, COLUMN_NAME) || !generated)
+    const char *list = row_text(rows->table, "listed");
+    const char *generated = row_text(row, "attgenerated");
+    if (!row_text(row, "attname") || !generated)
         return false;
     if (*generated && (*generated != 's' || !rows->sends_generated))
         return false;
     if (list)
-        return is_listed(list, (uint32_t)walsift_result_number(rows->columns, row, COLUMN_NUMBER));
-    return !*generated || walsift_result_bool(rows->tables, rows->table, TABLE_WITH_GENERATED);
+        return is_listed(list, row_u32(row, "attnum"));
+    return !*generated || row_bool(rows->table, "with_generated");
 }
 
-static void add_to_select(published_table *table, const table_rows *rows, int row, const char *name)
+static void add_to_select(published_table *table, const table_rows *rows, result_row row, const char *name)
 {
-    bool as_text = rows->binary && !walsift_result_bool(rows->columns, row, COLUMN_HAS_BINARY);
+    bool as_text = rows->binary && !row_bool(row, "has_binary");
     buffer_add_text(&table->binary_kinds, as_text ? "t" : "b");
     buffer_add_text(&table->names, table->names.size ? ", " : "");
     buffer_add_identifier(&table->names, name);
@@ -103,34 +58,35 @@ static void add_to_select(published_table *table, const table_rows *rows, int ro
     }
     buffer_add_identifier(&table->columns, name);
     buffer_add_text(&table->columns, as_text ? ") END" : "");
-    table->needs_select |= as_text || *PQgetvalue(rows->columns, row, COLUMN_GENERATED);
+    table->needs_select |= as_text || *row_string(row, "attgenerated");
 }
 
-static walsift_column take_column(published_table *table, const table_rows *rows, int row)
+static walsift_column take_column(published_table *table, const table_rows *rows, result_row row)
 {
-    const PGresult *result = rows->columns;
-    bool identity = walsift_result_bool(result, row, COLUMN_IDENTITY);
+
+    bool identity = row_bool(row, "in_identity");
     walsift_column column = {
         .struct_size = sizeof column,
-        .name = walsift_result_text(result, row, COLUMN_NAME),
-        .type_schema = walsift_result_text(result, row, COLUMN_TYPE_SCHEMA),
-        .type_name = walsift_result_text(result, row, COLUMN_TYPE_NAME),
-        .type_oid = (uint32_t)walsift_result_number(result, row, COLUMN_TYPE),
-        .typmod = (int32_t)walsift_result_number(result, row, COLUMN_TYPMOD),
+        .name = row_text(row, "attname"),
+        .type_schema = row_text(row, "nspname"),
+        .type_name = row_text(row, "typname"),
+        .type_oid = row_u32(row, "atttypid"),
+        .typmod = (int32_t)row_number(row, "atttypmod"),
         .flags = identity ? WALSIFT_COLUMN_IDENTITY : 0,
     };
-    uint32_t number = (uint32_t)(row - rows->first_column) + 1;
+    uint32_t number = row_u32(row, "attnum");
     uint64_t hash = EMPTY_HASH;
-    for (int field = COLUMN_NAME; field <= COLUMN_TYPMOD; field++)
-        hash = walsift_fingerprint_hash(hash, walsift_result_text(result, row, field));
+    static const char *const definition[] = { "attname", "atttypid", "atttypmod" };
+    for (size_t i = 0; i < COUNT_OF(definition); i++)
+        hash = walsift_fingerprint_hash(hash, row_text(row, definition[i]));
     /* Only money that is not printed as under C adds to the hash, so that other columns keep theirs. */
-    if (walsift_result_text(result, row, COLUMN_MONEY_FORM))
-        hash = walsift_fingerprint_hash(hash, walsift_result_text(result, row, COLUMN_MONEY_FORM));
+    if (row_text(row, "money_form"))
+        hash = walsift_fingerprint_hash(hash, row_text(row, "money_form"));
     walsift_fingerprint_set_column(table->fingerprint, number, hash);
-    table->head.column_versions = walsift_fingerprint_hash(table->head.column_versions,
-                                                           walsift_result_text(result, row, COLUMN_VERSION));
+    table->head.column_versions =
+        walsift_fingerprint_hash(table->head.column_versions, row_text(row, "xmin"));
     table->head.label = walsift_fingerprint_hash(table->head.label, identity ? column.name : "");
-    if (walsift_result_bool(result, row, COLUMN_FILLED))
+    if (row_bool(row, "filled"))
         table->last_filled = number;
     add_to_select(table, rows, row, column.name);
     return column;
@@ -138,34 +94,34 @@ static walsift_column take_column(published_table *table, const table_rows *rows
 
 static void take_table(published_table *table, const table_rows *rows)
 {
-    table->partitioned = walsift_result_bool(rows->tables, rows->table, TABLE_PARTITIONED);
-    table->splittable = walsift_result_bool(rows->tables, rows->table, TABLE_SPLITTABLE);
-    table->unsettled = walsift_result_bool(rows->tables, rows->table, TABLE_UNSETTLED);
-    table->rows = walsift_result_number(rows->tables, rows->table, TABLE_ROWS);
-    table->bytes = walsift_result_number(rows->tables, rows->table, TABLE_BYTES);
-    table->blocks = walsift_result_number(rows->tables, rows->table, TABLE_BLOCKS);
+    table->partitioned = row_bool(rows->table, "partitioned");
+    table->splittable = row_bool(rows->table, "splittable");
+    table->unsettled = row_bool(rows->table, "unsettled");
+    table->rows = row_number(rows->table, "tuples");
+    table->bytes = row_number(rows->table, "bytes");
+    table->blocks = row_number(rows->table, "blocks");
     /* Versions, not names, so that a change that was undone again still shows. */
     table->head =
-        (fingerprint_head){ walsift_fingerprint_hash(EMPTY_HASH, table_text(rows, TABLE_MEMBERSHIP)),
-                            walsift_fingerprint_hash(EMPTY_HASH, table_text(rows, TABLE_FILES)),
-                            walsift_fingerprint_hash(EMPTY_HASH, table_text(rows, TABLE_TOAST)),
-                            walsift_fingerprint_hash(EMPTY_HASH, table_text(rows, TABLE_VERSION)) };
+        (fingerprint_head){ walsift_fingerprint_hash(EMPTY_HASH, row_string(rows->table, "membership")),
+                            walsift_fingerprint_hash(EMPTY_HASH, row_string(rows->table, "files")),
+                            walsift_fingerprint_hash(EMPTY_HASH, row_string(rows->table, "toast")),
+                            walsift_fingerprint_hash(EMPTY_HASH, row_string(rows->table, "row_version")) };
 
-    buffer_add_text(&table->condition, table_text(rows, TABLE_CONDITION));
-    buffer_add_identifier(&table->source, table_text(rows, TABLE_SCHEMA));
+    buffer_add_text(&table->condition, row_string(rows->table, "row_filter"));
+    buffer_add_identifier(&table->source, row_string(rows->table, "nspname"));
     buffer_add_text(&table->source, ".");
-    buffer_add_identifier(&table->source, table_text(rows, TABLE_NAME));
+    buffer_add_identifier(&table->source, row_string(rows->table, "relname"));
     /* A name resolves as of now, and may have passed to another table. */
     buffer_add_literal(&table->unchanged, buffer_text(&table->source));
-    walsift_buffer_format(&table->unchanged, "::regclass = %s::oid%s", table_text(rows, TABLE_OID),
-                          table_text(rows, TABLE_UNCHANGED));
+    walsift_buffer_format(&table->unchanged, "::regclass = %s::oid%s", row_string(rows->table, "oid"),
+                          row_string(rows->table, "unchanged"));
 }
 
 static walsift_status read_table(published_table *table, const table_rows *rows,
                                  const walsift_catalog *catalog, const walsift_allocator *allocator,
                                  walsift_error *error)
 {
-    uint32_t numbers = (uint32_t)(rows->end_column - rows->first_column);
+    uint32_t numbers = rows->column_count;
     table->binary_kinds = table->columns = table->names = table->source = table->condition =
         table->unchanged = (buffer){ .allocator = allocator };
     table->fingerprint_size = walsift_fingerprint_size(numbers);
@@ -180,18 +136,19 @@ static walsift_status read_table(published_table *table, const table_rows *rows,
     take_table(table, rows);
     walsift_relation_options relation = {
         .struct_size = sizeof relation,
-        .oid = (uint32_t)walsift_result_number(rows->tables, rows->table, TABLE_OID),
+        .oid = row_u32(rows->table, "oid"),
         .allocator = allocator,
-        .schema = table_text(rows, TABLE_SCHEMA),
-        .name = table_text(rows, TABLE_NAME),
-        .identity = (unsigned char)*table_text(rows, TABLE_IDENTITY),
+        .schema = row_string(rows->table, "nspname"),
+        .name = row_string(rows->table, "relname"),
+        .identity = (unsigned char)*row_string(rows->table, "relreplident"),
         .columns = listed,
         .catalog = catalog,
     };
-    for (int row = rows->first_column; row < rows->end_column; row++) {
+    for (result_row row = rows->first_column; row.index < rows->first_column.index + (int)numbers;
+         row.index++) {
         if (!is_sent(rows, row))
             continue;
-        table->numbers[relation.column_count] = row - rows->first_column + 1;
+        table->numbers[relation.column_count] = (int)row_u32(row, "attnum");
         listed[relation.column_count] = &columns[relation.column_count];
         columns[relation.column_count++] = take_column(table, rows, row);
     }
@@ -220,24 +177,22 @@ walsift_status walsift_published_read(published_tables *out, const client_contex
     const walsift_allocator *allocator = &s->endpoint->allocator;
     TRY(walsift_session_expect(s, RESULT_COUNT, error));
     TRY(walsift_facts_store(context, s, 0, error));
-    table_rows rows = { .tables = s->results[RESULT_TABLES],
-                        .columns = s->results[RESULT_COLUMNS],
+    table_rows rows = { .table = session_row(s, RESULT_TABLES),
                         .binary = context->options.flags & WALSIFT_CLIENT_BINARY,
                         .sends_generated = session_major_version(s) >= 18 };
-    size_t count = (size_t)PQntuples(rows.tables);
+    size_t count = (size_t)PQntuples(rows.table.result);
     *out = (published_tables){ walsift_alloc_zeroed(allocator, count, sizeof *out->tables), 0,
-                               walsift_result_lsn(s->results[RESULT_POSITION], 0, 0) };
+                               row_lsn(session_row(s, RESULT_POSITION), NULL),
+                               row_text(session_row(s, RESULT_POSITION), "snapshot") };
     if (!out->tables)
         return FAIL_NOMEM(error);
-    for (; out->count < count; rows.table++) {
-        uint64_t oid = walsift_result_number(rows.tables, rows.table, TABLE_OID);
-        rows.first_column = rows.end_column;
-        for (; rows.end_column < PQntuples(rows.columns); rows.end_column++) {
-            uint64_t owner = walsift_result_number(rows.columns, rows.end_column, COLUMN_TABLE);
-            if (owner > oid)
-                break;
-            rows.first_column += owner < oid;
-        }
+    for (result_row next = session_row(s, RESULT_COLUMNS); out->count < count; rows.table.index++) {
+        uint32_t oid = row_u32(rows.table, "oid");
+        while (row_text(next, "attrelid") && row_u32(next, "attrelid") < oid)
+            next.index++;
+        for (rows.first_column = next; row_u32(next, "attrelid") == oid;)
+            next.index++;
+        rows.column_count = (uint32_t)(next.index - rows.first_column.index);
         published_table *table = &out->tables[out->count++];
         TRY(read_table(table, &rows, context->catalog, allocator, error));
         TRY(select_table(table, walsift_stream_sync(context->stream), error));

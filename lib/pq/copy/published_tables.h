@@ -42,6 +42,7 @@ typedef struct {
     published_table *tables; /* By OID. */
     size_t count;
     walsift_lsn position; /* All that it shows committed before this. */
+    const char *snapshot; /* Of its transaction, as text. It lasts until the session's next command. */
 } published_tables;
 
 /* Two cheap statements: a value that changes whenever the list may, and the missing publications. */

@@ -1,4 +1,4 @@
-/* The statements that list the published tables. published_tables.c reads their columns by position. */
+/* The statements that list the published tables. published_tables.c reads their results. */
 #include "pq/catalog/facts.h"
 #include "pq/copy/published_tables.h"
 
@@ -133,15 +133,13 @@ static void add_table_query(buffer *command, const session *s, const char *publi
     add_storage(command);
     buffer_add_text(
         command,
-        " SELECT c.oid, n.nspname, c.relname, c.relreplident, c.relkind = 'p', concat(r.actions, '/', "
-        "t.ties),"
-        " r.listed, r.with_generated, nullif(concat_ws(' AND ', '(' || r.filter || ')', s.only_logged), ''), "
-        "s.files,"
-        " s.unchanged, s.tuples, s.bytes, s.blocks, s.only_logged IS NULL AND has_table_privilege(c.oid, "
-        "'SELECT'),"
-        " r.unsettled OR t.unsettled, concat(c.xmin, '.', n.xmin), s.toast"
+        " SELECT c.oid, n.nspname, c.relname, c.relreplident, c.relkind = 'p' AS partitioned, s.*,"
+        " concat(r.actions, '/', t.ties) AS membership, r.listed, r.with_generated,"
+        " concat_ws(' AND ', '(' || r.filter || ')', s.only_logged) AS row_filter,"
+        " s.only_logged IS NULL AND has_table_privilege(c.oid, 'SELECT') AS splittable,"
+        " r.unsettled OR t.unsettled AS unsettled, concat(c.xmin, '.', n.xmin) AS row_version"
         " FROM ruled r JOIN pg_class c ON c.oid = r.oid JOIN pg_namespace n ON n.oid = c.relnamespace"
-        " LEFT JOIN tied t ON t.oid = c.oid LEFT JOIN stored s ON s.oid = c.oid ORDER BY c.oid;");
+        " LEFT JOIN tied t ON t.oid = c.oid LEFT JOIN stored s ON s.oid = c.oid ORDER BY 1;");
 }
 
 /* As in a Type message, a domain has the name of its ultimate base type. `with_money` has the types that hold
@@ -164,13 +162,14 @@ static void add_column_query(buffer *command, const session *s, const char *publ
         " JOIN pg_attribute a ON a.attrelid = l.oid AND a.atthasmissing),"
         " domains AS MATERIALIZED (SELECT b.* FROM bases b JOIN pg_type t ON t.oid = b.base AND t.typtype <> "
         "'d')"
-        " SELECT a.attrelid, a.attnum, CASE WHEN NOT a.attisdropped THEN a.attname END, a.atttypid, "
-        "a.atttypmod,"
-        " tn.nspname, CASE WHEN a.atttypid >= 10000 THEN named.typname END,"
-        " c.relreplident = 'f' OR a.attnum = ANY ((i.indkey::int2[])[0:i.indnkeyatts - 1]), a.attgenerated,"
-        " t.typsend <> 0, a.xmin,"
-        " a.atthasmissing OR (c.relkind = 'p' AND f.oid IS NOT NULL),"
+        " SELECT a.attrelid, a.attnum, CASE WHEN NOT a.attisdropped THEN a.attname END AS attname,"
+        " a.atttypid, a.atttypmod, tn.nspname, CASE WHEN a.atttypid >= 10000 THEN named.typname END AS "
+        "typname,"
+        " c.relreplident = 'f' OR a.attnum = ANY ((i.indkey::int2[])[0:i.indnkeyatts - 1]) AS in_identity,"
+        " a.attgenerated, t.typsend <> 0 AS has_binary, a.xmin,"
+        " a.atthasmissing OR (c.relkind = 'p' AND f.oid IS NOT NULL) AS filled,"
         " CASE WHEN current_setting('lc_monetary') <> 'C' AND t.oid IN (TABLE with_money) THEN 1::money END"
+        " AS money_form"
         " FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attrelid >= 16384 AND a.attnum > 0"
         " LEFT JOIN pg_index i ON i.indrelid = c.oid AND i.indisvalid AND i.indimmediate"
         " AND CASE c.relreplident WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END"
@@ -187,5 +186,5 @@ void walsift_published_add_queries(buffer *command, const session *s, const char
     walsift_facts_add_queries(command, s, publications, 0);
     add_table_query(command, s, publications, to_copy, settled);
     add_column_query(command, s, publications);
-    buffer_add_text(command, "SELECT " END_OF_WAL_SQL ";");
+    buffer_add_text(command, "SELECT " END_OF_WAL_SQL ", pg_current_snapshot() AS snapshot;");
 }

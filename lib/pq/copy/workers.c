@@ -176,7 +176,7 @@ static bool has_changed(const published_table *table, const session *s)
             (type < FIRST_USER_TYPE && PQftype(shape, i) != type))
             return true;
     }
-    return !walsift_result_bool(s->results[RESULT_UNCHANGED], 0, 0);
+    return !row_bool(session_row(s, RESULT_UNCHANGED), NULL);
 }
 
 static walsift_status await_job(copy_workers *p, worker *w, walsift_sync *sync, walsift_error *error)
