@@ -6,6 +6,7 @@ unit_sources += files(
 live_sources += files(
   'aborts_live.c',
   'acks_live.c',
+  'combinations_live.c',
   'drop_detector_live.c',
   'facts_live.c',
   'faults_live.c',

@@ -97,6 +97,28 @@ Test(resync, another_cluster_behind_the_same_address)
     proxy_free(proxy);
 }
 
+Test(resync, a_disk_snapshot_that_has_grown_past_the_checkpoint_is_a_final_failure)
+{
+    test_server *s = source_new(NULL);
+    const char *snapshot = scratch_path("snapshot");
+    server_stop(s, STOP_FAST);
+    copy_cluster(s->data_directory, snapshot);
+    server_start(s);
+    walsift_bytes checkpoint = checkpoint_after(s, 1);
+    server_stop(s, STOP_FAST);
+    copy_cluster(snapshot, s->data_directory);
+    server_start(s);
+    server_sql(s, "INSERT INTO other SELECT generate_series(1, 5000)");
+    source_insert(s, 2, 2);
+
+    walsift_lsn confirmed = source_confirmed(s);
+    reader *r = READER(s, .stream.checkpoint = checkpoint);
+    reader_expect_failure(r, WALSIFT_ERR_RESYNC, "", "resync needed");
+    cr_expect_eq(walsift_client_get_counters(r->client)->replicating, 0);
+    expect_refusal(r, WALSIFT_ERR_RESYNC, "", "resync needed");
+    cr_expect_eq(source_confirmed(s), confirmed);
+}
+
 /* Starts a copy of the cluster, slot and all, on a new timeline. */
 static void restore_and_promote(test_server *s, const char *backup)
 {

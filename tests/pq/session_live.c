@@ -260,3 +260,25 @@ Test(session, control_characters_reach_no_notice_and_no_error)
               r->notices.data);
     reader_free(r);
 }
+
+/* Stands in for a slow processor: the first beats take twice wal_sender_timeout in all. */
+static void slow_beat(void *context)
+{
+    size_t *beats = context;
+    if (++*beats <= 16)
+        sleep_seconds(0.25);
+}
+
+Test(session, a_slow_filter_does_not_cost_the_connection)
+{
+    test_server *s = source_new("wal_sender_timeout = 2s");
+    size_t beats = 0;
+    reader *r = READER(s, .spec = "t WHERE (v ~ 'x.*[yz]$')", .stream.heartbeat = { &beats, slow_beat });
+    server_sql(s, "INSERT INTO t VALUES (1, repeat('x', 20000000) || 'y')");
+    EXPECT_TAKES(r, 1, "B 1 C");
+    server_sql(s, "INSERT INTO t VALUES (2, 'xy')");
+    EXPECT_TAKES(r, 1, "B 2 C");
+    cr_expect_geq(beats, 16);
+    cr_expect_eq(reader_reconnects(r), 0, "%s", r->notices.data);
+    reader_free(r);
+}

@@ -181,6 +181,7 @@ static walsift_status plan_table(copier *c, const published_table *table, walsif
         .stamp = { table->fingerprint, table->fingerprint_size },
         .estimated_rows = table->rows,
         .estimated_bytes = table->bytes,
+        .snapshot = c->tables.snapshot,
     };
     if (c->first)
         TRY(walsift_sync_request(c->sync, table->relation, error));
