@@ -174,7 +174,7 @@ Test(acks, a_lone_message_is_a_unit_of_its_own)
                "BEGIN; SELECT pg_logical_emit_message(false, 'p', 'x'); INSERT INTO t VALUES (9); ROLLBACK");
     server_sql(s, "INSERT INTO t VALUES (1); SELECT pg_logical_emit_message(true, 'p', 'y')");
     reader *r = READER(s, .client.flags = WALSIFT_CLIENT_MESSAGES);
-    skip_before(r, 14, "the messages option");
+    SKIP_BEFORE(r, 14, "the messages option");
     EXPECT_TAKES(r, 1, "M");
     reader_ack(r);
     reader_free(r);

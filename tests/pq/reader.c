@@ -264,15 +264,6 @@ void expect_refusal(reader *r, walsift_status status, const char *sqlstate, cons
     reader_free(r);
 }
 
-void skip_before(reader *r, int major, const char *feature)
-{
-    if (r->server->version >= major)
-        return;
-    expect_refusal(r, WALSIFT_ERR_UNSUPPORTED, "0A000",
-                   format_text("%s needs PostgreSQL %d", feature, major));
-    cr_skip_test("%s needs PostgreSQL %d", feature, major);
-}
-
 uint64_t reader_reconnects(reader *r)
 {
     return walsift_client_get_counters(r->client)->reconnects;

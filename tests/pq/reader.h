@@ -89,7 +89,13 @@ void reader_expect_failure(reader *r, walsift_status status, const char *sqlstat
 void expect_refusal(reader *r, walsift_status status, const char *sqlstate, const char *words);
 
 /* On a server before `major`, expects the reader to be refused for `feature`, and skips the test. */
-void skip_before(reader *r, int major, const char *feature);
+#define SKIP_BEFORE(r, major, feature)                                                                       \
+    do {                                                                                                     \
+        if ((r)->server->version < (major)) {                                                                \
+            expect_refusal(r, WALSIFT_ERR_UNSUPPORTED, "0A000", feature " needs PostgreSQL " #major);        \
+            cr_skip_test(feature " needs PostgreSQL " #major);                                               \
+        }                                                                                                    \
+    } while (0)
 
 uint64_t reader_reconnects(reader *r);
 const walsift_stream_counters *reader_count(reader *r);

@@ -103,7 +103,7 @@ Test(retention, a_slow_walk_through_a_replayed_transaction_holds_the_connection)
     source_insert_wide(s, 1, 400);
     reader *r = READER(s, .client = { .flags = WALSIFT_CLIENT_STREAMING, .status_interval_ms = NEVER_MS },
                        .stream.memory_budget = 65536);
-    skip_before(r, 14, "streaming");
+    SKIP_BEFORE(r, 14, "streaming");
     while (r->position == 0) {
         cr_assert_eq(reader_step(r, PATIENCE * 1000), WALSIFT_OK);
         sleep_seconds(PAST_THE_TIMEOUT / 400);
@@ -145,7 +145,7 @@ Test(retention, a_long_replay_that_gives_no_event_holds_the_connection)
     reader *r =
         READER(s, .spec = "t WHERE (id = 80000)", .stream = { .memory_budget = 65536, .spill_store = &store },
                .client = { .flags = WALSIFT_CLIENT_STREAMING, .status_interval_ms = NEVER_MS });
-    skip_before(r, 14, "streaming");
+    SKIP_BEFORE(r, 14, "streaming");
     EXPECT_TAKES(r, 1, "B 80000 C");
     cr_expect_gt(stored.size, 0);
     expect_first_connection(r);

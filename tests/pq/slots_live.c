@@ -122,7 +122,7 @@ Test(slots, origin_none_leaves_out_replicated_changes)
     EXPECT_TAKES(r, 2, "B 1 C B 2 C");
     reader_free(r);
     r = READER(s, .client.flags = WALSIFT_CLIENT_ORIGIN_NONE);
-    skip_before(r, 16, "the origin option");
+    SKIP_BEFORE(r, 16, "the origin option");
     EXPECT_TAKES(r, 1, "B 2 C");
     reader_free(r);
 }
@@ -133,7 +133,7 @@ Test(slots, one_on_a_standby_streams_through_its_promotion)
     test_server *standby =
         server_new(&(server_options){ .standby_of = primary, .settings = "hot_standby_feedback = on" });
     reader *r = READER(standby, .client.flags = WALSIFT_CLIENT_CREATE_SLOT);
-    skip_before(r, 16, "decoding on a standby");
+    SKIP_BEFORE(r, 16, "decoding on a standby");
     /* Creating the slot waits for the primary to log which transactions run. */
     for (double end = seconds_now() + PATIENCE; !walsift_client_get_counters(r->client)->replicating;) {
         cr_assert(reader_step(r, 50) >= 0 && seconds_now() < end, "%s", r->error.message);
