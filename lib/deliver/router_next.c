@@ -20,8 +20,8 @@ static walsift_event *copy_to_output(walsift_router *router, const walsift_event
     return &router->output;
 }
 
-static walsift_status give(walsift_router *router, const walsift_event *event, walsift_route *const *routes, size_t count,
-                           const walsift_event **out)
+static walsift_status give(walsift_router *router, const walsift_event *event, walsift_route *const *routes,
+                           size_t count, const walsift_event **out)
 {
     *out = event;
     if (router->only)
@@ -52,7 +52,8 @@ static bool make_room(walsift_router *router)
     if (router->route_count <= router->capacity)
         return true;
     size_t wanted = router->route_count < 2 * router->capacity ? 2 * router->capacity : router->route_count;
-    void *recipients = walsift_realloc(&router->allocator, (void *)router->recipients, wanted * sizeof(walsift_route *));
+    void *recipients =
+        walsift_realloc(&router->allocator, (void *)router->recipients, wanted * sizeof(walsift_route *));
     router->recipients = recipients ? recipients : router->recipients;
     void *open = walsift_realloc(&router->allocator, (void *)router->open, wanted * sizeof(walsift_route *));
     router->open = open ? open : router->open;
@@ -108,7 +109,8 @@ static walsift_status report_removed(walsift_router *router, const walsift_event
 }
 
 /* WALSIFT_AGAIN once nothing but the input is left. */
-static NOINLINE walsift_status report_news(walsift_router *router, const walsift_event **out, walsift_error *error)
+static NOINLINE walsift_status report_news(walsift_router *router, const walsift_event **out,
+                                           walsift_error *error)
 {
     walsift_router_free_removed(router);
     if (!make_room(router))
@@ -134,9 +136,11 @@ static NOINLINE walsift_status report_news(walsift_router *router, const walsift
         if (count > 0 && (!router->only || router->settings.in_stream))
             return give(router, discard, router->open, count, out);
     }
-    if (router->removed && !router->in_transaction)
+    /* A copied row has no transaction, but its groups name their routes until it is given. */
+    bool removal_due = router->removed && !router->in_transaction;
+    if (removal_due && (!router->input || router->step == TO_MATCH))
         return report_removed(router, out);
-    router->has_news = router->unmatched_due;
+    router->has_news = router->unmatched_due || removal_due;
     return WALSIFT_AGAIN;
 }
 
@@ -164,14 +168,16 @@ static void enter_running(walsift_router *router)
 }
 
 /* Records the position of an event for these routes, and gives it. A failure changes nothing. */
-static inline walsift_status deliver(walsift_router *router, const walsift_event *event, walsift_route *const *routes,
-                                     size_t count, const walsift_event **out, walsift_error *error)
+static inline walsift_status deliver(walsift_router *router, const walsift_event *event,
+                                     walsift_route *const *routes, size_t count, const walsift_event **out,
+                                     walsift_error *error)
 {
     walsift_progress *progress = &router->progress;
     walsift_lsn position = event->position;
     position_tracking tracking = position ? router->settings.tracking : TRACK_NOTHING;
     if (tracking != TRACK_NOTHING && position < progress->delivered && event->kind == WALSIFT_EVENT_PREPARE) {
-        /* A transaction prepared before two-phase was on comes at its commit, and only that has a position. */
+        /* A transaction prepared before two-phase was on comes at its commit, and only that has a position.
+         */
         position = 0;
     } else if (tracking == TRACK_STREAM) {
         TRY(walsift_progress_add_unit(progress, later_lsn(position, progress->delivered), error));
@@ -199,8 +205,8 @@ static walsift_status pass_over(walsift_router *router, walsift_lsn position, co
 }
 
 /* Hands on the event in hand as it is. */
-static walsift_status pass(walsift_router *router, walsift_route *const *routes, size_t count, const walsift_event **out,
-                           walsift_error *error)
+static walsift_status pass(walsift_router *router, walsift_route *const *routes, size_t count,
+                           const walsift_event **out, walsift_error *error)
 {
     TRY(deliver(router, router->input, routes, count, out, error));
     router->input = NULL;
@@ -264,7 +270,8 @@ static walsift_status give_group(walsift_router *router, const walsift_event **o
     const walsift_event *event;
     TRY(walsift_group_event(&router->matcher, group, router->input, &event, error));
     size_t count = 0;
-    for (const route_binding *b = group->first; b; b = group->kind == WALSIFT_EVENT_TRUNCATE ? NULL : b->next_in_group)
+    for (const route_binding *b = group->first; b;
+         b = group->kind == WALSIFT_EVENT_TRUNCATE ? NULL : b->next_in_group)
         router->recipients[count++] = route_of(b->route);
     bool last = router->groups_given + 1 == router->matcher.group_count;
     if (UNLIKELY(event->position) && !last) {
@@ -301,7 +308,8 @@ static void enter_recipients(walsift_router *router, bool is_message)
     router->newcomers = router->open_count - before;
 }
 
-/* A row, a Truncate, or a message inside a transaction. WALSIFT_AGAIN with the event in hand means go round. */
+/* A row, a Truncate, or a message inside a transaction. WALSIFT_AGAIN with the event in hand means go round.
+ */
 static walsift_status take_change(walsift_router *router, const walsift_event **out, walsift_error *error)
 {
     bool is_message = router->input->kind == WALSIFT_EVENT_MESSAGE;
@@ -323,8 +331,8 @@ static walsift_status take_change(walsift_router *router, const walsift_event **
     if (router->step == TO_GIVE_ORIGIN) {
         router->step = TO_GIVE_GROUPS;
         router->has_origin = !router->only;
-        return give(router, &router->origin, router->open + router->open_count - router->newcomers, router->newcomers,
-                    out);
+        return give(router, &router->origin, router->open + router->open_count - router->newcomers,
+                    router->newcomers, out);
     }
     if (has_definition(router, is_message ? NULL : &router->matcher.groups[router->groups_given]))
         return give_definition(router, out);
@@ -338,8 +346,8 @@ static walsift_status take_relation(walsift_router *router, const walsift_event 
 {
     if (router->step == TO_MATCH) {
         matched_table *table;
-        TRY(walsift_router_after_matcher(router,
-                                         walsift_matcher_define(&router->matcher, router->input->relation, &table, error)));
+        TRY(walsift_router_after_matcher(
+            router, walsift_matcher_define(&router->matcher, router->input->relation, &table, error)));
         if (!router->only)
             return drop(router);
         TRY(walsift_held_add_relation(&router->held, router->input, table->only->binding.output, error));
@@ -347,16 +355,18 @@ static walsift_status take_relation(walsift_router *router, const walsift_event 
         router->step = TO_GIVE_GROUPS;
         return WALSIFT_AGAIN;
     }
-    return router->settings.keeps_empty && has_definition(router, NULL) ? give_definition(router, out) : drop(router);
+    return router->settings.keeps_empty && has_definition(router, NULL) ? give_definition(router, out)
+                                                                        : drop(router);
 }
 
-/* Every route gets a prepared transaction, since after a restart nobody could tell whom its outcome concerns. */
+/* Every route gets a prepared transaction, since after a restart nobody could tell whom its outcome concerns.
+ */
 static walsift_status take_begin(walsift_router *router, const walsift_event **out, walsift_error *error)
 {
     const walsift_event *begin = router->input;
     bool prepared = begin->kind == WALSIFT_EVENT_BEGIN_PREPARE;
-    TRY(walsift_router_start_routes(router, prepared ? later_lsn(begin->commit_lsn, router->reached) : begin->commit_lsn,
-                                    error));
+    TRY(walsift_router_start_routes(
+        router, prepared ? later_lsn(begin->commit_lsn, router->reached) : begin->commit_lsn, error));
     if (router->in_transaction)
         leave_transaction(router);
     router_hold_begin(router, begin);
@@ -379,8 +389,8 @@ static walsift_status take_origin(walsift_router *router, const walsift_event **
     return drop(router);
 }
 
-walsift_status walsift_router_end_transaction(walsift_router *router, const walsift_event *end, const walsift_event **out,
-                                              walsift_error *error)
+walsift_status walsift_router_end_transaction(walsift_router *router, const walsift_event *end,
+                                              const walsift_event **out, walsift_error *error)
 {
     bool discards = end->kind == WALSIFT_EVENT_DISCARD;
     size_t count = router->only ? router->open_count : count_open(router);
@@ -389,8 +399,9 @@ walsift_status walsift_router_end_transaction(walsift_router *router, const wals
         router->transactions_kept += !discards;
     } else if (!discards) {
         router->transactions_dropped++;
-        router->bytes_dropped += 2 * HEADERS_BYTES + BEGIN_BYTES + COMMIT_BYTES +
-                                 (router->has_origin ? HEADERS_BYTES + 1 + sizeof(walsift_lsn) + router->origin_name.size : 0);
+        router->bytes_dropped +=
+            2 * HEADERS_BYTES + BEGIN_BYTES + COMMIT_BYTES +
+            (router->has_origin ? HEADERS_BYTES + 1 + sizeof(walsift_lsn) + router->origin_name.size : 0);
     }
     leave_transaction(router);
     router->input = NULL;
@@ -404,13 +415,16 @@ static walsift_status take_for_all(walsift_router *router, const walsift_event *
 {
     const walsift_event *event = router->input;
     bool from_sync = event->kind == WALSIFT_EVENT_SYNCED;
-    TRY(walsift_router_start_routes(router, from_sync || !event->position ? router->reached : event->position - 1, error));
+    TRY(walsift_router_start_routes(
+        router, from_sync || !event->position ? router->reached : event->position - 1, error));
     size_t count = list_running(router);
-    return count || from_sync ? pass(router, router->recipients, count, out, error) : pass_over(router, event->position, out);
+    return count || from_sync ? pass(router, router->recipients, count, out, error)
+                              : pass_over(router, event->position, out);
 }
 
 /* An event of table sync. If no route covers its table, it concerns the stream as a whole. */
-static walsift_status take_table_event(walsift_router *router, const walsift_event **out, walsift_error *error)
+static walsift_status take_table_event(walsift_router *router, const walsift_event **out,
+                                       walsift_error *error)
 {
     if (router->step == TO_MATCH) {
         TRY(walsift_router_start_routes(router, router->reached, error));
@@ -428,7 +442,8 @@ static walsift_status take_table_left(walsift_router *router, const walsift_even
     size_t count = 0;
     for (size_t i = 0, running = list_running(router); i < running; i++) {
         bool covers;
-        TRY(walsift_matcher_covers(&router->matcher, &router->recipients[i]->specs, router->input->relation, &covers, error));
+        TRY(walsift_matcher_covers(&router->matcher, &router->recipients[i]->specs, router->input->relation,
+                                   &covers, error));
         router->recipients[count] = router->recipients[i];
         count += covers;
     }
@@ -447,7 +462,8 @@ static walsift_status take(walsift_router *router, const walsift_event **out, wa
         return take_change(router, out, error);
     if (is_change || (event_begins(event) && router->in_transaction && !router->only)) {
         router->input = NULL;
-        return FAIL(error, WALSIFT_ERR_USAGE, "a router takes whole transactions, and this %s is out of place",
+        return FAIL(error, WALSIFT_ERR_USAGE,
+                    "a router takes whole transactions, and this %s is out of place",
                     walsift_event_kind_name(event->kind));
     }
     switch (event->kind) {

@@ -156,7 +156,12 @@ walsift_status walsift_binding_init(binding *b, const walsift_relation *relation
 walsift_status walsift_binding_report(const binding *b, notice_queue *notices, walsift_error *error)
 {
     for (uint32_t i = 0; i < b->condition_count; i++) {
-        const char *text;
+        const char *text = walsift_program_time_zone(b->conditions[i].program);
+        if (text && !*text)
+            TRY(walsift_notices_add(
+                notices, error,
+                "table \"%s.%s\": the database's time zone is unknown, so the row filter assumes UTC",
+                b->input->schema, b->input->name));
         for (uint32_t k = 0; (text = walsift_program_notice_at(b->conditions[i].program, k)) != NULL; k++)
             TRY(walsift_notices_add(notices, error, "table \"%s.%s\": %s", b->input->schema, b->input->name,
                                     text));

@@ -376,3 +376,40 @@ Test(assembler, ordinary_transactions_pass_without_a_copy)
     walsift_assembler_free(assembler);
     free_events(events);
 }
+
+Test(assembler, leaves_out_the_subtransactions_that_the_transport_calls_aborted)
+{
+    static const struct {
+        const char *name;
+        const char *script;
+        size_t asked; /* 0 if it must not ask. */
+        uint32_t aborted;
+        const char *words;
+    } rows[] = {
+        { "no subtransactions", "S1 Ra Ia(1,x) E c1", 0, 0, "B1 Ra Ia(1,x) C" },
+        { "not streamed", "B1 Ra Ia(1,x) C", 0, 0, "B1 Ra Ia(1,x) C" },
+        { "none aborted", "S1 @2 Ra Ia(1,x) E c1", 1, 0, "B1 Ra Ia(1,x) C" },
+        { "one aborted", "S1 Ra Ia(1,x) @2 Ia(2,x) @3 Ia(3,x) @2 Ta E c1", 2, 2, "B1 Ra Ia(1,x) Ia(3,x) C" },
+        { "in a prepared transaction", "S1 @2 Ra Ia(2,x) E p1", 1, 2, "b1 P" },
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        stream_setup r = { .stream.flags = WALSIFT_STREAM_ASK_FOR_ABORTS | WALSIFT_STREAM_TWO_PHASE };
+        walsift_stream *stream = scripted_stream_new(&r);
+        walsift_assembler *assembler = walsift_stream_assembler(stream);
+        scripted_result result = scripted_feed(&r, stream, script_capture(rows[i].script));
+        size_t asked;
+        walsift_assembler_subtransactions(assembler, &asked);
+        cr_expect(asked == rows[i].asked && (result.status == WALSIFT_NEED_ABORTS) == (asked > 0), "%s",
+                  rows[i].name);
+        cr_expect_eq(walsift_assembler_set_aborted(assembler, &(uint32_t){ 99 }, 1, NULL), WALSIFT_ERR_USAGE);
+        if (asked > 0) {
+            cr_expect_str_eq(result.words, "", "%s", rows[i].name);
+            cr_expect_eq(
+                walsift_assembler_set_aborted(assembler, &rows[i].aborted, rows[i].aborted != 0, NULL),
+                WALSIFT_OK);
+            result = scripted_feed(&r, stream, NO_INPUT);
+        }
+        cr_expect_str_eq(result.words, rows[i].words, "%s: %s", rows[i].name, result.words);
+        walsift_stream_free(stream);
+    }
+}

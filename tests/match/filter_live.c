@@ -317,3 +317,57 @@ Test(filter_live, follows_a_table_through_changes_while_it_runs)
                   strstr(result.err.data, "table \"public.u\": column \"e\" does not exist"),
               "%s", result.err.data);
 }
+
+/* The statements after `before` in a message, up to the alternative. */
+static const char *advised_sql(const char *message, const char *before)
+{
+    const char *start = strstr(message, before);
+    const char *end = start ? strstr(start, " or ALTER TABLE") : NULL;
+    if (!end)
+        fail_test("no SQL in: %s", message);
+    start += strlen(before);
+    return format_text("%.*s", (int)(end - start), start);
+}
+
+Test(filter_live, the_default_policy_stops_and_its_advice_makes_the_filter_exact)
+{
+    test_server *s = server_new(NULL);
+    server_sql(s, "CREATE TABLE \"It's\" (id int PRIMARY KEY, \"order\" int, n int);"
+                  "INSERT INTO \"It's\" VALUES (1, 1, 0), (2, 2, 0)");
+    create_publications(s, NULL, 0, "");
+    server_sql(s, "UPDATE \"It's\" SET n = 1");
+    const char *const *arguments =
+        ARGS("--publication", "everything", "--table", "\"It's\" WHERE (\"order\" = 1)");
+    process_result stopped = tail_slot(s, "s", arguments);
+    cr_expect(stopped.status == 1 && !strstr(stopped.out.data, "identity"), "%s", stopped.out.data);
+    const char *sql = advised_sql(stopped.err.data, "run this: ");
+    cr_expect_str_eq(advised_sql(stopped.err.data, "For later changes only: "), sql);
+
+    server_sql(s, "%s", sql);
+    server_sql(s, "SELECT pg_replication_slot_advance('s', pg_current_wal_lsn())");
+    server_sql(s, "UPDATE \"It's\" SET n = 2; UPDATE \"It's\" SET \"order\" = 3");
+    process_result exact = tail_slot(s, "s", arguments);
+    cr_expect(exact.status == 0 && exact.err.size == 0, "%s", exact.err.data);
+    cr_expect(strstr(exact.out.data, "\"action\":\"U\"") && strstr(exact.out.data, "\"action\":\"D\"") &&
+                  !strstr(exact.out.data, "\"name\":\"id\",\"type\":\"integer\",\"value\":2"),
+              "%s", exact.out.data);
+}
+
+Test(filter_live, a_key_that_is_sent_only_in_part_stops_the_stream)
+{
+    test_server *s = server_new(NULL);
+    if (s->version >= 18)
+        cr_skip_test("the server refuses such a delete itself");
+    server_sql(s,
+               "CREATE TABLE t (a int, b int, g int GENERATED ALWAYS AS (b * 2) STORED, PRIMARY KEY (a, g))");
+    create_publications(s, NULL, 0, "");
+    server_sql(s, "INSERT INTO t VALUES (1, 1), (1, 2); DELETE FROM t WHERE b = 2");
+    process_result stopped = tail_slot(s, "s", ARGS("--publication", "everything"));
+    cr_expect(stopped.status == 1 && strstr(stopped.err.data, "generated") &&
+                  !strstr(stopped.out.data, "\"D\""),
+              "%s", stopped.err.data);
+    cr_expect_eq(
+        tail_slot(s, "s", ARGS("--publication", "everything", "--table", "t WITH (publish = 'insert')"))
+            .status,
+        0);
+}

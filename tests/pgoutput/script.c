@@ -102,9 +102,9 @@ static void add_change(blob *b, char tag, const char *rest)
     }
 }
 
-static void add_ending(blob *b, char tag, uint32_t xid)
+static void add_ending(blob *b, char tag, uint32_t xid, uint32_t place)
 {
-    uint64_t lsn = xid * UINT64_C(100) + (tag == 'K' || tag == 'r' ? 50 : 0);
+    uint64_t lsn = place * UINT64_C(100) + (tag == 'K' || tag == 'r' ? 50 : 0);
     if (tag == 'c')
         add_number(b, xid, 4);
     if (!strchr("Bb", tag))
@@ -145,7 +145,7 @@ static void add_message(script_state *s, char tag, const char *rest)
         add_name(b, rest, strlen(rest));
     } else {
         s->xid = number ? number : s->xid;
-        add_ending(b, tag, s->xid);
+        add_ending(b, tag, s->xid, *after ? (uint32_t)strtoul(after + 1, NULL, 10) : s->xid);
     }
 }
 

@@ -1,6 +1,7 @@
 /*
  * A short notation for streams, with a word for each message. Tests write their input and expect their output
- * in it. A transaction commits at LSN xid * 100, and ends 10 later.
+ * in it. A transaction commits at LSN xid * 100, and ends 10 later. Outcomes lie 50 further on. B7.9, C.9 and
+ * K7.9 put transaction 7 in the place of 9.
  *
  *     B7 C          Begin and Commit             b7 P K7 r7    the two-phase messages
  *     S7 s7 E       a first or later block       c7 p7 A7.8    Stream Commit, Prepare and Abort

@@ -1,5 +1,9 @@
 unit_sources += files(
+  'commit_history_test.c',
   'fast_path_test.c',
+  'many_routes_test.c',
+  'model_server.c',
+  'route_checkpoint_test.c',
   'scripted_stream.c',
   'stream_forget_test.c',
   'stream_test.c',
