@@ -43,6 +43,7 @@ typedef struct walsift_database_facts {
                                      */
     const char *money_sample;
     const char *negative_money_sample; /**< Likewise for its negative. Give both or neither. */
+    const char *name;                  /**< The database's name; NULL if unknown. */
 } walsift_database_facts;
 
 /** Kinds of type. */
@@ -119,6 +120,10 @@ typedef struct walsift_column_facts {
     uint32_t collation_oid; /**< 0 if it has none, or it is unknown. */
     uint32_t flags;         /**< WALSIFT_COLUMN_* bits, but not WALSIFT_COLUMN_PARTIAL_KEY. */
     uint32_t number;        /**< Its `attnum`; 0 if unknown. */
+    /** Its default as `pg_get_expr()` prints it with an empty search path; NULL without one. */
+    const char *default_expression;
+    uint32_t not_null;     /**< 1 if the column is declared NOT NULL. */
+    uint32_t key_position; /**< Its place in the primary key, from 1; 0 if it has none, or it is unknown. */
 } walsift_column_facts;
 
 /** Makes an empty catalog. It must outlive the objects that borrow it. */

@@ -40,6 +40,7 @@ static void pack_database(pack *p, const void *facts)
     copy.interval_style = pack_string(p, copy.interval_style);
     copy.bytea_output = pack_string(p, copy.bytea_output);
     copy.extra_float_digits = pack_string(p, copy.extra_float_digits);
+    copy.name = pack_string(p, copy.name);
     copy.money_sample = pack_string(p, copy.money_sample);
     copy.negative_money_sample = pack_string(p, copy.negative_money_sample);
     if (head)
@@ -90,6 +91,7 @@ static void pack_column(pack *p, const void *facts)
 {
     walsift_column_facts copy = *(const walsift_column_facts *)facts;
     walsift_column_facts *head = pack_add(p, NULL, sizeof copy);
+    copy.default_expression = pack_string(p, copy.default_expression);
     copy.name = pack_string(p, copy.name);
     if (head)
         *head = copy;

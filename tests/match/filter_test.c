@@ -140,8 +140,8 @@ static void set_table(walsift_catalog *catalog, const char *name, uint32_t flags
                                   .flags = flags,
                                   .ancestor_count = parent != 0,
                                   .ancestor_oids = &ancestor };
-    walsift_column_facts id = { sizeof id, table.oid, "id", 23, 0, WALSIFT_COLUMN_PRIMARY_KEY, 1 };
-    walsift_column_facts v = { sizeof v, table.oid, "v", 25, 0, v_flags, 2 };
+    walsift_column_facts id = { sizeof id, table.oid, "id", 23, 0, WALSIFT_COLUMN_PRIMARY_KEY, .number = 1 };
+    walsift_column_facts v = { sizeof v, table.oid, "v", 25, 0, v_flags, .number = 2 };
     if (walsift_catalog_set_table(catalog, &table, NULL) || walsift_catalog_set_column(catalog, &id, NULL) ||
         walsift_catalog_set_column(catalog, &v, NULL))
         fail_test("cannot describe table %s", name);

@@ -187,3 +187,25 @@ Test(live_facts, tell_the_time_zone_of_an_ordinary_query)
         reader_free(r);
     }
 }
+
+Test(live_facts, tell_nullability_defaults_and_the_order_of_the_key)
+{
+    test_server *s = server_new(NULL);
+    server_sql(
+        s,
+        "CREATE TABLE t (a serial, b text DEFAULT 'it''s', c int, g int GENERATED ALWAYS AS (c + 1) STORED,"
+        " PRIMARY KEY (c, a)); CREATE PUBLICATION p FOR TABLE t");
+    source_add_slot(s);
+    reader *r = READER(s, .spec = NULL);
+    reader_connect(r);
+    const walsift_catalog *catalog = walsift_client_catalog(r->client);
+    uint32_t oid = walsift_catalog_find_table(catalog, "public", "t")->oid;
+    const char *got = walsift_catalog_get_database(catalog)->name;
+    for (const walsift_column_facts *c = NULL; (c = walsift_catalog_next_column(catalog, oid, c)) != NULL;)
+        got = format_text("%s\n%s %u %u %s", got, c->name, c->not_null, c->key_position,
+                          c->default_expression ? c->default_expression : "-");
+    expect_same_lines(
+        "facts", got,
+        "postgres\na 1 2 nextval('public.t_a_seq'::regclass)\nb 0 0 'it''s'::text\nc 1 1 -\ng 0 0 -");
+    reader_free(r);
+}

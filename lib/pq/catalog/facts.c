@@ -80,7 +80,12 @@ static void add_table_query(buffer *command, const session *s, const char *publi
         " SELECT c.oid, n.nspname, c.relname, w.published, c.relkind = 'p' AS partitioned, g.ancestors,"
         " c.relreplident, NOT k.indimmediate OR (c.relkind = 'p' AND c.oid IN (TABLE deferred)) AS "
         "key_deferred,"
-        " a.attname, a.atttypid, a.attcollation, a.attnum,"
+        " a.attname, a.atttypid, a.attcollation, a.attnum, a.attnotnull,"
+        " array_position((k.indkey::int2[])[0:k.indnkeyatts - 1], a.attnum) AS key_position,"
+        /* A default cannot refer to a column, so the table need not be named, which would wait for its lock.
+         */
+        " CASE WHEN a.atthasdef AND a.attgenerated = '' THEN (SELECT pg_get_expr(adbin, 0) FROM pg_attrdef"
+        "  WHERE adrelid = c.oid AND adnum = a.attnum) END AS default_expression,"
         " a.attnum = ANY ((k.indkey::int2[])[0:k.indnkeyatts - 1]) AS in_key,"
         " c.relreplident = 'f' OR a.attnum = ANY ((r.indkey::int2[])[0:r.indnkeyatts - 1]) AS in_identity,"
         " a.attgenerated <> '' AS generated, CASE WHEN c.relkind = 'p' AND w.published THEN EXISTS ("
@@ -204,6 +209,9 @@ static walsift_status store_columns(walsift_catalog *catalog, result_row row, in
                      (row_bool(row, "generated") ? WALSIFT_COLUMN_GENERATED : 0U) |
                      (row_bool(row, "omitted") ? WALSIFT_COLUMN_PARTITION_OMITS : 0U),
             .number = row_u32(row, "attnum"),
+            .default_expression = row_text(row, "default_expression"),
+            .not_null = row_bool(row, "attnotnull"),
+            .key_position = row_u32(row, "key_position"),
         };
 
         TRY(walsift_catalog_set_column(catalog, &column, error));

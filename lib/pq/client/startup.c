@@ -118,6 +118,7 @@ static walsift_status take_settings(startup *s, walsift_error *error)
         .extra_float_digits = row_text(settings, "extra_float_digits"),
         .money_sample = row_text(settings, "positive"),
         .negative_money_sample = row_text(settings, "negative"),
+        .name = PQdb(s->session->connection),
     };
     walsift_session_note_monetary(s->session, row_string(session_row(s->session, RESULT_MONETARY), NULL));
     return walsift_catalog_set_database(s->context->catalog, &database, error);
