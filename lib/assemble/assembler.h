@@ -52,7 +52,8 @@ static inline bool assembler_passes_begin(const walsift_assembler *assembler)
 }
 
 /* How many changes the transaction had that `end` finishes. `parsed` is that number for an ordinary one. */
-static inline uint64_t assembler_change_count(const walsift_assembler *assembler, const walsift_event *end, uint64_t parsed)
+static inline uint64_t assembler_change_count(const walsift_assembler *assembler, const walsift_event *end,
+                                              uint64_t parsed)
 {
     return end == &assembler->made ? assembler->sequence : parsed;
 }

@@ -5,8 +5,8 @@
 #ifndef WALSIFT_ASSEMBLE_PAGER_H
 #define WALSIFT_ASSEMBLE_PAGER_H
 
-#include "base/alloc.h"
 #include "assemble/spill_file.h"
+#include "base/alloc.h"
 
 enum {
     PAGE_BYTES = 32 * 1024

@@ -33,8 +33,8 @@ void walsift_sent_relations_reset(sent_relations *s)
 }
 
 /* Starts the emitter on a relation. */
-static walsift_status send(sent_relations *s, const walsift_event *neighbour, const walsift_relation *relation,
-                           walsift_error *error)
+static walsift_status send(sent_relations *s, const walsift_event *neighbour,
+                           const walsift_relation *relation, walsift_error *error)
 {
     sent_relation *sent = oid_map_get(&s->tables, relation->oid);
     if (!sent) {
@@ -49,8 +49,8 @@ static walsift_status send(sent_relations *s, const walsift_event *neighbour, co
     return WALSIFT_OK;
 }
 
-walsift_status walsift_sent_relations_precede(sent_relations *s, const walsift_event *event, const walsift_event **out,
-                                              walsift_error *error)
+walsift_status walsift_sent_relations_precede(sent_relations *s, const walsift_event *event,
+                                              const walsift_event **out, walsift_error *error)
 {
     const walsift_relation *const *tables;
     for (uint32_t count = changed_tables(event, &tables); !s->emitter.active && s->tables_checked < count;
@@ -67,8 +67,8 @@ walsift_status walsift_sent_relations_precede(sent_relations *s, const walsift_e
     return WALSIFT_AGAIN;
 }
 
-walsift_status walsift_sent_relations_relay(sent_relations *s, const walsift_event *event, const walsift_event **out,
-                                            walsift_error *error)
+walsift_status walsift_sent_relations_relay(sent_relations *s, const walsift_event *event,
+                                            const walsift_event **out, walsift_error *error)
 {
     TRY(send(s, event, event->relation, error));
     /* Its Type events went before it. */

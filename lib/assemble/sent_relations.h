@@ -1,4 +1,5 @@
-/* Records which definition of a table was last sent on, so that another goes before a change that needs it. */
+/* Records which definition of a table was last sent on, so that another goes before a change that needs it.
+ */
 #ifndef WALSIFT_ASSEMBLE_SENT_RELATIONS_H
 #define WALSIFT_ASSEMBLE_SENT_RELATIONS_H
 
@@ -11,12 +12,14 @@ typedef struct {
     uint64_t generation;
 } sent_relation;
 
-static inline bool relation_is_sent(const sent_relation *sent, const walsift_relation *relation, uint64_t generation)
+static inline bool relation_is_sent(const sent_relation *sent, const walsift_relation *relation,
+                                    uint64_t generation)
 {
     return sent->relation == relation && sent->generation == generation;
 }
 
-static inline void relation_mark_sent(sent_relation *sent, const walsift_relation *relation, uint64_t generation)
+static inline void relation_mark_sent(sent_relation *sent, const walsift_relation *relation,
+                                      uint64_t generation)
 {
     walsift_relation_retain(relation);
     walsift_relation_release(sent->relation);
@@ -44,12 +47,12 @@ void walsift_sent_relations_forget(sent_relations *s, uint32_t oid);
  * Call this with the same event until it gives WALSIFT_AGAIN, handing on each event that it gives, and then
  * hand on the event itself.
  */
-walsift_status walsift_sent_relations_precede(sent_relations *s, const walsift_event *event, const walsift_event **out,
-                                              walsift_error *error);
+walsift_status walsift_sent_relations_precede(sent_relations *s, const walsift_event *event,
+                                              const walsift_event **out, walsift_error *error);
 
 /* Notes a Relation event that is handed on, and gives it with the changes since the definition last sent. */
-walsift_status walsift_sent_relations_relay(sent_relations *s, const walsift_event *event, const walsift_event **out,
-                                            walsift_error *error);
+walsift_status walsift_sent_relations_relay(sent_relations *s, const walsift_event *event,
+                                            const walsift_event **out, walsift_error *error);
 
 static inline bool sent_relations_include(const sent_relations *s, const walsift_relation *relation)
 {

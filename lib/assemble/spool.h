@@ -2,9 +2,9 @@
 #ifndef WALSIFT_ASSEMBLE_SPOOL_H
 #define WALSIFT_ASSEMBLE_SPOOL_H
 
+#include "assemble/pager.h"
 #include "base/buffer.h"
 #include "base/oid_map.h"
-#include "assemble/pager.h"
 
 typedef struct {
     pager *pager;

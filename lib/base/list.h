@@ -16,7 +16,8 @@ typedef struct list_link {
 /* Declares `item`, and visits each one. The item may leave the list meanwhile. */
 #define LIST_FOREACH(type, item, list, field)                                                                \
     for (type *item = list_item(list, offsetof(type, field)), *item##_next;                                  \
-         item && (item##_next = list_item(item->field.next, offsetof(type, field)), true); item = item##_next)
+         item && (item##_next = list_item(item->field.next, offsetof(type, field)), true);                   \
+         item = item##_next)
 
 static inline void *list_item(list_link *link, size_t offset)
 {

@@ -2,12 +2,14 @@
 #include "base/options.h"
 #include "deliver/router.h"
 
-walsift_status walsift_filter_new(const walsift_filter_options *options, walsift_filter **out, walsift_error *error)
+walsift_status walsift_filter_new(const walsift_filter_options *options, walsift_filter **out,
+                                  walsift_error *error)
 {
     *out = NULL;
     walsift_filter_options chosen;
     TRY(walsift_options_load(&chosen, sizeof chosen, options, error));
-    router_settings settings = { .options = { 0, chosen.policy, chosen.allocator, chosen.catalog, chosen.collation },
+    router_settings settings = { .options = { 0, chosen.policy, chosen.allocator, chosen.catalog,
+                                              chosen.collation },
                                  .one_route = true,
                                  .keeps_empty = true };
     walsift_router *router;
@@ -73,6 +75,7 @@ const walsift_filter_counters *walsift_filter_get_counters(walsift_filter *filte
 {
     const route_matcher *m = &filter->router.matcher;
     walsift_filter_counters *counters = &filter->router.counters.filter;
-    *counters = (walsift_filter_counters){ sizeof *counters, 0, m->rows_kept, m->rows_dropped, m->rows_skipped };
+    *counters =
+        (walsift_filter_counters){ sizeof *counters, 0, m->rows_kept, m->rows_dropped, m->rows_skipped };
     return counters;
 }

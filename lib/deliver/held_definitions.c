@@ -41,15 +41,16 @@ static bool add_frame(buffer *frames, const walsift_event *event)
 walsift_status walsift_held_add_type(held_definitions *h, const walsift_event *type, walsift_error *error)
 {
     if (h->types.size >= MAX_COLUMNS * sizeof(frame))
-        return FAIL(error, WALSIFT_ERR_PROTOCOL, "more Type messages come in a row than a table can have columns");
+        return FAIL(error, WALSIFT_ERR_PROTOCOL,
+                    "more Type messages come in a row than a table can have columns");
     return add_frame(&h->types, type) ? WALSIFT_OK : FAIL_NOMEM(error);
 }
 
 /* A frame with a tag, an OID and two names, of which the server leaves out pg_catalog. */
 static size_t named_message_bytes(const char *schema, const char *name)
 {
-    return HEADERS_BYTES + ROW_HEAD_BYTES + (schema && strcmp(schema, "pg_catalog") != 0 ? strlen(schema) : 0) +
-           strlen(name) + 2;
+    return HEADERS_BYTES + ROW_HEAD_BYTES +
+           (schema && strcmp(schema, "pg_catalog") != 0 ? strlen(schema) : 0) + strlen(name) + 2;
 }
 
 static uint64_t definition_bytes(const walsift_relation *relation)

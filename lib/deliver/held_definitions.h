@@ -1,6 +1,6 @@
 /*
- * For the only route, the Relation and Type messages that have come but are not sent yet. Only their frames are
- * kept, so that a stream without empty transactions passes unaltered.
+ * For the only route, the Relation and Type messages that have come but are not sent yet. Only their frames
+ * are kept, so that a stream without empty transactions passes unaltered.
  */
 #ifndef WALSIFT_DELIVER_HELD_DEFINITIONS_H
 #define WALSIFT_DELIVER_HELD_DEFINITIONS_H

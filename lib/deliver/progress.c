@@ -14,7 +14,9 @@ enum {
 
 void walsift_progress_init(walsift_progress *p, bool by_route, const walsift_allocator *allocator)
 {
-    *p = (walsift_progress){ .by_route = by_route, .lock = PTHREAD_MUTEX_INITIALIZER, .allocator = *allocator };
+    *p = (walsift_progress){ .by_route = by_route,
+                             .lock = PTHREAD_MUTEX_INITIALIZER,
+                             .allocator = *allocator };
 }
 
 void walsift_progress_clear(walsift_progress *p)
@@ -134,7 +136,8 @@ walsift_status walsift_progress_add_unit(walsift_progress *p, walsift_lsn positi
     return has_room ? WALSIFT_OK : FAIL_NOMEM(error);
 }
 
-walsift_status walsift_progress_deliver(walsift_progress *progress, walsift_lsn position, walsift_error *error)
+walsift_status walsift_progress_deliver(walsift_progress *progress, walsift_lsn position,
+                                        walsift_error *error)
 {
     if (position < progress->furthest)
         return FAIL(error, WALSIFT_ERR_USAGE, "position %s is delivered after %s", LSN_TEXT(position),
@@ -161,8 +164,9 @@ static size_t search(const walsift_progress *p, walsift_lsn position)
 
 static walsift_status refuse_position(walsift_lsn position, const char *to, walsift_error *error)
 {
-    return FAIL(error, WALSIFT_ERR_USAGE, "position %s was never delivered%s; acknowledge an event's `position`",
-                LSN_TEXT(position), to);
+    return FAIL(error, WALSIFT_ERR_USAGE,
+                "position %s was never delivered%s; acknowledge an event's `position`", LSN_TEXT(position),
+                to);
 }
 
 static walsift_status finish(walsift_progress *p, walsift_lsn position, bool cumulative, walsift_error *error)
@@ -198,7 +202,8 @@ walsift_status walsift_progress_ack(walsift_progress *progress, walsift_lsn posi
     return finish(progress, position, true, error);
 }
 
-walsift_status walsift_progress_complete(walsift_progress *progress, walsift_lsn position, walsift_error *error)
+walsift_status walsift_progress_complete(walsift_progress *progress, walsift_lsn position,
+                                         walsift_error *error)
 {
     return finish(progress, position, false, error);
 }
@@ -224,7 +229,8 @@ static void hold_at(walsift_progress *p, route_position *route, walsift_lsn posi
         walsift_heap_remove(&p->holds, &route->hold);
 }
 
-void walsift_progress_add_for_routes(walsift_progress *p, struct walsift_route *const *routes, size_t count, walsift_lsn position)
+void walsift_progress_add_for_routes(walsift_progress *p, struct walsift_route *const *routes, size_t count,
+                                     walsift_lsn position)
 {
     pthread_mutex_lock(&p->lock);
     for (size_t i = 0; i < count; i++) {

@@ -1,8 +1,9 @@
 /*
  * The position tracker: what is given out, what is acknowledged, and from that what is safe to confirm.
  *
- * Work is acknowledged either for the whole stream, and then each unit waits in a ring, or route by route, and
- * then each route with outstanding work has a hold in a heap. A route that has failed has a hold either way.
+ * Work is acknowledged either for the whole stream, and then each unit waits in a ring, or route by route,
+ * and then each route with outstanding work has a hold in a heap. A route that has failed has a hold either
+ * way.
  */
 #ifndef WALSIFT_DELIVER_PROGRESS_H
 #define WALSIFT_DELIVER_PROGRESS_H
@@ -63,11 +64,13 @@ void walsift_progress_clear(walsift_progress *p);
 /* The input begins at `first`, and all before `furthest` was delivered in an earlier run. */
 void walsift_progress_begin(walsift_progress *p, walsift_lsn first, walsift_lsn furthest);
 
-/* Records a unit of the stream's work. During a replay it is acknowledged by `furthest`, not by `position`. */
+/* Records a unit of the stream's work. During a replay it is acknowledged by `furthest`, not by `position`.
+ */
 walsift_status walsift_progress_add_unit(walsift_progress *p, walsift_lsn position, walsift_error *error);
 
 /* Records work for some routes. A route starts with its route_position. */
-void walsift_progress_add_for_routes(walsift_progress *p, struct walsift_route *const *routes, size_t count, walsift_lsn position);
+void walsift_progress_add_for_routes(walsift_progress *p, struct walsift_route *const *routes, size_t count,
+                                     walsift_lsn position);
 
 walsift_status walsift_progress_ack_route(walsift_progress *p, route_position *route, walsift_lsn position,
                                           walsift_error *error);

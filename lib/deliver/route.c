@@ -5,8 +5,9 @@
 /* The earliest start that misses nothing without going back. */
 static walsift_lsn next_boundary(const walsift_router *router)
 {
-    return router->in_transaction && !router->discard_due ? later_lsn(router->reached, router->begin.commit_lsn + 1)
-                                                          : router->reached;
+    return router->in_transaction && !router->discard_due
+               ? later_lsn(router->reached, router->begin.commit_lsn + 1)
+               : router->reached;
 }
 
 static void unsettle(walsift_route *route)
@@ -24,11 +25,13 @@ void walsift_route_wait(walsift_route *route, walsift_lsn start)
 }
 
 /* Takes the route's start and copy state from the checkpoint, or enters it for the next one. */
-static walsift_status enter_in_registry(walsift_route *route, const char *id, walsift_lsn *start, walsift_error *error)
+static walsift_status enter_in_registry(walsift_route *route, const char *id, walsift_lsn *start,
+                                        walsift_error *error)
 {
     walsift_router *router = route->router;
     bool known;
-    TRY(walsift_registry_claim(&router->registry, id, route->specs.matchers->spec, &route->registered, &known, error));
+    TRY(walsift_registry_claim(&router->registry, id, route->specs.matchers->spec, &route->registered, &known,
+                               error));
     registered_route *saved = route->registered;
     uint32_t fingerprint = walsift_route_fingerprint(&route->specs);
     bool changed = known && saved->fingerprint != fingerprint;
@@ -42,8 +45,8 @@ static walsift_status enter_in_registry(walsift_route *route, const char *id, wa
 }
 
 walsift_status walsift_router_add_route(walsift_router *router, const walsift_spec *spec,
-                                        const walsift_route_options *options, walsift_route **out, walsift_lsn *first,
-                                        walsift_error *error)
+                                        const walsift_route_options *options, walsift_route **out,
+                                        walsift_lsn *first, walsift_error *error)
 {
     *out = NULL;
     walsift_route_options chosen;
@@ -59,8 +62,9 @@ walsift_status walsift_router_add_route(walsift_router *router, const walsift_sp
     bool late = router->settings.has_sync && (router->has_first_routes || chosen.start_lsn);
     *route = (walsift_route){ .router = router,
                               .context = chosen.context,
-                              .specs = { (uint8_t)(chosen.policy ? chosen.policy : router->settings.options.policy),
-                                         late ? FOR_LATE_ROUTES : FOR_COPIED_ROUTES, .owner = route } };
+                              .specs = {
+                                  (uint8_t)(chosen.policy ? chosen.policy : router->settings.options.policy),
+                                  late ? FOR_LATE_ROUTES : FOR_COPIED_ROUTES, .owner = route } };
     walsift_lsn start = later_lsn(chosen.start_lsn, next_boundary(router));
     walsift_status status = walsift_matcher_add_spec(&router->matcher, &route->specs, spec, error);
     if (status == WALSIFT_OK && router->settings.has_checkpoints)
@@ -99,11 +103,13 @@ walsift_status walsift_router_start_routes(walsift_router *router, walsift_lsn r
         walsift_route *route = OWNER_OF(router->waiting.entries[0].place, walsift_route, waiting);
         if (route->spec_changed)
             TRY(matcher_notify(&router->matcher, &route->specs,
-                                       route->needs_copy ? "its spec or policy has changed, so its tables are copied again"
-                                                         : "its spec or policy has changed, which applies from here on",
-                                       error));
+                               route->needs_copy
+                                   ? "its spec or policy has changed, so its tables are copied again"
+                                   : "its spec or policy has changed, which applies from here on",
+                               error));
         route->spec_changed = false;
-        TRY(walsift_router_after_matcher(router, walsift_matcher_start_route(&router->matcher, &route->specs, error)));
+        TRY(walsift_router_after_matcher(
+            router, walsift_matcher_start_route(&router->matcher, &route->specs, error)));
         walsift_heap_remove(&router->waiting, &route->waiting);
         route->phase = WALSIFT_ROUTE_RUNNING;
     }
@@ -132,27 +138,30 @@ walsift_status walsift_router_after_matcher(walsift_router *router, walsift_stat
     return status;
 }
 
-walsift_status walsift_route_repair(walsift_route *route, const walsift_spec *spec, const walsift_route_options *options,
-                                    walsift_error *error)
+walsift_status walsift_route_repair(walsift_route *route, const walsift_spec *spec,
+                                    const walsift_route_options *options, walsift_error *error)
 {
     walsift_router *router = route->router;
     walsift_route_options chosen;
     TRY(walsift_options_load(&chosen, sizeof chosen, options, error));
     TRY(walsift_policy_check(chosen.policy, error));
     if (route->phase != WALSIFT_ROUTE_FAILED || route->removed)
-        return FAIL(error, WALSIFT_ERR_USAGE, "only a route that has failed, and is not removed, can be repaired");
+        return FAIL(error, WALSIFT_ERR_USAGE,
+                    "only a route that has failed, and is not removed, can be repaired");
     if (spec)
         TRY(walsift_matcher_add_spec(&router->matcher, &route->specs, spec, error));
-    walsift_matcher_repair_route(&router->matcher, &route->specs, chosen.policy ? chosen.policy : route->specs.policy);
+    walsift_matcher_repair_route(&router->matcher, &route->specs,
+                                 chosen.policy ? chosen.policy : route->specs.policy);
     if (route->registered)
-        walsift_registry_update(&router->registry, route->registered, walsift_route_fingerprint(&route->specs),
-                                route->specs.audience);
+        walsift_registry_update(&router->registry, route->registered,
+                                walsift_route_fingerprint(&route->specs), route->specs.audience);
     route->context = chosen.context ? chosen.context : route->context;
     router->failed_count--;
     /* Copies are asked for on a new connection, and wait until this route is running. */
     walsift_lsn boundary = next_boundary(router);
     walsift_lsn start =
-        later_lsn(route->position.start, route->needs_copy ? earlier_lsn(chosen.start_lsn, boundary) : chosen.start_lsn);
+        later_lsn(route->position.start,
+                  route->needs_copy ? earlier_lsn(chosen.start_lsn, boundary) : chosen.start_lsn);
     if (start >= boundary && !route->needs_copy) {
         walsift_route_wait(route, start);
         return WALSIFT_OK;
@@ -164,8 +173,8 @@ walsift_status walsift_route_repair(walsift_route *route, const walsift_spec *sp
     return WALSIFT_OK;
 }
 
-walsift_status walsift_router_needs_copy_of(walsift_router *router, const walsift_relation *relation, bool *out,
-                                            walsift_error *error)
+walsift_status walsift_router_needs_copy_of(walsift_router *router, const walsift_relation *relation,
+                                            bool *out, walsift_error *error)
 {
     *out = false;
     LIST_FOREACH(walsift_route, route, router->unsettled, in_unsettled) {
@@ -265,6 +274,7 @@ bool walsift_route_is_indexed(const walsift_route *route)
 walsift_status walsift_route_ack(walsift_route *route, walsift_lsn position, walsift_error *error)
 {
     if (route->registered)
-        return FAIL(error, WALSIFT_ERR_USAGE, "one checkpoint covers all routes, so acknowledge it on the stream");
+        return FAIL(error, WALSIFT_ERR_USAGE,
+                    "one checkpoint covers all routes, so acknowledge it on the stream");
     return walsift_progress_ack_route(&route->router->progress, &route->position, position, error);
 }

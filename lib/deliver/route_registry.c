@@ -39,13 +39,15 @@ walsift_status walsift_registry_claim(route_registry *r, const char *id, const w
 {
     char derived[96];
     if (!id) {
-        (void)snprintf(derived, sizeof derived, "%08" PRIx32 " %s", walsift_spec_checksum(0, spec), walsift_spec_text(spec));
+        (void)snprintf(derived, sizeof derived, "%08" PRIx32 " %s", walsift_spec_checksum(0, spec),
+                       walsift_spec_text(spec));
         id = derived;
     }
     registered_route *route = find(r, id);
     *known = route != NULL;
     if (route && route->claimed)
-        return FAIL(error, WALSIFT_ERR_USAGE, "there is already a route with the id \"%s\"; give each its own", id);
+        return FAIL(error, WALSIFT_ERR_USAGE,
+                    "there is already a route with the id \"%s\"; give each its own", id);
     if (!route && (route = add(r, id)) == NULL)
         return FAIL_NOMEM(error);
     route->claimed = true;
@@ -54,7 +56,8 @@ walsift_status walsift_registry_claim(route_registry *r, const char *id, const w
     return WALSIFT_OK;
 }
 
-void walsift_registry_update(route_registry *r, registered_route *route, uint32_t fingerprint, uint8_t audience)
+void walsift_registry_update(route_registry *r, registered_route *route, uint32_t fingerprint,
+                             uint8_t audience)
 {
     r->version += route->fingerprint != fingerprint;
     route->fingerprint = fingerprint;
@@ -112,7 +115,8 @@ walsift_status walsift_registry_restore(route_registry *r, cursor *body, walsift
         const char *id = cursor_string(body);
         uint32_t fingerprint = cursor_u32(body);
         uint8_t audience = cursor_u8(body);
-        body->failed = body->failed || (audience != FOR_COPIED_ROUTES && audience != FOR_LATE_ROUTES) || find(r, id);
+        body->failed =
+            body->failed || (audience != FOR_COPIED_ROUTES && audience != FOR_LATE_ROUTES) || find(r, id);
         if (body->failed)
             break;
         registered_route *route = add(r, id);
@@ -124,7 +128,8 @@ walsift_status walsift_registry_restore(route_registry *r, cursor *body, walsift
     return WALSIFT_OK;
 }
 
-void walsift_registry_save_position(buffer *out, const registered_route *route, walsift_lsn position, bool needs_copy)
+void walsift_registry_save_position(buffer *out, const registered_route *route, walsift_lsn position,
+                                    bool needs_copy)
 {
     buffer_add_u8(out, route ? 1 + needs_copy : 0);
     if (route) {

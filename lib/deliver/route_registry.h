@@ -21,7 +21,7 @@ typedef struct {
     map routes;
     size_t unclaimed;
     map_entry *searched; /* While some are unclaimed, none before this entry is. */
-    uint64_t version; /* Grows whenever walsift_registry_save() would write something else. */
+    uint64_t version;    /* Grows whenever walsift_registry_save() would write something else. */
 } route_registry;
 
 void walsift_registry_free(route_registry *r);
@@ -30,7 +30,8 @@ void walsift_registry_free(route_registry *r);
 walsift_status walsift_registry_claim(route_registry *r, const char *id, const walsift_spec *spec,
                                       registered_route **out, bool *known, walsift_error *error);
 
-void walsift_registry_update(route_registry *r, registered_route *route, uint32_t fingerprint, uint8_t audience);
+void walsift_registry_update(route_registry *r, registered_route *route, uint32_t fingerprint,
+                             uint8_t audience);
 
 /* Accepts NULL. */
 void walsift_registry_remove(route_registry *r, const registered_route *route);
@@ -43,7 +44,8 @@ void walsift_registry_save(const route_registry *r, buffer *out);
 walsift_status walsift_registry_restore(route_registry *r, cursor *body, walsift_error *error);
 
 /* Writes an entry of the list of routes that are not at the stream's position. NULL ends the list. */
-void walsift_registry_save_position(buffer *out, const registered_route *route, walsift_lsn position, bool needs_copy);
+void walsift_registry_save_position(buffer *out, const registered_route *route, walsift_lsn position,
+                                    bool needs_copy);
 
 /* Reads that list. All other routes are at `position`. Returns the earliest position of all. */
 walsift_lsn walsift_registry_restore_positions(route_registry *r, cursor *body, walsift_lsn position);

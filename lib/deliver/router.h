@@ -1,6 +1,7 @@
 /*
- * Delivery. A router holds Begin back until a route gets a change, sends the definitions that the change needs,
- * and records positions. The filter, the suppressor and a plain stream are each a router with only one route.
+ * Delivery. A router holds Begin back until a route gets a change, sends the definitions that the change
+ * needs, and records positions. The filter, the suppressor and a plain stream are each a router with only one
+ * route.
  */
 #ifndef WALSIFT_DELIVER_ROUTER_H
 #define WALSIFT_DELIVER_ROUTER_H
@@ -19,15 +20,15 @@ struct walsift_route {
     walsift_router *router;
     void *context;
     uint8_t phase;
-    bool open;       /* It has had a Begin, and no end yet. */
-    bool needs_copy; /* It may lack rows of tables that are already handed over. */
+    bool open;         /* It has had a Begin, and no end yet. */
+    bool needs_copy;   /* It may lack rows of tables that are already handed over. */
     bool spec_changed; /* Since the checkpoint. It is told when it starts. */
     bool removed;
     route_specs specs;
 
     heap_place waiting;
     list_link in_router;
-    list_link in_queue;   /* Of the failures to report, or of the repaired routes. */
+    list_link in_queue; /* Of the failures to report, or of the repaired routes. */
     list_link in_removed;
     list_link in_unsettled;
     registered_route *registered; /* NULL without checkpoints. */
@@ -45,7 +46,7 @@ typedef struct {
     position_tracking tracking;
     bool one_route;
     bool keeps_empty;
-    bool defers_idle;     /* A position without work counts as delivered only when it is pushed as a Position. */
+    bool defers_idle; /* A position without work counts as delivered only when it is pushed as a Position. */
     bool has_checkpoints; /* So routes need ids. */
     bool has_sync;
     bool in_stream; /* It is the last stage of a stream, which gives no Position for a dropped transaction. */
@@ -134,9 +135,11 @@ static inline walsift_route *route_of(const route_specs *specs)
 
 /* router.c */
 
-walsift_status walsift_router_make(const router_settings *settings, walsift_router **out, walsift_error *error);
+walsift_status walsift_router_make(const router_settings *settings, walsift_router **out,
+                                   walsift_error *error);
 
-/* The input begins at `first`. An earlier run has delivered all before `furthest` to the routes that are not behind. */
+/* The input begins at `first`. An earlier run has delivered all before `furthest` to the routes that are not
+ * behind. */
 void walsift_router_begin_at(walsift_router *router, walsift_lsn first, walsift_lsn furthest);
 
 /* Routes that are added from here on get no copy. */
@@ -146,8 +149,9 @@ void walsift_router_end_first_routes(walsift_router *router);
 void walsift_router_skip_forgotten(walsift_router *router);
 
 /* As walsift_sync_select(). `*output` becomes what the only route sees of the table, or else `relation`. */
-walsift_status walsift_router_select(walsift_router *router, const walsift_relation *relation, uint64_t *fingerprint,
-                                     const walsift_relation **output, walsift_error *error);
+walsift_status walsift_router_select(walsift_router *router, const walsift_relation *relation,
+                                     uint64_t *fingerprint, const walsift_relation **output,
+                                     walsift_error *error);
 
 void walsift_router_forget_table(walsift_router *router, uint32_t oid);
 
@@ -160,7 +164,8 @@ void walsift_route_stop(walsift_route *route);
 /* Makes the routes run that want a transaction whose finishing record is at `record`. */
 walsift_status walsift_router_start_routes(walsift_router *router, walsift_lsn record, walsift_error *error);
 
-/* Pins the routes that the matcher has failed, and notes its news. Returns `status`, that of the matcher's call. */
+/* Pins the routes that the matcher has failed, and notes its news. Returns `status`, that of the matcher's
+ * call. */
 walsift_status walsift_router_after_matcher(walsift_router *router, walsift_status status);
 
 /* Takes a route out of everything. It lasts until walsift_router_free_removed(). */
@@ -168,8 +173,8 @@ void walsift_route_unlink(walsift_route *route);
 void walsift_router_free_removed(walsift_router *router);
 
 /* Whether a route that needs a copy covers the table. */
-walsift_status walsift_router_needs_copy_of(walsift_router *router, const walsift_relation *relation, bool *out,
-                                            walsift_error *error);
+walsift_status walsift_router_needs_copy_of(walsift_router *router, const walsift_relation *relation,
+                                            bool *out, walsift_error *error);
 
 /* The tables of every route that needs a copy, and has not failed, are requested. */
 void walsift_router_copies_requested(walsift_router *router);
@@ -183,8 +188,8 @@ void walsift_router_save_routes(walsift_router *router, buffer *out);
 walsift_status walsift_router_decide(walsift_router *router, uint32_t decision, walsift_error *error);
 
 /* Takes a Commit, a Prepare or a Discard while no other event is in hand. A failure changes nothing. */
-walsift_status walsift_router_end_transaction(walsift_router *router, const walsift_event *end, const walsift_event **out,
-                                              walsift_error *error);
+walsift_status walsift_router_end_transaction(walsift_router *router, const walsift_event *end,
+                                              const walsift_event **out, walsift_error *error);
 
 /* As walsift_router_push(), for a router whose hand is known to be empty. */
 static inline void router_accept(walsift_router *router, const walsift_event *event, uint32_t audience)
@@ -211,7 +216,8 @@ static inline bool router_is_replaying(const walsift_router *router)
 
 /* The rest lets the stream's fast path skip the main loop of an idle router. */
 
-/* Whether a Begin needs only router_hold_begin() and, where empty transactions stay, router_release_begin(). */
+/* Whether a Begin needs only router_hold_begin() and, where empty transactions stay, router_release_begin().
+ */
 static inline bool router_begins_quickly(const walsift_router *router)
 {
     return router->only || (!router->settings.keeps_empty && router->waiting.count == 0);

@@ -14,7 +14,8 @@ walsift_status walsift_suppressor_new(const walsift_suppressor_options *options,
     TRY(walsift_options_load(&chosen, sizeof chosen, options, error));
     TRY(walsift_options_check_flags(chosen.flags, 0, error));
     walsift_router *router;
-    TRY(walsift_router_make(&(router_settings){ .options.allocator = chosen.allocator, .one_route = true }, &router, error));
+    TRY(walsift_router_make(&(router_settings){ .options.allocator = chosen.allocator, .one_route = true },
+                            &router, error));
     *out = (walsift_suppressor *)router;
     return WALSIFT_OK;
 }
@@ -24,12 +25,14 @@ void walsift_suppressor_free(walsift_suppressor *suppressor)
     walsift_router_free((walsift_router *)suppressor);
 }
 
-walsift_status walsift_suppressor_push(walsift_suppressor *suppressor, const walsift_event *event, walsift_error *error)
+walsift_status walsift_suppressor_push(walsift_suppressor *suppressor, const walsift_event *event,
+                                       walsift_error *error)
 {
     return walsift_router_push(&suppressor->router, event, error);
 }
 
-walsift_status walsift_suppressor_next(walsift_suppressor *suppressor, const walsift_event **out, walsift_error *error)
+walsift_status walsift_suppressor_next(walsift_suppressor *suppressor, const walsift_event **out,
+                                       walsift_error *error)
 {
     return walsift_router_next(&suppressor->router, out, error);
 }

@@ -29,9 +29,10 @@ typedef struct {
 } binding;
 
 /* Free the binding even after a failure. `*failed_spec` is then the spec at fault. */
-walsift_status walsift_binding_init(binding *b, const walsift_relation *relation, table_matcher *const *matchers,
-                                    size_t matcher_count, const walsift_program_options *options,
-                                    const walsift_spec **failed_spec, walsift_error *error);
+walsift_status walsift_binding_init(binding *b, const walsift_relation *relation,
+                                    table_matcher *const *matchers, size_t matcher_count,
+                                    const walsift_program_options *options, const walsift_spec **failed_spec,
+                                    walsift_error *error);
 
 void walsift_binding_free(binding *b, const walsift_allocator *allocator);
 

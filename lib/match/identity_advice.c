@@ -16,7 +16,8 @@ enum {
 
 static bool reads_outside(const binding *b, uint32_t column)
 {
-    return walsift_binding_reads(b, OLD_ROW_ACTIONS, column) && !column_is_in_old_rows(b->input->columns[column]);
+    return walsift_binding_reads(b, OLD_ROW_ACTIONS, column) &&
+           !column_is_in_old_rows(b->input->columns[column]);
 }
 
 /* Whatever does not fit is cut off, which makes the message too long to be used. */
@@ -42,7 +43,8 @@ static bool write_sql(const binding *b, char *out, size_t size)
     }
     uint32_t index = walsift_crc32c(relation->oid, indexed, strlen(indexed));
     return (size_t)snprintf(out, size,
-                            "CREATE UNIQUE INDEX id_%08" PRIx32 " ON %s (%s); ALTER TABLE %s %sREPLICA IDENTITY "
+                            "CREATE UNIQUE INDEX id_%08" PRIx32
+                            " ON %s (%s); ALTER TABLE %s %sREPLICA IDENTITY "
                             "USING INDEX id_%08" PRIx32 "; or ALTER TABLE %s REPLICA IDENTITY FULL;",
                             index, table, indexed, table, not_null, index, table) < size;
 }
@@ -50,15 +52,20 @@ static bool write_sql(const binding *b, char *out, size_t size)
 walsift_status walsift_refuse_undecided_row(const binding *b, const walsift_event *row, const char *column,
                                             walsift_error *error)
 {
-    walsift_error_format(error, WALSIFT_ERR_NOT_SENT, "42P10", WALSIFT_NO_OFFSET,
-                         "%s on table \"%s.%s\" at LSN %s: the row filter needs column \"%s\", which the server "
-                         "did not send; this row takes --policy converge (reveals keys), drop, or a new copy. "
-                         "For later changes only%s: ",
-                         walsift_event_kind_name(row->kind), b->input->schema, b->input->name, LSN_TEXT(row->lsn), column, b->partitioned ? ", on each partition" : "");
+    walsift_error_format(
+        error, WALSIFT_ERR_NOT_SENT, "42P10", WALSIFT_NO_OFFSET,
+        "%s on table \"%s.%s\" at LSN %s: the row filter needs column \"%s\", which the server "
+        "did not send; this row takes --policy converge (reveals keys), drop, or a new copy. "
+        "For later changes only%s: ",
+        walsift_event_kind_name(row->kind), b->input->schema, b->input->name, LSN_TEXT(row->lsn), column,
+        b->partitioned ? ", on each partition" : "");
     char sql[LONGEST_MESSAGE];
     if (error && !write_sql(b, sql, sizeof error->message - strlen(error->message)))
-        strcpy(sql, "REPLICA IDENTITY USING INDEX, on a unique index of the key and the filter's columns, or FULL");
-    return FAIL_SQL(error, WALSIFT_ERR_NOT_SENT, "42P10", "%s%s", error ? error->message : "", error ? sql : "");
+        strcpy(
+            sql,
+            "REPLICA IDENTITY USING INDEX, on a unique index of the key and the filter's columns, or FULL");
+    return FAIL_SQL(error, WALSIFT_ERR_NOT_SENT, "42P10", "%s%s", error ? error->message : "",
+                    error ? sql : "");
 }
 
 /* The table as the stream would describe it. */
@@ -69,11 +76,13 @@ static walsift_status relation_of(const walsift_table_facts *table, const walsif
     const walsift_column_facts *facts = NULL;
     while ((facts = walsift_catalog_next_column(options->catalog, table->oid, facts)) != NULL)
         count++;
-    walsift_column *columns = walsift_alloc_zeroed(options->allocator, count, sizeof *columns + sizeof(void *));
+    walsift_column *columns =
+        walsift_alloc_zeroed(options->allocator, count, sizeof *columns + sizeof(void *));
     if (!columns)
         return FAIL_NOMEM(error);
     const walsift_column **list = (const walsift_column **)(void *)(columns + count);
-    for (uint32_t i = 0; (facts = walsift_catalog_next_column(options->catalog, table->oid, facts)) != NULL; i++) {
+    for (uint32_t i = 0; (facts = walsift_catalog_next_column(options->catalog, table->oid, facts)) != NULL;
+         i++) {
         columns[i] = (walsift_column){ .struct_size = sizeof *columns,
                                        .flags = facts->flags & WALSIFT_COLUMN_IDENTITY,
                                        .name = facts->name,
@@ -81,8 +90,9 @@ static walsift_status relation_of(const walsift_table_facts *table, const walsif
                                        .typmod = -1 };
         list[i] = &columns[i];
     }
-    walsift_relation_options relation = { sizeof relation, table->oid, options->allocator, table->schema, table->name,
-                                          table->identity, count,      list,               options->catalog };
+    walsift_relation_options relation = { sizeof relation, table->oid,  options->allocator,
+                                          table->schema,   table->name, table->identity,
+                                          count,           list,        options->catalog };
     walsift_status status = walsift_relation_new(&relation, out, error);
     walsift_dealloc(options->allocator, columns);
     return status;
@@ -102,12 +112,13 @@ static walsift_status report_binding(const binding *b, notice_queue *notices, wa
         return WALSIFT_OK;
     char sql[LONGEST_MESSAGE];
     write_sql(b, sql, sizeof sql);
-    return walsift_notices_add(notices, error,
-                               "table \"%s.%s\": the row filter reads column \"%s\", which is outside the replica "
-                               "identity, so an update or a delete will stop the stream. Use --policy converge, which "
-                               "reveals the keys of other rows, or run this%s: %s",
-                               relation->schema, relation->name, outside,
-                               b->partitioned ? ", and the same for each partition" : "", sql);
+    return walsift_notices_add(
+        notices, error,
+        "table \"%s.%s\": the row filter reads column \"%s\", which is outside the replica "
+        "identity, so an update or a delete will stop the stream. Use --policy converge, which "
+        "reveals the keys of other rows, or run this%s: %s",
+        relation->schema, relation->name, outside, b->partitioned ? ", and the same for each partition" : "",
+        sql);
 }
 
 walsift_status walsift_report_identity(table_matcher *entry, const walsift_program_options *options,

@@ -5,8 +5,8 @@
 #include "match/binding.h"
 
 /* Fails with WALSIFT_ERR_NOT_SENT for a change whose filter needs the missing `column`. */
-COLD walsift_status walsift_refuse_undecided_row(const binding *b, const walsift_event *row, const char *column,
-                                                 walsift_error *error);
+COLD walsift_status walsift_refuse_undecided_row(const binding *b, const walsift_event *row,
+                                                 const char *column, walsift_error *error);
 
 /* Adds a notice if the entry's row filter reads outside the replica identity of a published table. */
 walsift_status walsift_report_identity(table_matcher *entry, const walsift_program_options *options,

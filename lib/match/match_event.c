@@ -15,7 +15,8 @@ static void add_to_group(route_group *group, route_binding *b)
 }
 
 /* Under one projection, the kind and the flags determine the whole event. `kept` may be NULL. */
-static void add_match(route_matcher *m, route_binding *b, const walsift_event *event, const walsift_event *kept)
+static void add_match(route_matcher *m, route_binding *b, const walsift_event *event,
+                      const walsift_event *kept)
 {
     projection unshared = { 0 };
     projection *p = b->projection ? b->projection : &unshared;
@@ -33,8 +34,8 @@ static void add_match(route_matcher *m, route_binding *b, const walsift_event *e
     add_to_group(&m->groups[found - 1], b);
 }
 
-static walsift_status take_failure(route_matcher *m, route_binding *b, bool asked_for_facts, const walsift_error *cause,
-                                   walsift_error *error)
+static walsift_status take_failure(route_matcher *m, route_binding *b, bool asked_for_facts,
+                                   const walsift_error *cause, walsift_error *error)
 {
     m->row_failed = m->only && cause->status != WALSIFT_ERR_NOMEM;
     m->failed_spec = m->filter.failed_spec;
@@ -45,7 +46,8 @@ static walsift_status take_failure(route_matcher *m, route_binding *b, bool aske
     return repeat_failure(error, cause);
 }
 
-static walsift_status match_row(route_matcher *m, const walsift_event *row, uint32_t audience, walsift_error *error)
+static walsift_status match_row(route_matcher *m, const walsift_event *row, uint32_t audience,
+                                walsift_error *error)
 {
     bool asked_for_facts = m->asked_for_facts;
     matched_table *table;
@@ -64,7 +66,8 @@ static walsift_status match_row(route_matcher *m, const walsift_event *row, uint
         walsift_error cause;
         if (!is_addressed(b, audience))
             continue;
-        if (UNLIKELY(walsift_row_filter_apply(&m->filter, &b->binding, policy_of(b->route), row, &event, &cause))) {
+        if (UNLIKELY(walsift_row_filter_apply(&m->filter, &b->binding, policy_of(b->route), row, &event,
+                                              &cause))) {
             TRY(take_failure(m, b, asked_for_facts, &cause, error));
         } else if (event) {
             /* A row that the filter has made lasts only until it tries the next route. */
@@ -111,7 +114,8 @@ static walsift_status match_truncate(route_matcher *m, const walsift_event *even
     return WALSIFT_OK;
 }
 
-static walsift_status match_table(route_matcher *m, const walsift_event *event, uint32_t audience, walsift_error *error)
+static walsift_status match_table(route_matcher *m, const walsift_event *event, uint32_t audience,
+                                  walsift_error *error)
 {
     matched_table *table;
     TRY(walsift_matcher_bind(m, event->relation, &table, error));

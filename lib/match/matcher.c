@@ -3,16 +3,20 @@
 
 #include "match/identity_advice.h"
 
-walsift_status walsift_matcher_init(route_matcher *m, route_specs *only, const walsift_program_options *options,
-                                    walsift_heartbeat heartbeat, walsift_error *error)
+walsift_status walsift_matcher_init(route_matcher *m, route_specs *only,
+                                    const walsift_program_options *options, walsift_heartbeat heartbeat,
+                                    walsift_error *error)
 {
     const walsift_allocator *allocator = options->allocator;
     *m = (route_matcher){ .only = only, .options = *options };
-    m->notices.records.allocator = m->scratch.allocator = m->names.allocator = m->search.memory.allocator = allocator;
+    m->notices.records.allocator = m->scratch.allocator = m->names.allocator = m->search.memory.allocator =
+        allocator;
     walsift_oid_map_init(&m->tables, allocator);
     if (options->collation && !(m->options.collation = walsift_strdup(allocator, options->collation)))
         return FAIL_NOMEM(error);
-    walsift_evaluator_options evaluating = { .struct_size = sizeof evaluating, .allocator = allocator, .heartbeat = heartbeat };
+    walsift_evaluator_options evaluating = { .struct_size = sizeof evaluating,
+                                             .allocator = allocator,
+                                             .heartbeat = heartbeat };
     return walsift_row_filter_init(&m->filter, &evaluating, !only, error);
 }
 
@@ -46,7 +50,8 @@ bool walsift_matcher_reserve(route_matcher *m, size_t routes)
 /* Ties an entry to the table that has its name now. Not covering a published one is WALSIFT_ERR_BIND. */
 static walsift_status tie(route_matcher *m, const route_specs *route, table_matcher *t, walsift_error *error)
 {
-    const walsift_table_facts *named = m->only ? NULL : walsift_table_matcher_named_table(t, m->options.catalog);
+    const walsift_table_facts *named =
+        m->only ? NULL : walsift_table_matcher_named_table(t, m->options.catalog);
     matched_table *table = named ? walsift_matcher_table(m, named->oid) : NULL;
     if (named && (!table || !walsift_table_add_name(m, table, named->schema, named->name)))
         return FAIL_NOMEM(error);
@@ -69,8 +74,8 @@ static void add_entries(route_specs *route, const walsift_spec *spec, uint32_t c
             (table_matcher){ .spec = walsift_spec_retain(spec), .entry = walsift_spec_table_at(spec, i) };
 }
 
-static walsift_status replace_spec(route_matcher *m, route_specs *route, const walsift_spec *spec, uint32_t count,
-                                   walsift_error *error)
+static walsift_status replace_spec(route_matcher *m, route_specs *route, const walsift_spec *spec,
+                                   uint32_t count, walsift_error *error)
 {
     route_specs fresh = { .matchers = walsift_alloc_zeroed(m->options.allocator, count,
                                                            sizeof *fresh.matchers + sizeof *fresh.names) };
@@ -80,8 +85,10 @@ static walsift_status replace_spec(route_matcher *m, route_specs *route, const w
     add_entries(&fresh, spec, count);
     for (uint32_t i = 0; i < count; i++) {
         const walsift_spec_table *entry = fresh.matchers[i].entry;
-        fresh.names[i] = (named_entry){ .name = walsift_name_get(m, entry->schema, entry->name), .route = route };
-        if (!fresh.names[i].name || (m->resolved && tie(m, &fresh, &fresh.matchers[i], NULL) == WALSIFT_ERR_NOMEM)) {
+        fresh.names[i] =
+            (named_entry){ .name = walsift_name_get(m, entry->schema, entry->name), .route = route };
+        if (!fresh.names[i].name ||
+            (m->resolved && tie(m, &fresh, &fresh.matchers[i], NULL) == WALSIFT_ERR_NOMEM)) {
             free_entries(m, &fresh);
             return FAIL_NOMEM(error);
         }
@@ -101,8 +108,8 @@ walsift_status walsift_matcher_add_spec(route_matcher *m, route_specs *route, co
         count++;
     if (!m->only)
         return replace_spec(m, route, spec, count, error);
-    table_matcher *matchers =
-        walsift_grow(m->options.allocator, route->matchers, &m->only_capacity, route->count + count, sizeof *matchers);
+    table_matcher *matchers = walsift_grow(m->options.allocator, route->matchers, &m->only_capacity,
+                                           route->count + count, sizeof *matchers);
     if (!matchers)
         return FAIL_NOMEM(error);
     route->matchers = matchers;
@@ -117,11 +124,13 @@ void walsift_matcher_repair_route(route_matcher *m, route_specs *route, uint32_t
     route->policy = (uint8_t)policy;
 }
 
-static walsift_status report_identity(route_matcher *m, route_specs *route, table_matcher *t, walsift_error *error)
+static walsift_status report_identity(route_matcher *m, route_specs *route, table_matcher *t,
+                                      walsift_error *error)
 {
     m->notices.route = route->owner;
-    return policy_of(route) == WALSIFT_POLICY_FAIL ? walsift_report_identity(t, &m->options, &m->notices, error)
-                                                   : WALSIFT_OK;
+    return policy_of(route) == WALSIFT_POLICY_FAIL
+               ? walsift_report_identity(t, &m->options, &m->notices, error)
+               : WALSIFT_OK;
 }
 
 walsift_status walsift_matcher_resolve_route(route_matcher *m, route_specs *route, bool required,
@@ -205,8 +214,9 @@ walsift_status walsift_matcher_report_unmatched(route_matcher *m, route_specs *r
     m->notices.route = route->owner;
     for (table_matcher *t = route->matchers; t < route->matchers + route->count && !route->failure; t++) {
         if (!t->matched && !t->unmatched_reported)
-            TRY(walsift_notices_add(&m->notices, error, "the spec for \"%s.%s\" matched no table in the input",
-                                    t->entry->schema, t->entry->name ? t->entry->name : "*"));
+            TRY(walsift_notices_add(&m->notices, error,
+                                    "the spec for \"%s.%s\" matched no table in the input", t->entry->schema,
+                                    t->entry->name ? t->entry->name : "*"));
         t->unmatched_reported = true;
     }
     return WALSIFT_OK;

@@ -69,15 +69,16 @@ typedef struct route_binding {
 
 /* What the fast path reads comes first. */
 typedef struct matched_table {
-    /* `relation` while `rule` holds for its rows, and delivery has sent or holds the definition; else NULL. */
+    /* `relation` while `rule` holds for its rows, and delivery has sent or holds the definition; else NULL.
+     */
     const walsift_relation *ready_for;
     plain_rule rule;
     route_binding *only;              /* That of the only route. */
     const walsift_relation *relation; /* Retained; NULL until it comes in the stream. */
     uint32_t oid;
-    uint64_t generation;              /* Grows whenever every route has to get the definition again. */
-    uint64_t starts_seen;             /* It has looked at the routes started up to this. */
-    bool stale;                       /* The next event binds every route again. */
+    uint64_t generation;  /* Grows whenever every route has to get the definition again. */
+    uint64_t starts_seen; /* It has looked at the routes started up to this. */
+    bool stale;           /* The next event binds every route again. */
     route_index index;
     list_link *bindings;
     map projections;    /* By their lists of columns. */
@@ -112,9 +113,9 @@ typedef struct {
     size_t group_count;
     index_search search;
     const walsift_spec *failed_spec; /* For the only route. */
-    bool row_failed;      /* Likewise. */
-    bool asked_for_facts; /* For the row that the last match failed on. */
-    bool has_ranges;      /* Some table has had a rule with a range. */
+    bool row_failed;                 /* Likewise. */
+    bool asked_for_facts;            /* For the row that the last match failed on. */
+    bool has_ranges;                 /* Some table has had a rule with a range. */
 
     route_specs *failed;
     notice_queue notices;
@@ -146,8 +147,9 @@ static inline void matcher_count_rows(route_matcher *m, uint64_t kept, uint64_t 
 /* matcher.c */
 
 /* It must not move afterwards. Free it even after a failure, and after its routes. */
-walsift_status walsift_matcher_init(route_matcher *m, route_specs *only, const walsift_program_options *options,
-                                    walsift_heartbeat heartbeat, walsift_error *error);
+walsift_status walsift_matcher_init(route_matcher *m, route_specs *only,
+                                    const walsift_program_options *options, walsift_heartbeat heartbeat,
+                                    walsift_error *error);
 void walsift_matcher_free(route_matcher *m);
 
 /* Makes room to match so many routes. False when out of memory. */
@@ -178,7 +180,8 @@ walsift_status walsift_matcher_fail_route(route_matcher *m, route_specs *route, 
 /* The route that failed last, each once, or NULL. */
 route_specs *walsift_matcher_take_failed(route_matcher *m);
 
-static inline walsift_status matcher_notify(route_matcher *m, const route_specs *route, const char *text, walsift_error *error)
+static inline walsift_status matcher_notify(route_matcher *m, const route_specs *route, const char *text,
+                                            walsift_error *error)
 {
     m->notices.route = route->owner;
     return walsift_notices_add(&m->notices, error, "%s", text);
@@ -192,7 +195,8 @@ walsift_status walsift_matcher_report_unmatched(route_matcher *m, route_specs *r
 /* Changes with the spec's text and parameters, and with the policy. */
 uint32_t walsift_route_fingerprint(const route_specs *route);
 
-/* As walsift_sync_select(), for a bound table. Among many routes it is 1 if one that takes copies covers it. */
+/* As walsift_sync_select(), for a bound table. Among many routes it is 1 if one that takes copies covers it.
+ */
 uint64_t walsift_table_fingerprint(const route_matcher *m, const matched_table *table);
 
 /* table_names.c */

@@ -15,9 +15,10 @@ matched_table *walsift_matcher_table(route_matcher *m, uint32_t oid)
         walsift_dealloc(allocator, table);
         return NULL;
     }
-    *table = (matched_table){
-        .oid = oid, .index.allocator = allocator, .projections.allocator = allocator, .facts.allocator = allocator
-    };
+    *table = (matched_table){ .oid = oid,
+                              .index.allocator = allocator,
+                              .projections.allocator = allocator,
+                              .facts.allocator = allocator };
     return table;
 }
 
@@ -25,7 +26,8 @@ static walsift_bytes projection_key(const binding *b)
 {
     if (!b->kept_columns)
         return (walsift_bytes){ "", 1 };
-    return (walsift_bytes){ (const char *)b->kept_columns, b->output->column_count * sizeof *b->kept_columns };
+    return (walsift_bytes){ (const char *)b->kept_columns,
+                            b->output->column_count * sizeof *b->kept_columns };
 }
 
 static void set_output(route_binding *b, const walsift_relation *output)
@@ -118,8 +120,8 @@ static walsift_status find_entries(route_matcher *m, route_specs *route, const w
     if (!covering)
         return FAIL_NOMEM(error);
     m->covering = covering;
-    return walsift_table_matchers_find(route->matchers, route->count, relation, &m->options, notices, covering, count,
-                                       error);
+    return walsift_table_matchers_find(route->matchers, route->count, relation, &m->options, notices,
+                                       covering, count, error);
 }
 
 walsift_status walsift_matcher_covers(route_matcher *m, route_specs *route, const walsift_relation *relation,
@@ -140,9 +142,11 @@ static walsift_status compile(route_matcher *m, route_binding *b, walsift_error 
     TRY(find_entries(m, b->route, b->table->relation, &m->notices, &count, error));
     if (b->route->count == 0)
         m->covering[count++] = &everything;
-    TRY(walsift_binding_init(&b->binding, b->table->relation, m->covering, count, &m->options, &m->failed_spec, error));
+    TRY(walsift_binding_init(&b->binding, b->table->relation, m->covering, count, &m->options,
+                             &m->failed_spec, error));
     /* After binding again for fresher facts, the definition that was sent still holds. */
-    if (b->binding.kept_columns && b->sent.relation && walsift_relation_same(b->sent.relation, b->binding.output))
+    if (b->binding.kept_columns && b->sent.relation &&
+        walsift_relation_same(b->sent.relation, b->binding.output))
         set_output(b, b->sent.relation);
     if (!m->only && count > 0)
         TRY(share_projection(m, b) ? index_entries(m, b, count, error) : FAIL_NOMEM(error));
@@ -169,7 +173,8 @@ static walsift_status bind_route(route_matcher *m, route_binding *b, walsift_err
     return WALSIFT_OK;
 }
 
-static walsift_status add_binding(route_matcher *m, matched_table *table, route_specs *route, walsift_error *error)
+static walsift_status add_binding(route_matcher *m, matched_table *table, route_specs *route,
+                                  walsift_error *error)
 {
     route_binding *b = walsift_alloc(m->options.allocator, sizeof *b);
     if (!b)
@@ -262,8 +267,8 @@ walsift_status walsift_matcher_define(route_matcher *m, const walsift_relation *
     } else if (table && table->relation == relation) {
         buffer *now = &m->scratch;
         walsift_describe_facts(now, m->options.catalog, relation);
-        table->stale |=
-            now->failed || now->size != table->facts.size || memcmp(now->data, table->facts.data, now->size) != 0;
+        table->stale |= now->failed || now->size != table->facts.size ||
+                        memcmp(now->data, table->facts.data, now->size) != 0;
     }
     TRY(walsift_matcher_bind(m, relation, out, error));
     (*out)->generation++;

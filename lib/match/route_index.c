@@ -1,8 +1,8 @@
 #include "match/route_index.h"
 
-#include "pgoutput/event.h"
-#include "match/row_filter.h"
 #include "match/range_tree.h"
+#include "match/row_filter.h"
+#include "pgoutput/event.h"
 
 enum {
     FIRST_BUCKETS = 4,
@@ -386,7 +386,7 @@ static void add_probes(const column_index *c, const walsift_value *value, index_
 }
 
 void walsift_index_add_probes(const route_index *index, const walsift_event *row, index_search *search,
-                           index_probes *f)
+                              index_probes *f)
 {
     for (list_link *link = index->columns; link; link = link->next) {
         const column_index *c = OWNER_OF(link, column_index, link);

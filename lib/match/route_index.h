@@ -78,7 +78,7 @@ typedef struct {
 
 /* Adds the lookups of a row, as far as there is room. */
 void walsift_index_add_probes(const route_index *index, const walsift_event *row, index_search *search,
-                           index_probes *f);
+                              index_probes *f);
 
 /* Loads what the lookups will read. No index may have changed since the first was added. */
 void walsift_index_run_probes(index_probes *f);

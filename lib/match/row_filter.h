@@ -18,11 +18,11 @@ typedef struct {
 } row_filter;
 
 /*
- * Free it even after a failure. Shared conversions are for many bindings of one relation on each row: a column
- * is then converted once for all of them.
+ * Free it even after a failure. Shared conversions are for many bindings of one relation on each row: a
+ * column is then converted once for all of them.
  */
-walsift_status walsift_row_filter_init(row_filter *f, const walsift_evaluator_options *options, bool shares_conversions,
-                                       walsift_error *error);
+walsift_status walsift_row_filter_init(row_filter *f, const walsift_evaluator_options *options,
+                                       bool shares_conversions, walsift_error *error);
 void walsift_row_filter_free(row_filter *f);
 
 /* With shared conversions, call this before each row. */
@@ -35,8 +35,9 @@ bool walsift_row_filter_prepare(row_filter *f, const walsift_relation *relation)
  * `*out` becomes `row`, an event that lasts until the next call, or NULL. A failure names the table and the
  * LSN.
  */
-walsift_status walsift_row_filter_apply(row_filter *f, const binding *b, uint32_t policy, const walsift_event *row,
-                                 const walsift_event **out, walsift_error *error);
+walsift_status walsift_row_filter_apply(row_filter *f, const binding *b, uint32_t policy,
+                                        const walsift_event *row, const walsift_event **out,
+                                        walsift_error *error);
 
 /* The row with only the column list applied, flagged uncertain. */
 const walsift_event *walsift_row_filter_pass(row_filter *f, const binding *b, const walsift_event *row);

@@ -68,13 +68,15 @@ static bool has_name(const table_matcher *t, const char *schema, const char *nam
     return (!t->entry->name || strcmp(t->entry->name, name) == 0) && strcmp(t->entry->schema, schema) == 0;
 }
 
-const walsift_table_facts *walsift_table_matcher_named_table(const table_matcher *t, const walsift_catalog *catalog)
+const walsift_table_facts *walsift_table_matcher_named_table(const table_matcher *t,
+                                                             const walsift_catalog *catalog)
 {
     return t->entry->name ? walsift_catalog_find_table(catalog, t->entry->schema, t->entry->name) : NULL;
 }
 
 /* One more than the depth of the ancestor that the entry covers, or 0. */
-static uint32_t covered_ancestor(const table_matcher *t, const walsift_table_facts *table, const walsift_catalog *catalog)
+static uint32_t covered_ancestor(const table_matcher *t, const walsift_table_facts *table,
+                                 const walsift_catalog *catalog)
 {
     for (uint32_t i = 0; table && i < table->ancestor_count && !t->entry->only; i++) {
         const walsift_table_facts *ancestor = walsift_catalog_get_table(catalog, table->ancestor_oids[i]);
@@ -102,8 +104,8 @@ static bool fits_as_partition(const walsift_relation *relation, const walsift_ta
 }
 
 static walsift_status covers(table_matcher *t, const walsift_relation *relation,
-                                     const walsift_catalog *catalog, const walsift_allocator *allocator,
-                                     coverage *out, walsift_error *error)
+                             const walsift_catalog *catalog, const walsift_allocator *allocator,
+                             coverage *out, walsift_error *error)
 {
     const walsift_table_facts *named = walsift_table_matcher_named_table(t, catalog);
     bool by_name = has_name(t, relation->schema, relation->name);
@@ -114,7 +116,9 @@ static walsift_status covers(table_matcher *t, const walsift_relation *relation,
     const walsift_table_facts *table = walsift_catalog_get_table(catalog, relation->oid);
     uint32_t ancestor = covered_ancestor(t, table, catalog);
     bool itself = by_name || has_oid(t, relation->oid);
-    t->depth = itself ? (table && table->ancestor_count ? table->ancestor_count : 1) : ancestor ? ancestor - 1 : 0;
+    t->depth = itself     ? (table && table->ancestor_count ? table->ancestor_count : 1)
+               : ancestor ? ancestor - 1
+                          : 0;
     *out = COVERAGE_NONE;
     if (itself || ancestor)
         *out = COVERAGE_CERTAIN;
@@ -161,9 +165,10 @@ static size_t add_covering(table_matcher **covering, size_t count, table_matcher
     return count + 1;
 }
 
-walsift_status walsift_table_matchers_find(table_matcher *matchers, size_t matcher_count, const walsift_relation *relation,
-                                    const walsift_program_options *options, notice_queue *notices, table_matcher **covering,
-                                    size_t *count, walsift_error *error)
+walsift_status walsift_table_matchers_find(table_matcher *matchers, size_t matcher_count,
+                                           const walsift_relation *relation,
+                                           const walsift_program_options *options, notice_queue *notices,
+                                           table_matcher **covering, size_t *count, walsift_error *error)
 {
     const walsift_table_facts *table = walsift_catalog_get_table(options->catalog, relation->oid);
     bool stands_alone =
@@ -187,7 +192,8 @@ walsift_status walsift_table_matchers_find(table_matcher *matchers, size_t match
     return WALSIFT_OK;
 }
 
-const walsift_table_facts *walsift_table_matcher_next_published(const table_matcher *t, const walsift_catalog *catalog,
+const walsift_table_facts *walsift_table_matcher_next_published(const table_matcher *t,
+                                                                const walsift_catalog *catalog,
                                                                 const walsift_table_facts *previous)
 {
     /* The common case must not cost a pass over the catalog for each of many routes. */
@@ -203,7 +209,8 @@ const walsift_table_facts *walsift_table_matcher_next_published(const table_matc
 }
 
 /* The partitioned table under which the changes of `table` are published, or NULL. */
-static const walsift_table_facts *published_root(const walsift_table_facts *table, const walsift_catalog *catalog)
+static const walsift_table_facts *published_root(const walsift_table_facts *table,
+                                                 const walsift_catalog *catalog)
 {
     uint32_t wanted = WALSIFT_TABLE_PUBLISHED | WALSIFT_TABLE_PARTITIONED;
     for (uint32_t i = 0; table && i < table->ancestor_count; i++) {
@@ -214,8 +221,9 @@ static const walsift_table_facts *published_root(const walsift_table_facts *tabl
     return NULL;
 }
 
-walsift_status walsift_table_matcher_resolve(table_matcher *t, const table_matcher *matchers, size_t matcher_count,
-                                             const walsift_program_options *options, walsift_error *error)
+walsift_status walsift_table_matcher_resolve(table_matcher *t, const table_matcher *matchers,
+                                             size_t matcher_count, const walsift_program_options *options,
+                                             walsift_error *error)
 {
     const walsift_catalog *catalog = options->catalog;
     const walsift_spec_table *entry = t->entry;

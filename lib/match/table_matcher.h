@@ -11,8 +11,8 @@ typedef struct {
     const walsift_spec *spec; /* Retained. */
     const walsift_spec_table *entry;
     /*
-     * Every table that has had the entry's name, sorted. A spec still applies to its table after a rename, and
-     * applies to the next table that gets the name.
+     * Every table that has had the entry's name, sorted. A spec still applies to its table after a rename,
+     * and applies to the next table that gets the name.
      */
     uint32_t *oids;
     size_t oid_count;
@@ -32,29 +32,33 @@ static inline bool lineage_is_unknown(const walsift_table_facts *table)
 }
 
 /* The table that has the entry's name now; NULL without one, and for a whole schema. */
-const walsift_table_facts *walsift_table_matcher_named_table(const table_matcher *t, const walsift_catalog *catalog);
+const walsift_table_facts *walsift_table_matcher_named_table(const table_matcher *t,
+                                                             const walsift_catalog *catalog);
 
 void walsift_table_matcher_free(table_matcher *t, const walsift_allocator *allocator);
 
 void walsift_table_matcher_forget(table_matcher *t, uint32_t oid);
 
 /*
- * Fills `covering` with the entries that apply to the table. It adds a notice for each that is only presumed to,
- * unless `notices` is NULL.
+ * Fills `covering` with the entries that apply to the table. It adds a notice for each that is only presumed
+ * to, unless `notices` is NULL.
  */
-walsift_status walsift_table_matchers_find(table_matcher *matchers, size_t matcher_count, const walsift_relation *relation,
-                                    const walsift_program_options *options, notice_queue *notices, table_matcher **covering,
-                                    size_t *count, walsift_error *error);
+walsift_status walsift_table_matchers_find(table_matcher *matchers, size_t matcher_count,
+                                           const walsift_relation *relation,
+                                           const walsift_program_options *options, notice_queue *notices,
+                                           table_matcher **covering, size_t *count, walsift_error *error);
 
 /* The published table after `previous`, or the first one, among those that a resolved entry covers. */
-const walsift_table_facts *walsift_table_matcher_next_published(const table_matcher *t, const walsift_catalog *catalog,
+const walsift_table_facts *walsift_table_matcher_next_published(const table_matcher *t,
+                                                                const walsift_catalog *catalog,
                                                                 const walsift_table_facts *previous);
 
 /*
- * Ties `t`, which is among `matchers`, to the table that has its name. Fails unless it covers a published table
- * of the catalog, or has covered one before.
+ * Ties `t`, which is among `matchers`, to the table that has its name. Fails unless it covers a published
+ * table of the catalog, or has covered one before.
  */
-walsift_status walsift_table_matcher_resolve(table_matcher *t, const table_matcher *matchers, size_t matcher_count,
-                                             const walsift_program_options *options, walsift_error *error);
+walsift_status walsift_table_matcher_resolve(table_matcher *t, const table_matcher *matchers,
+                                             size_t matcher_count, const walsift_program_options *options,
+                                             walsift_error *error);
 
 #endif

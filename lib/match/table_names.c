@@ -56,11 +56,9 @@ bool walsift_table_add_name(route_matcher *m, matched_table *table, const char *
     return added;
 }
 
-static bool add_name_and_schema(route_matcher *m, matched_table *table, const char *schema,
-                                const char *name)
+static bool add_name_and_schema(route_matcher *m, matched_table *table, const char *schema, const char *name)
 {
-    return walsift_table_add_name(m, table, schema, name) &&
-           walsift_table_add_name(m, table, schema, NULL);
+    return walsift_table_add_name(m, table, schema, name) && walsift_table_add_name(m, table, schema, NULL);
 }
 
 /* A spec follows an ancestor through a rename, so its earlier names count too. */

@@ -7,7 +7,7 @@
 typedef enum {
     FORM_UNDECIDED,
     FORM_RECVLOGICAL, /* Bare messages, each followed by a newline. */
-    FORM_PSQL_TEXT      /* A line of text for each message, as psql or COPY writes it. */
+    FORM_PSQL_TEXT    /* A line of text for each message, as psql or COPY writes it. */
 } saved_form;
 
 enum {

@@ -171,9 +171,12 @@ static inline void parser_skip_rows(walsift_parser *parser, const uint8_t *to, s
     parser->decoder.row.sequence += count;
 }
 
-/* Takes the frame after `skipped` such rows: an insert, or an update without an old row, with these values. */
-static inline const walsift_event *parser_take_decoded_row(walsift_parser *parser, size_t skipped, const uint8_t *frame,
-                                                           const walsift_relation *relation, const walsift_value *values)
+/* Takes the frame after `skipped` such rows: an insert, or an update without an old row, with these values.
+ */
+static inline const walsift_event *parser_take_decoded_row(walsift_parser *parser, size_t skipped,
+                                                           const uint8_t *frame,
+                                                           const walsift_relation *relation,
+                                                           const walsift_value *values)
 {
     walsift_event *row = &parser->decoder.row;
     parser_skip_rows(parser, frame + 1 + load_u32(frame + 1), skipped + 1);

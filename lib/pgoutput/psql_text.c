@@ -140,7 +140,7 @@ static walsift_status foreign_line(walsift_bytes text, walsift_error *error)
 }
 
 walsift_status walsift_psql_text_read(walsift_bytes text, psql_line *out, buffer *message,
-                                    walsift_error *error)
+                                      walsift_error *error)
 {
     cursor c = cursor_over(text.data, text.size);
     *out = (psql_line){ .kind = LINE_FOOTER };

@@ -17,6 +17,6 @@ typedef struct {
 
 /* `message` receives the bytes of a LINE_MESSAGE. */
 walsift_status walsift_psql_text_read(walsift_bytes text, psql_line *out, buffer *message,
-                                    walsift_error *error);
+                                      walsift_error *error);
 
 #endif

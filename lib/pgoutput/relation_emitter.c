@@ -2,8 +2,8 @@
 
 #include "pgoutput/event.h"
 
-void walsift_emitter_start(relation_emitter *e, const walsift_event *neighbour, const walsift_relation *relation,
-                             const walsift_relation *previous)
+void walsift_emitter_start(relation_emitter *e, const walsift_event *neighbour,
+                           const walsift_relation *relation, const walsift_relation *previous)
 {
     walsift_event event = event_beside(neighbour, WALSIFT_EVENT_RELATION);
     event.relation = walsift_relation_retain(relation);

@@ -13,8 +13,8 @@ typedef struct {
 } relation_emitter;
 
 /* `neighbour` gives the transaction. It retains both relations until the next start or clear. */
-void walsift_emitter_start(relation_emitter *e, const walsift_event *neighbour, const walsift_relation *relation,
-                             const walsift_relation *previous);
+void walsift_emitter_start(relation_emitter *e, const walsift_event *neighbour,
+                           const walsift_relation *relation, const walsift_relation *previous);
 
 /* NULL once the Relation has been given. */
 const walsift_event *walsift_emitter_next(relation_emitter *e);

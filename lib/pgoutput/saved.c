@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "pgoutput/message_length.h"
-#include "pgoutput/psql_text.h"
 #include "pgoutput/parser.h"
+#include "pgoutput/psql_text.h"
 
 #include <inttypes.h>
 

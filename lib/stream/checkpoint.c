@@ -1,10 +1,12 @@
 /*
  * A checkpoint of version 2. Strings are terminated.
  *
- * 1. Routes: a u32 count, and for each its id, a u32 fingerprint, and a u8 that is 1 if it takes copies or else 2.
+ * 1. Routes: a u32 count, and for each its id, a u32 fingerprint, and a u8 that is 1 if it takes copies or
+ * else 2.
  * 2. The source: u64 system identifier, u32 timeline, u32 flags, u64 position, and the slot's name.
  * 3. The last commit: a u32 checksum of the plugin's options, u64 LSN, u32 xid and u64 time.
- * 4. Routes that are elsewhere: a u8 that is 2 if it needs a copy or else 1, its id and a u64 position; then a u8 0.
+ * 4. Routes that are elsewhere: a u8 that is 2 if it needs a copy or else 1, its id and a u64 position; then
+ * a u8 0.
  * 5. With table sync, a u32 count, and for each table: u32 OID, u8 1 if it is handed over, u64 cut or 0, its
  *    schema, its name, its stamp after a u32 size, and its snapshot or "".
  *
@@ -22,10 +24,11 @@ walsift_status walsift_stream_require_routes(walsift_stream *stream, walsift_err
     const char *id = walsift_router_missing_route(stream->router);
     if (!id)
         return WALSIFT_OK;
-    return FAIL(error, WALSIFT_ERR_USAGE,
-                "the checkpoint knows route \"%s\", which would miss changes; add it to a stream with a router, or "
-                "give it up with walsift_router_forget_route()",
-                id);
+    return FAIL(
+        error, WALSIFT_ERR_USAGE,
+        "the checkpoint knows route \"%s\", which would miss changes; add it to a stream with a router, or "
+        "give it up with walsift_router_forget_route()",
+        id);
 }
 
 static void save_routes(saved_checkpoint *saved, const route_registry *routes)
@@ -63,7 +66,8 @@ walsift_status walsift_stream_checkpoint(walsift_stream *stream, walsift_bytes *
     walsift_router_save_routes(stream->router, &saved->bytes);
     if (stream->sync)
         walsift_tables_save(stream->sync, walsift_progress_needed(progress, NULL), &saved->bytes);
-    walsift_status status = walsift_sealed_finish_from(&saved->bytes, saved->routes_size, saved->routes_checksum, error);
+    walsift_status status =
+        walsift_sealed_finish_from(&saved->bytes, saved->routes_size, saved->routes_checksum, error);
     if (status == WALSIFT_OK)
         *out = buffer_bytes(&saved->bytes);
     else
@@ -98,7 +102,8 @@ walsift_status walsift_stream_restore(walsift_stream *stream, walsift_bytes chec
     if (stream->sync)
         TRY(walsift_tables_restore(stream->sync, &body, version, error));
     else if (!body.failed && cursor_left(&body) > 0)
-        return FAIL(error, WALSIFT_ERR_USAGE, "the checkpoint holds the state of table sync, so it needs WALSIFT_STREAM_SYNC");
+        return FAIL(error, WALSIFT_ERR_USAGE,
+                    "the checkpoint holds the state of table sync, so it needs WALSIFT_STREAM_SYNC");
     TRY(walsift_sealed_close(&format, &body, error));
     TRY(walsift_source_keep(&stream->source, &source, &stream->allocator, error));
     stream->counters.received = source.slot_position;

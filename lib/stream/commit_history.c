@@ -17,7 +17,8 @@ walsift_lsn walsift_history_attach(commit_history *h, const walsift_source *sour
     uint32_t options = text ? walsift_crc32c(0, text, strlen(text)) | 1 : 0;
     bool comparable = options && options == h->options;
     h->options = options;
-    h->newest = h->settled = comparable ? last_before(h, position) : (commit_mark){ .lsn = position - (position > 0) };
+    h->newest = h->settled =
+        comparable ? last_before(h, position) : (commit_mark){ .lsn = position - (position > 0) };
     h->check_until = comparable && source->slot_position < position ? position : 0;
     h->awaits_newest = h->newest.xid && source->slot_position <= h->newest.lsn;
     atomic_store(&h->cap, h->check_until ? source->slot_position : 0);
@@ -26,10 +27,12 @@ walsift_lsn walsift_history_attach(commit_history *h, const walsift_source *sour
     return h->newest.lsn > source->slot_position ? h->newest.lsn : source->slot_position;
 }
 
-static walsift_status refuse(const commit_history *h, const char *what, uint32_t xid, walsift_lsn lsn, walsift_error *error)
+static walsift_status refuse(const commit_history *h, const char *what, uint32_t xid, walsift_lsn lsn,
+                             walsift_error *error)
 {
     return FAIL(error, WALSIFT_ERR_RESYNC,
-                "resync needed: the server %s transaction %" PRIu32 " at %s, before our position %s; was it put back "
+                "resync needed: the server %s transaction %" PRIu32
+                " at %s, before our position %s; was it put back "
                 "to a snapshot or a backup?",
                 what, xid, LSN_TEXT(lsn), LSN_TEXT(h->check_until));
 }

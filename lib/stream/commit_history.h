@@ -1,7 +1,7 @@
 /*
  * Notices a server that was put back to a disk snapshot and has written past our position. Positions cannot
- * tell, since a slot also goes back after a crash. So where the slot is behind, the server has to send our last
- * commit again, and no other before our position.
+ * tell, since a slot also goes back after a crash. So where the slot is behind, the server has to send our
+ * last commit again, and no other before our position.
  */
 #ifndef WALSIFT_STREAM_COMMIT_HISTORY_H
 #define WALSIFT_STREAM_COMMIT_HISTORY_H

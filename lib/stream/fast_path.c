@@ -43,17 +43,19 @@ static inline ALWAYS_INLINE row_outcome test_row(const route_matcher *matcher, c
     return rule->keeps ? ROW_KEPT : ROW_DROPPED;
 }
 
-static NOINLINE walsift_status take_slowly(walsift_stream *stream, const walsift_event *event, const walsift_event **out,
-                                           walsift_error *error)
+static NOINLINE walsift_status take_slowly(walsift_stream *stream, const walsift_event *event,
+                                           const walsift_event **out, walsift_error *error)
 {
     assembler_accept(stream->assembler, event);
     return walsift_stream_step(stream, out, error);
 }
 
-static NOINLINE row_outcome filter_row(route_matcher *matcher, const matched_table *table, const walsift_event **row)
+static NOINLINE row_outcome filter_row(route_matcher *matcher, const matched_table *table,
+                                       const walsift_event **row)
 {
     const walsift_event *kept;
-    if (walsift_row_filter_apply(&matcher->filter, &table->only->binding, policy_of(matcher->only), *row, &kept, NULL) != WALSIFT_OK)
+    if (walsift_row_filter_apply(&matcher->filter, &table->only->binding, policy_of(matcher->only), *row,
+                                 &kept, NULL) != WALSIFT_OK)
         return ROW_UNSURE;
     *row = kept;
     return kept ? ROW_KEPT : ROW_DROPPED;
@@ -66,7 +68,8 @@ static inline bool is_unhindered(walsift_router *router, const walsift_event *ro
 }
 
 /* It makes no call, so that its callers need no stack frame. */
-static inline ALWAYS_INLINE walsift_status give_row(walsift_stream *stream, const walsift_event *row, const walsift_event **out)
+static inline ALWAYS_INLINE walsift_status give_row(walsift_stream *stream, const walsift_event *row,
+                                                    const walsift_event **out)
 {
     matcher_count_rows(&stream->router->matcher, 1, 0);
     *out = row;
@@ -78,8 +81,8 @@ static inline ALWAYS_INLINE walsift_status give_row(walsift_stream *stream, cons
 }
 
 /* Hands a row that the stages before would pass as it is straight to the router. */
-static NOINLINE walsift_status route_row(walsift_stream *stream, const walsift_event *row, const walsift_event **out,
-                                         walsift_error *error)
+static NOINLINE walsift_status route_row(walsift_stream *stream, const walsift_event *row,
+                                         const walsift_event **out, walsift_error *error)
 {
     router_accept(stream->router, row, FOR_ALL_ROUTES);
     return walsift_stream_step(stream, out, error);
@@ -89,17 +92,19 @@ static NOINLINE walsift_status give_row_carefully(walsift_stream *stream, const 
                                                   const walsift_event **out, walsift_error *error)
 {
     /* The router keeps the row too, and so gives an event or fails. */
-    return is_unhindered(stream->router, row) ? give_row(stream, row, out) : route_row(stream, row, out, error);
+    return is_unhindered(stream->router, row) ? give_row(stream, row, out)
+                                              : route_row(stream, row, out, error);
 }
 
 /* These two bring the parser and the matcher forward, as if they had read each row on the way. */
-static NOINLINE walsift_status take_kept(walsift_stream *stream, const walsift_event **out, walsift_error *error)
+static NOINLINE walsift_status take_kept(walsift_stream *stream, const walsift_event **out,
+                                         walsift_error *error)
 {
     const kept_row *kept = stream->ahead.next++;
     walsift_router *router = stream->router;
     matcher_count_rows(&router->matcher, 0, kept->dropped_before);
-    const walsift_event *row =
-        parser_take_decoded_row(stream->parser, kept->dropped_before, kept->frame, kept->relation, kept->values);
+    const walsift_event *row = parser_take_decoded_row(stream->parser, kept->dropped_before, kept->frame,
+                                                       kept->relation, kept->values);
     if (UNLIKELY(router->held.count || router->has_origin))
         return give_row_carefully(stream, row, out, error);
     return give_row(stream, row, out);
@@ -121,8 +126,8 @@ static inline bool looks_ahead(walsift_stream *stream)
            walsift_look_ahead(&stream->ahead, &stream->router->matcher.tables, parser->at, parser->quick_end);
 }
 
-static NOINLINE walsift_status take_row_for_many(walsift_stream *stream, const walsift_event *row, const walsift_event **out,
-                                                 walsift_error *error)
+static NOINLINE walsift_status take_row_for_many(walsift_stream *stream, const walsift_event *row,
+                                                 const walsift_event **out, walsift_error *error)
 {
     if (stream->sync && !walsift_sync_get_table(stream->sync, row->relation->oid))
         return take_slowly(stream, row, out, error);
@@ -151,17 +156,19 @@ static inline ALWAYS_INLINE walsift_status take_row(walsift_stream *stream, cons
         matcher_count_rows(matcher, 0, 1);
         return MOVED;
     }
-    return LIKELY(outcome == ROW_KEPT && is_unhindered(stream->router, event)) ? give_row(stream, row, out)
-                                                                               : route_row(stream, event, out, error);
+    return LIKELY(outcome == ROW_KEPT && is_unhindered(stream->router, event))
+               ? give_row(stream, row, out)
+               : route_row(stream, event, out, error);
 }
 
-static inline walsift_status take_begin(walsift_stream *stream, const walsift_event *event, const walsift_event **out,
-                                        walsift_error *error)
+static inline walsift_status take_begin(walsift_stream *stream, const walsift_event *event,
+                                        const walsift_event **out, walsift_error *error)
 {
     walsift_router *router = stream->router;
     /* An end of 0, which is none, wraps to the largest position. */
     bool is_new = event->commit_lsn >= router->progress.delivered && event->commit_lsn <= stream->end_lsn - 1;
-    if (UNLIKELY(!is_new || !assembler_passes_begin(stream->assembler) || !router_begins_quickly(router) || !stream->filter->started))
+    if (UNLIKELY(!is_new || !assembler_passes_begin(stream->assembler) || !router_begins_quickly(router) ||
+                 !stream->filter->started))
         return take_slowly(stream, event, out, error);
     stream->in_transaction = true;
     router_hold_begin(router, event);
@@ -176,10 +183,12 @@ static inline void prefetch_routes(walsift_stream *stream)
     const walsift_parser *parser = stream->parser;
     if (stream->router->route_count >= MANY_ROUTES && parser_input_offset(parser) >= stream->prefetched)
         stream->prefetched =
-            parser_input_offset(parser) + walsift_matcher_prefetch(&stream->router->matcher, parser->at, parser->quick_end);
+            parser_input_offset(parser) +
+            walsift_matcher_prefetch(&stream->router->matcher, parser->at, parser->quick_end);
 }
 
-static NOINLINE walsift_status take_next(walsift_stream *stream, const walsift_event **out, walsift_error *error)
+static NOINLINE walsift_status take_next(walsift_stream *stream, const walsift_event **out,
+                                         walsift_error *error)
 {
     walsift_status status = MOVED;
     while (status == MOVED) {
@@ -198,7 +207,8 @@ static NOINLINE walsift_status take_next(walsift_stream *stream, const walsift_e
         const walsift_event *event = parser_next_quickly(stream->parser);
         if (UNLIKELY(!event)) {
             *out = NULL;
-            status = parser_is_drained(stream->parser) ? WALSIFT_AGAIN : walsift_stream_step(stream, out, error);
+            status =
+                parser_is_drained(stream->parser) ? WALSIFT_AGAIN : walsift_stream_step(stream, out, error);
         } else if (event->kind == WALSIFT_EVENT_BEGIN) {
             status = take_begin(stream, event, out, error);
         } else if (event->kind == WALSIFT_EVENT_COMMIT) {

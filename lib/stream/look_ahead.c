@@ -2,8 +2,7 @@
 
 #include "pgoutput/parser.h"
 
-bool walsift_look_ahead(look_ahead *ahead, const oid_map *tables, const uint8_t *at,
-                        const uint8_t *end)
+bool walsift_look_ahead(look_ahead *ahead, const oid_map *tables, const uint8_t *at, const uint8_t *end)
 {
     look_ahead_space *space = ahead->space;
     kept_row *slot = space->rows;

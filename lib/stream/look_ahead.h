@@ -31,8 +31,8 @@ typedef struct {
 } look_ahead;
 
 /*
- * Takes the frames from `at` on while they are inserts, or updates without an old row, of the matcher's tables
- * that are filtered by an integer range. False if the first is not.
+ * Takes the frames from `at` on while they are inserts, or updates without an old row, of the matcher's
+ * tables that are filtered by an integer range. False if the first is not.
  */
 bool walsift_look_ahead(look_ahead *ahead, const oid_map *tables, const uint8_t *at, const uint8_t *end);
 

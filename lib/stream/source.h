@@ -8,7 +8,8 @@
 walsift_status walsift_source_keep(walsift_source *kept, const walsift_source *given,
                                    const walsift_allocator *allocator, walsift_error *error);
 
-/* Fails unless `now` has all that `before` had up to `position`, and its slot still holds all from `needed` on. */
+/* Fails unless `now` has all that `before` had up to `position`, and its slot still holds all from `needed`
+ * on. */
 walsift_status walsift_source_admit(const walsift_source *before, walsift_lsn needed, walsift_lsn position,
                                     const walsift_source *now, walsift_error *error);
 

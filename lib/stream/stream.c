@@ -29,7 +29,8 @@ static walsift_status make_stages(walsift_stream *stream, const walsift_stream_o
     };
     bool routed = stream_has_flag(stream, WALSIFT_STREAM_ROUTER);
     bool strict = stream_has_flag(stream, WALSIFT_STREAM_STRICT);
-    router_settings filter = { .options = { 0, chosen->policy, allocator, chosen->catalog, chosen->collation },
+    router_settings filter = { .options = { 0, chosen->policy, allocator, chosen->catalog,
+                                            chosen->collation },
                                .heartbeat = chosen->heartbeat,
                                .one_route = true,
                                .keeps_empty = true };
@@ -134,7 +135,8 @@ walsift_status walsift_stream_attach(walsift_stream *stream, const walsift_sourc
     if (!first && !stream->attached)
         walsift_router_skip_forgotten(router);
     if (!first)
-        TRY(walsift_source_admit(&stream->source, walsift_progress_needed(progress, NULL), progress->furthest, &given, error));
+        TRY(walsift_source_admit(&stream->source, walsift_progress_needed(progress, NULL), progress->furthest,
+                                 &given, error));
     if (stream->sync)
         TRY(walsift_stream_request_copies(stream, &given, error));
     TRY(walsift_source_keep(&stream->source, &given, &stream->allocator, error));
@@ -145,7 +147,8 @@ walsift_status walsift_stream_attach(walsift_stream *stream, const walsift_sourc
         stream->idle_due = stream_has_flag(stream, WALSIFT_STREAM_STRICT);
     }
     walsift_router_end_first_routes(router);
-    *start = earlier_lsn(progress->delivered, walsift_history_attach(&stream->history, &given, progress->furthest));
+    *start = earlier_lsn(progress->delivered,
+                         walsift_history_attach(&stream->history, &given, progress->furthest));
     stream->ended = stream->clear = false;
     stream->attached = true;
     walsift_stream_check_end(stream, progress->delivered);
@@ -171,7 +174,8 @@ void walsift_stream_finish(walsift_stream *stream)
 bool walsift_stream_flush_idle(walsift_stream *stream)
 {
     const walsift_router *router = stream->router;
-    if (stream_has_flag(stream, WALSIFT_STREAM_STRICT) && !stream_has_flag(stream, WALSIFT_STREAM_NO_IDLE_ADVANCE) &&
+    if (stream_has_flag(stream, WALSIFT_STREAM_STRICT) &&
+        !stream_has_flag(stream, WALSIFT_STREAM_NO_IDLE_ADVANCE) &&
         router->reached > router->progress.delivered && router->open_count == 0) {
         stream->idle_due = true;
         stream->clear = false;
@@ -182,7 +186,8 @@ bool walsift_stream_flush_idle(walsift_stream *stream)
 void walsift_stream_reset(walsift_stream *stream)
 {
     /* The next connection tells whether the end is reached. */
-    if (stream->router->input || stream->router->in_transaction || stream->router->repaired || stream->row_after_begin)
+    if (stream->router->input || stream->router->in_transaction || stream->router->repaired ||
+        stream->row_after_begin)
         stream->ended = false;
     walsift_parser_reset(stream->parser);
     walsift_assembler_reset(stream->assembler);
@@ -211,7 +216,8 @@ static bool changes_table(const walsift_event *event, uint32_t oid)
 static bool is_in_use(walsift_stream *stream, uint32_t oid)
 {
     const walsift_sync_table *synced = stream->sync ? walsift_sync_get_table(stream->sync, oid) : NULL;
-    if ((synced && synced->phase != WALSIFT_SYNC_STREAMING) || walsift_held_is_fresh(&stream->router->held, oid))
+    if ((synced && synced->phase != WALSIFT_SYNC_STREAMING) ||
+        walsift_held_is_fresh(&stream->router->held, oid))
         return true;
     /* While a Relation waits for facts, the stages after the assembler are empty. */
     if (stream->asked)
@@ -223,7 +229,8 @@ walsift_status walsift_stream_forget_table(walsift_stream *stream, uint32_t tabl
 {
     if (is_in_use(stream, table_oid))
         return FAIL(error, WALSIFT_ERR_USAGE,
-                    "table %" PRIu32 " cannot be forgotten while the stream has events or a copy under way", table_oid);
+                    "table %" PRIu32 " cannot be forgotten while the stream has events or a copy under way",
+                    table_oid);
     stream->ahead.next = NULL;
     parser_forget_table(stream->parser, table_oid);
     assembler_forget_table(stream->assembler, table_oid);
@@ -236,7 +243,8 @@ static walsift_status require_stream_acks(const walsift_stream *stream, walsift_
 {
     if (LIKELY(!stream->router->progress.by_route))
         return WALSIFT_OK;
-    return FAIL(error, WALSIFT_ERR_USAGE, "a stream with a router and no checkpoints is acknowledged route by route");
+    return FAIL(error, WALSIFT_ERR_USAGE,
+                "a stream with a router and no checkpoints is acknowledged route by route");
 }
 
 walsift_status walsift_stream_ack(walsift_stream *stream, walsift_lsn position, walsift_error *error)
@@ -268,7 +276,8 @@ const walsift_stream_counters *walsift_stream_get_counters(walsift_stream *strea
     counters->open_transactions = assembler->open_transactions;
     counters->spilled_bytes = assembler->spilled_bytes;
     counters->rows_kept = router->matcher.rows_kept;
-    counters->rows_dropped = router->matcher.rows_dropped + (router->only ? 0 : stream->filter->matcher.rows_dropped);
+    counters->rows_dropped =
+        router->matcher.rows_dropped + (router->only ? 0 : stream->filter->matcher.rows_dropped);
     counters->rows_skipped = stream->filter->matcher.rows_skipped;
     counters->transactions_kept = router->transactions_kept;
     counters->transactions_dropped = router->transactions_dropped;

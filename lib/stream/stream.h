@@ -28,8 +28,9 @@ struct walsift_stream {
     uint32_t flags;
     walsift_parser *parser;
     walsift_assembler *assembler;
-    walsift_sync *sync;     /* `sync_state`, or NULL without table sync. */
-    walsift_router *filter; /* The same as `router`, unless that has many routes; skipped while it has no spec. */
+    walsift_sync *sync; /* `sync_state`, or NULL without table sync. */
+    walsift_router
+        *filter; /* The same as `router`, unless that has many routes; skipped while it has no spec. */
     walsift_router *router;
     look_ahead ahead; /* Its `next` is NULL unless it starts where the parser stands. */
 
@@ -80,8 +81,8 @@ static inline walsift_router *stream_separate_filter(const walsift_stream *strea
 walsift_status walsift_stream_step(walsift_stream *stream, const walsift_event **out, walsift_error *error);
 
 /* The same for a Commit from the parser, through every stage of a clear stream. */
-walsift_status walsift_stream_commit(walsift_stream *stream, const walsift_event *commit, const walsift_event **out,
-                                     walsift_error *error);
+walsift_status walsift_stream_commit(walsift_stream *stream, const walsift_event *commit,
+                                     const walsift_event **out, walsift_error *error);
 
 stream_place walsift_stream_place(const walsift_stream *stream);
 
@@ -98,6 +99,7 @@ walsift_status walsift_stream_restore(walsift_stream *stream, walsift_bytes chec
 walsift_status walsift_stream_require_routes(walsift_stream *stream, walsift_error *error);
 
 /* Asks again for the tables that a new source, or a route that needs a copy, makes outdated. */
-walsift_status walsift_stream_request_copies(walsift_stream *stream, const walsift_source *source, walsift_error *error);
+walsift_status walsift_stream_request_copies(walsift_stream *stream, const walsift_source *source,
+                                             walsift_error *error);
 
 #endif

@@ -1,6 +1,7 @@
 /*
- * The stream's main loop. It always takes from the last stage that holds something, so every event stays valid
- * while a later stage borrows it. A gate after the assembler drops repeats, asks for facts and finds the end.
+ * The stream's main loop. It always takes from the last stage that holds something, so every event stays
+ * valid while a later stage borrows it. A gate after the assembler drops repeats, asks for facts and finds
+ * the end.
  */
 #include "stream/stream.h"
 
@@ -17,13 +18,15 @@ enum {
 /* The server has to be checked before the end, and a copy waits for the routes that are catching up. */
 static bool may_end(const walsift_stream *stream)
 {
-    return stream->end_lsn && !stream->history.check_until && !(stream->sync && router_is_replaying(stream->router));
+    return stream->end_lsn && !stream->history.check_until &&
+           !(stream->sync && router_is_replaying(stream->router));
 }
 
 void walsift_stream_check_end(walsift_stream *stream, walsift_lsn position)
 {
     if (may_end(stream))
-        stream->ended |= position + (position % WAL_PAGE_BYTES == 0 && position ? LONGEST_PAGE_HEADER : 0) >= stream->end_lsn;
+        stream->ended |= position + (position % WAL_PAGE_BYTES == 0 && position ? LONGEST_PAGE_HEADER : 0) >=
+                         stream->end_lsn;
 }
 
 static void note_received(walsift_stream *stream, walsift_lsn position)
@@ -40,7 +43,8 @@ static walsift_status give_keepalive(walsift_stream *stream, const walsift_event
     return WALSIFT_OK;
 }
 
-/* Where the record that finishes an event's transaction lies, by any position inside it; 0 for other events. */
+/* Where the record that finishes an event's transaction lies, by any position inside it; 0 for other events.
+ */
 static walsift_lsn finishing_record(const walsift_event *event)
 {
     if (event_begins(event) || event->kind == WALSIFT_EVENT_COMMIT_PREPARED)
@@ -78,7 +82,8 @@ static walsift_status pass_gate(walsift_stream *stream, const walsift_event *eve
     return MOVED;
 }
 
-static walsift_status admit_relation(walsift_stream *stream, const walsift_event *event, const walsift_event **out)
+static walsift_status admit_relation(walsift_stream *stream, const walsift_event *event,
+                                     const walsift_event **out)
 {
     if (!stream->asked && (!catalog_describes(stream->catalog, event->relation) ||
                            walsift_matcher_wants_facts(&stream->router->matcher, event->relation) ||
@@ -91,7 +96,8 @@ static walsift_status admit_relation(walsift_stream *stream, const walsift_event
     return pass_gate(stream, event);
 }
 
-static walsift_status admit_keepalive(walsift_stream *stream, const walsift_event *event, const walsift_event **out)
+static walsift_status admit_keepalive(walsift_stream *stream, const walsift_event *event,
+                                      const walsift_event **out)
 {
     if (!stream->in_transaction) {
         if (!stream_has_flag(stream, WALSIFT_STREAM_OFFLINE))
@@ -129,7 +135,8 @@ static walsift_status check_history(walsift_stream *stream, const walsift_event 
     TRY(walsift_history_reach(history, idle ? event->lsn : finishing_record(event), &stream->failure));
     if (history->check_until && has_changes(stream, event))
         TRY(walsift_history_check(history, event, &stream->failure));
-    return history->check_until ? walsift_history_reach(history, event->position, &stream->failure) : WALSIFT_OK;
+    return history->check_until ? walsift_history_reach(history, event->position, &stream->failure)
+                                : WALSIFT_OK;
 }
 
 static bool is_repeat(const walsift_stream *stream, const walsift_event *event, walsift_lsn record)
@@ -143,7 +150,8 @@ static bool is_repeat(const walsift_stream *stream, const walsift_event *event, 
 
 static walsift_status admit(walsift_stream *stream, const walsift_event *event, const walsift_event **out)
 {
-    if (UNLIKELY(stream->history.check_until) && (stream->outcome = check_history(stream, event)) != WALSIFT_OK)
+    if (UNLIKELY(stream->history.check_until) &&
+        (stream->outcome = check_history(stream, event)) != WALSIFT_OK)
         return MOVED;
     if (event->kind == WALSIFT_EVENT_KEEPALIVE)
         return admit_keepalive(stream, event, out);
@@ -161,7 +169,8 @@ static walsift_status admit(walsift_stream *stream, const walsift_event *event, 
         stream->in_transaction = true;
         stream->repeated = is_repeat(stream, event, record);
     }
-    bool passes = !stream->repeated || event->kind == WALSIFT_EVENT_RELATION || event->kind == WALSIFT_EVENT_TYPE;
+    bool passes =
+        !stream->repeated || event->kind == WALSIFT_EVENT_RELATION || event->kind == WALSIFT_EVENT_TYPE;
     if (event->position || event->kind == WALSIFT_EVENT_DISCARD)
         note_finished(stream, event, has_changes(stream, event));
     return passes ? pass_gate(stream, event) : MOVED;
@@ -170,7 +179,8 @@ static walsift_status admit(walsift_stream *stream, const walsift_event *event, 
 /* A replay from a spool can run long without giving the caller an event. */
 static bool is_keepalive_due(walsift_stream *stream)
 {
-    return ++stream->quiet_events % MOST_QUIET_EVENTS == 0 && stream_has_flag(stream, WALSIFT_STREAM_KEEPALIVES) &&
+    return ++stream->quiet_events % MOST_QUIET_EVENTS == 0 &&
+           stream_has_flag(stream, WALSIFT_STREAM_KEEPALIVES) &&
            !stream_has_flag(stream, WALSIFT_STREAM_OFFLINE);
 }
 
@@ -178,7 +188,8 @@ stream_place walsift_stream_place(const walsift_stream *stream)
 {
     return (stream_place){
         .has_source = stream->source.slot != NULL,
-        .at_rest = !stream->in_transaction && !stream->history.check_until && !router_is_replaying(stream->router),
+        .at_rest =
+            !stream->in_transaction && !stream->history.check_until && !router_is_replaying(stream->router),
         .received = stream->counters.received,
         .delivered = stream_delivered(stream),
     };
@@ -203,13 +214,14 @@ static walsift_status from_sync(walsift_stream *stream, const walsift_event **ou
     return pass_to_routes(stream, event, audience);
 }
 
-/* The stream asks once for fresher facts. Without any, a filter fails, and so do the routes that need them. */
+/* The stream asks once for fresher facts. Without any, a filter fails, and so do the routes that need them.
+ */
 static walsift_status from_router(walsift_stream *stream, walsift_router *router, const walsift_event **out,
                                   walsift_error *error)
 {
     walsift_status status = walsift_router_next(router, out, error);
-    stream->asked_again = status == WALSIFT_ERR_STALE_FACTS && stream_has_flag(stream, WALSIFT_STREAM_ASK_FOR_FACTS) &&
-                          !stream->asked_again;
+    stream->asked_again = status == WALSIFT_ERR_STALE_FACTS &&
+                          stream_has_flag(stream, WALSIFT_STREAM_ASK_FOR_FACTS) && !stream->asked_again;
     if (UNLIKELY(stream->asked_again)) {
         *out = router->input;
         return WALSIFT_NEED_FACTS;
@@ -248,11 +260,12 @@ static walsift_status from_parser(walsift_stream *stream, walsift_error *error)
     if (status != WALSIFT_END)
         return status;
     uint32_t unfinished = walsift_assembler_get_counters(stream->assembler)->open_transactions;
-    stream->outcome = unfinished == 0
-                          ? WALSIFT_END
-                          : FAIL_AT(&stream->failure, WALSIFT_ERR_TRUNCATED, NULL, stream->parser->fed_bytes,
-                                    "the input is cut off: it ends in the middle of %" PRIu32 " streamed transaction%s",
-                                    unfinished, unfinished == 1 ? "" : "s");
+    stream->outcome =
+        unfinished == 0
+            ? WALSIFT_END
+            : FAIL_AT(&stream->failure, WALSIFT_ERR_TRUNCATED, NULL, stream->parser->fed_bytes,
+                      "the input is cut off: it ends in the middle of %" PRIu32 " streamed transaction%s",
+                      unfinished, unfinished == 1 ? "" : "s");
     return MOVED;
 }
 
@@ -293,16 +306,18 @@ bool walsift_stream_is_empty(const walsift_stream *stream)
 {
     /* What the assembler holds after the end is never given. */
     return !stream->router->input && (!stream->assembler->input || stream->ended) && !stream->filter->input &&
-           !stream->row_after_begin && !stream->asked && !(stream->router->discard_due && stream->router->open_count) &&
-           !is_sync_busy(stream);
+           !stream->row_after_begin && !stream->asked &&
+           !(stream->router->discard_due && stream->router->open_count) && !is_sync_busy(stream);
 }
 
 static bool is_clear(const walsift_stream *stream)
 {
     const walsift_router *router = stream->router;
     return router_is_idle(router) && walsift_stream_is_empty(stream) && !stream->idle_due && !stream->ended &&
-           !stream->repeated && stream->outcome == WALSIFT_OK && !stream->history.check_until && !router->repaired &&
-           !stream_separate_filter(stream) && (!stream->sync || (sync_is_transparent(stream->sync, router->reached) && !router_is_replaying(router)));
+           !stream->repeated && stream->outcome == WALSIFT_OK && !stream->history.check_until &&
+           !router->repaired && !stream_separate_filter(stream) &&
+           (!stream->sync ||
+            (sync_is_transparent(stream->sync, router->reached) && !router_is_replaying(router)));
 }
 
 walsift_status walsift_stream_step(walsift_stream *stream, const walsift_event **out, walsift_error *error)
@@ -316,8 +331,8 @@ walsift_status walsift_stream_step(walsift_stream *stream, const walsift_event *
     return status;
 }
 
-walsift_status walsift_stream_commit(walsift_stream *stream, const walsift_event *commit, const walsift_event **out,
-                                     walsift_error *error)
+walsift_status walsift_stream_commit(walsift_stream *stream, const walsift_event *commit,
+                                     const walsift_event **out, walsift_error *error)
 {
     *out = NULL;
     note_finished(stream, commit, parser_change_count(stream->parser) > 0);

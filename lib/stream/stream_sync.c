@@ -1,4 +1,5 @@
-/* The calls of table sync that depend on the other stages: on whether they are empty, and on what they select. */
+/* The calls of table sync that depend on the other stages: on whether they are empty, and on what they
+ * select. */
 #include "base/options.h"
 #include "stream/stream.h"
 
@@ -28,11 +29,12 @@ static walsift_status require_ready(walsift_sync *sync, walsift_error *error)
     walsift_router_end_first_routes(interrupt(sync)->router);
     if (LIKELY(walsift_sync_is_ready(sync)))
         return WALSIFT_OK;
-    return FAIL(error, WALSIFT_ERR_USAGE, "table sync is not ready: take events until WALSIFT_AGAIN between two transactions");
+    return FAIL(error, WALSIFT_ERR_USAGE,
+                "table sync is not ready: take events until WALSIFT_AGAIN between two transactions");
 }
 
-walsift_status walsift_sync_select(walsift_sync *sync, const walsift_relation *relation, uint64_t *fingerprint,
-                                   walsift_error *error)
+walsift_status walsift_sync_select(walsift_sync *sync, const walsift_relation *relation,
+                                   uint64_t *fingerprint, walsift_error *error)
 {
     TRY(require_ready(sync, error));
     const walsift_stream *stream = interrupt(sync);
@@ -44,7 +46,8 @@ walsift_status walsift_sync_select(walsift_sync *sync, const walsift_relation *r
     return WALSIFT_OK;
 }
 
-walsift_status walsift_sync_request(walsift_sync *sync, const walsift_relation *relation, walsift_error *error)
+walsift_status walsift_sync_request(walsift_sync *sync, const walsift_relation *relation,
+                                    walsift_error *error)
 {
     TRY(require_ready(sync, error));
     return walsift_tables_request(sync, relation, error);
@@ -58,7 +61,8 @@ walsift_status walsift_sync_repeat(walsift_sync *sync, uint32_t table_oid, walsi
     return WALSIFT_OK;
 }
 
-walsift_status walsift_sync_plan(walsift_sync *sync, const walsift_sync_plan_options *options, walsift_error *error)
+walsift_status walsift_sync_plan(walsift_sync *sync, const walsift_sync_plan_options *options,
+                                 walsift_error *error)
 {
     walsift_sync_plan_options plan;
     TRY(walsift_options_load(&plan, sizeof plan, options, error));
@@ -73,7 +77,8 @@ walsift_status walsift_sync_plan(walsift_sync *sync, const walsift_sync_plan_opt
     return walsift_tables_plan(sync, &plan, stream->history.newest.lsn, error);
 }
 
-walsift_status walsift_sync_feed(walsift_sync *sync, uint32_t table_oid, const void *data, size_t size, walsift_error *error)
+walsift_status walsift_sync_feed(walsift_sync *sync, uint32_t table_oid, const void *data, size_t size,
+                                 walsift_error *error)
 {
     TRY(require_ready(sync, error));
     return walsift_tables_feed(sync, table_oid, &(walsift_bytes){ data, size }, error);
@@ -98,13 +103,16 @@ void walsift_sync_remove(walsift_sync *sync, uint32_t table_oid, walsift_lsn pos
     walsift_tables_remove(sync, table_oid, position);
 }
 
-walsift_status walsift_stream_request_copies(walsift_stream *stream, const walsift_source *source, walsift_error *error)
+walsift_status walsift_stream_request_copies(walsift_stream *stream, const walsift_source *source,
+                                             walsift_error *error)
 {
     walsift_lsn furthest = stream->router->progress.furthest;
     if (stream->source.slot)
-        walsift_tables_check_cuts(stream->sync,
-                                  source->timeline == stream->source.timeline ? later_lsn(source->wal_end, furthest) : furthest);
-    for (const walsift_sync_table *table = NULL; (table = walsift_sync_next_table(stream->sync, table)) != NULL;) {
+        walsift_tables_check_cuts(stream->sync, source->timeline == stream->source.timeline
+                                                    ? later_lsn(source->wal_end, furthest)
+                                                    : furthest);
+    for (const walsift_sync_table *table = NULL;
+         (table = walsift_sync_next_table(stream->sync, table)) != NULL;) {
         bool needed;
         TRY(walsift_router_needs_copy_of(stream->router, table->relation, &needed, error));
         if (needed)

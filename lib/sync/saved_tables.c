@@ -22,7 +22,9 @@ void walsift_tables_save(const walsift_sync *sync, walsift_lsn earliest, buffer 
 
 static walsift_status restore_table(walsift_sync *sync, cursor *body, uint32_t version, walsift_error *error)
 {
-    walsift_relation_options name = { .struct_size = sizeof name, .oid = cursor_u32(body), .allocator = sync->allocator };
+    walsift_relation_options name = { .struct_size = sizeof name,
+                                      .oid = cursor_u32(body),
+                                      .allocator = sync->allocator };
     uint8_t streaming = cursor_u8(body);
     walsift_lsn cut = cursor_u64(body);
     name.schema = cursor_string(body);
@@ -47,7 +49,8 @@ static walsift_status restore_table(walsift_sync *sync, cursor *body, uint32_t v
     return body->failed ? WALSIFT_OK : status;
 }
 
-walsift_status walsift_tables_restore(walsift_sync *sync, cursor *body, uint32_t version, walsift_error *error)
+walsift_status walsift_tables_restore(walsift_sync *sync, cursor *body, uint32_t version,
+                                      walsift_error *error)
 {
     sync->fresh = false;
     for (uint32_t count = cursor_left(body) > 0 ? cursor_u32(body) : 0; count > 0 && !body->failed; count--)

@@ -11,7 +11,8 @@ typedef enum {
 bool walsift_table_copy_has(const synced_table *table, uint32_t xid, walsift_lsn lsn, bool prepared)
 {
     /* A transaction can be prepared before the snapshot and committed after it. */
-    return lsn < table->cut && (!prepared || (table->snapshot && walsift_snapshot_is_visible(table->snapshot, xid)));
+    return lsn < table->cut &&
+           (!prepared || (table->snapshot && walsift_snapshot_is_visible(table->snapshot, xid)));
 }
 
 static disposition disposition_of(walsift_sync *sync, const walsift_relation *relation, synced_table **out)
@@ -59,7 +60,8 @@ static walsift_status open_transaction(walsift_sync *sync, synced_table *table, 
     return status;
 }
 
-static walsift_status hold(walsift_sync *sync, synced_table *table, const walsift_event *change, walsift_error *error)
+static walsift_status hold(walsift_sync *sync, synced_table *table, const walsift_event *change,
+                           walsift_error *error)
 {
     if (!table->in_open.prev)
         TRY(open_transaction(sync, table, error));
@@ -97,13 +99,15 @@ static walsift_status close_transaction(walsift_sync *sync, const walsift_event 
     return WALSIFT_OK;
 }
 
-/* Gives the tables that are delivered to the routes with copies. The event stays in hand for the late ones. */
-static walsift_status dispatch_truncate(walsift_sync *sync, const walsift_event *event, const walsift_event **out,
-                                        walsift_error *error)
+/* Gives the tables that are delivered to the routes with copies. The event stays in hand for the late ones.
+ */
+static walsift_status dispatch_truncate(walsift_sync *sync, const walsift_event *event,
+                                        const walsift_event **out, walsift_error *error)
 {
     if (sync->tables_sorted == 0) {
-        const walsift_relation **passing = walsift_grow(sync->allocator, sync->passing, &sync->passing_capacity,
-                                                        event->relation_count, sizeof(const walsift_relation *));
+        const walsift_relation **passing =
+            walsift_grow(sync->allocator, sync->passing, &sync->passing_capacity, event->relation_count,
+                         sizeof(const walsift_relation *));
         if (!passing)
             return FAIL_NOMEM(error);
         sync->truncate = *event;
@@ -133,7 +137,8 @@ static walsift_status dispatch_table_event(walsift_sync *sync, const walsift_eve
     *audience = found == DELIVER ? FOR_ALL_ROUTES : FOR_LATE_ROUTES;
     if (event_is_row(event))
         return found == HOLD ? hold(sync, table, event, error) : WALSIFT_OK;
-    sync->counters.surprises += !table || walsift_relation_changes(table->public.relation, event->relation) != 0;
+    sync->counters.surprises +=
+        !table || walsift_relation_changes(table->public.relation, event->relation) != 0;
     if (table && found == DELIVER) {
         walsift_table_set_relation(table, event->relation);
         table->described_at = event->commit_lsn;
@@ -158,10 +163,12 @@ walsift_status walsift_tables_dispatch(walsift_sync *sync, const walsift_event *
     } else if (event->kind == WALSIFT_EVENT_COMMIT || event->kind == WALSIFT_EVENT_PREPARE ||
                event->kind == WALSIFT_EVENT_DISCARD) {
         TRY(close_transaction(sync, event, error));
-    } else if (event->kind == WALSIFT_EVENT_COMMIT_PREPARED || event->kind == WALSIFT_EVENT_ROLLBACK_PREPARED) {
+    } else if (event->kind == WALSIFT_EVENT_COMMIT_PREPARED ||
+               event->kind == WALSIFT_EVENT_ROLLBACK_PREPARED) {
         prepared_outcome *outcome = oid_map_get(&sync->outcomes, event->xid);
         if (outcome)
-            *outcome = (prepared_outcome){ event->kind, event->commit_lsn, event->end_lsn, event->commit_time };
+            *outcome =
+                (prepared_outcome){ event->kind, event->commit_lsn, event->end_lsn, event->commit_time };
     } else if (event->kind == WALSIFT_EVENT_ORIGIN && sync->counters.tables_pending > 0 && !sync->origin) {
         TRY(walsift_event_copy(event, sync->allocator, &sync->origin, error));
     }

@@ -25,20 +25,23 @@ static void apply_outcome(walsift_event *event, const prepared_outcome *outcome)
     event->name = NULL;
 }
 
-static walsift_status replay_next(walsift_sync *sync, synced_table *table, const walsift_event **out, walsift_error *error)
+static walsift_status replay_next(walsift_sync *sync, synced_table *table, const walsift_event **out,
+                                  walsift_error *error)
 {
     walsift_event *event;
-    walsift_status status = table->held ? walsift_spool_reader_next(&sync->replay, &event, error) : WALSIFT_END;
+    walsift_status status =
+        table->held ? walsift_spool_reader_next(&sync->replay, &event, error) : WALSIFT_END;
     if (status == WALSIFT_END)
         sync->step = SYNC_HANDOVER;
     if (status != WALSIFT_OK)
         return status == WALSIFT_END ? WALSIFT_OK : status;
-    const prepared_outcome *outcome = sync->outcomes.entries.first ? oid_map_get(&sync->outcomes, event->xid) : NULL;
+    const prepared_outcome *outcome =
+        sync->outcomes.entries.first ? oid_map_get(&sync->outcomes, event->xid) : NULL;
     /* It was held before the cut was known. */
     if (event_begins(event))
-        sync->replay_skips =
-            walsift_table_copy_has(table, event->xid, event->commit_lsn, event->kind == WALSIFT_EVENT_BEGIN_PREPARE) ||
-            (outcome && outcome->kind == WALSIFT_EVENT_ROLLBACK_PREPARED);
+        sync->replay_skips = walsift_table_copy_has(table, event->xid, event->commit_lsn,
+                                                    event->kind == WALSIFT_EVENT_BEGIN_PREPARE) ||
+                             (outcome && outcome->kind == WALSIFT_EVENT_ROLLBACK_PREPARED);
     if (outcome && outcome->kind == WALSIFT_EVENT_COMMIT_PREPARED)
         apply_outcome(event, outcome);
     if (event_begins(event))
@@ -68,7 +71,8 @@ static const walsift_event *hand_over(walsift_sync *sync, synced_table *table, c
         sync->highest_cut = table->cut;
     sync->counters.tables_copied++;
     sync->step = SYNC_CONCLUDE;
-    return make_event(sync, WALSIFT_EVENT_HANDOVER, table->public.relation, sync->strict ? place->delivered : 0);
+    return make_event(sync, WALSIFT_EVENT_HANDOVER, table->public.relation,
+                      sync->strict ? place->delivered : 0);
 }
 
 /* Takes any step but the replay, and gives its event or NULL. */
@@ -147,7 +151,8 @@ static const walsift_event *apply_due(walsift_sync *sync, const stream_place *pl
     synced_table *table;
     while ((table = walsift_map_step(&sync->due_cursor)) != NULL) {
         if (table->due != NOTHING_DUE && table->due_at <= place->received)
-            return table->due == UPDATE_DUE ? apply_update(sync, table, place) : apply_removal(sync, table, place);
+            return table->due == UPDATE_DUE ? apply_update(sync, table, place)
+                                            : apply_removal(sync, table, place);
     }
     sync->first_due = UINT64_MAX;
     MAP_FOREACH(table, &sync->tables.entries) {

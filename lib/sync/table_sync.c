@@ -9,7 +9,8 @@
 void walsift_tables_init(walsift_sync *sync, pager *pages, bool strict)
 {
     *sync = (walsift_sync){ .pages = pages, .strict = strict, .first_due = UINT64_MAX, .fresh = true };
-    sync->allocator = sync->scratch.allocator = sync->gid.allocator = sync->replay.record.allocator = pages->allocator;
+    sync->allocator = sync->scratch.allocator = sync->gid.allocator = sync->replay.record.allocator =
+        pages->allocator;
     sync->counters.struct_size = sizeof sync->counters;
     walsift_oid_map_init(&sync->tables, sync->allocator);
     walsift_oid_map_init(&sync->outcomes, sync->allocator);
@@ -111,7 +112,7 @@ void walsift_table_set_relation(synced_table *table, const walsift_relation *rel
 }
 
 walsift_status walsift_tables_request(walsift_sync *sync, const walsift_relation *relation,
-                                    walsift_error *error)
+                                      walsift_error *error)
 {
     synced_table *table = oid_map_get(&sync->tables, relation->oid);
     if (!table) {
@@ -161,15 +162,16 @@ static bool set_stamp(walsift_sync *sync, walsift_bytes *stamp, walsift_bytes va
     return true;
 }
 
-walsift_status walsift_table_set_cut(walsift_sync *sync, synced_table *table, walsift_lsn cut, const char *snapshot,
-                                     walsift_bytes stamp, walsift_error *error)
+walsift_status walsift_table_set_cut(walsift_sync *sync, synced_table *table, walsift_lsn cut,
+                                     const char *snapshot, walsift_bytes stamp, walsift_error *error)
 {
     if (!set_stamp(sync, &table->public.stamp, stamp))
         return FAIL_NOMEM(error);
     walsift_snapshot *parsed = NULL;
     if (snapshot)
-        TRY(walsift_snapshot_new(snapshot, &(walsift_snapshot_options){ sizeof(walsift_snapshot_options), 0, sync->allocator },
-                                 &parsed, error));
+        TRY(walsift_snapshot_new(
+            snapshot, &(walsift_snapshot_options){ sizeof(walsift_snapshot_options), 0, sync->allocator },
+            &parsed, error));
     walsift_snapshot_free(table->snapshot);
     table->snapshot = parsed;
     table->cut = cut;
@@ -177,8 +179,8 @@ walsift_status walsift_table_set_cut(walsift_sync *sync, synced_table *table, wa
     return WALSIFT_OK;
 }
 
-walsift_status walsift_tables_plan(walsift_sync *sync, const walsift_sync_plan_options *plan, walsift_lsn seen,
-                                   walsift_error *error)
+walsift_status walsift_tables_plan(walsift_sync *sync, const walsift_sync_plan_options *plan,
+                                   walsift_lsn seen, walsift_error *error)
 {
     if (!plan->relation || !plan->cut || plan->stamp.size > UINT32_MAX)
         return FAIL(error, WALSIFT_ERR_USAGE, "a plan needs a relation and a cut");
@@ -188,7 +190,8 @@ walsift_status walsift_tables_plan(walsift_sync *sync, const walsift_sync_plan_o
         return FAIL(error, WALSIFT_ERR_USAGE, "table \"%s.%s\" was not held before its snapshot at %s",
                     plan->relation->schema, plan->relation->name, LSN_TEXT(plan->cut));
 
-    walsift_copy_reader_options reader = { sizeof reader, 0, sync->allocator, plan->relation, plan->binary_kinds };
+    walsift_copy_reader_options reader = { sizeof reader, 0, sync->allocator, plan->relation,
+                                           plan->binary_kinds };
     TRY(walsift_table_set_cut(sync, table, plan->cut, plan->snapshot, plan->stamp, error));
     TRY(walsift_copy_reader_new(&reader, &table->reader, error));
     walsift_table_set_relation(table, plan->relation);
@@ -201,14 +204,16 @@ walsift_status walsift_tables_plan(walsift_sync *sync, const walsift_sync_plan_o
     return WALSIFT_OK;
 }
 
-walsift_status walsift_tables_feed(walsift_sync *sync, uint32_t oid, const walsift_bytes *row, walsift_error *error)
+walsift_status walsift_tables_feed(walsift_sync *sync, uint32_t oid, const walsift_bytes *row,
+                                   walsift_error *error)
 {
     synced_table *table = oid_map_get(&sync->tables, oid);
     if (UNLIKELY(!table || table->public.phase != WALSIFT_SYNC_COPYING))
         return FAIL(error, WALSIFT_ERR_USAGE, "no copy of table %" PRIu32 " is planned", oid);
     sync->row = NULL;
     if (row) {
-        walsift_status status = walsift_copy_reader_read(table->reader, row->data, row->size, &sync->row, error);
+        walsift_status status =
+            walsift_copy_reader_read(table->reader, row->data, row->size, &sync->row, error);
         if (status != WALSIFT_OK)
             return status == WALSIFT_AGAIN ? WALSIFT_OK : status;
         table->public.rows++;
@@ -229,8 +234,8 @@ static void make_due(walsift_sync *sync, synced_table *table, due_kind kind, wal
         sync->first_due = position;
 }
 
-walsift_status walsift_tables_update(walsift_sync *sync, const walsift_relation *relation, walsift_bytes stamp,
-                                   walsift_lsn position, walsift_error *error)
+walsift_status walsift_tables_update(walsift_sync *sync, const walsift_relation *relation,
+                                     walsift_bytes stamp, walsift_lsn position, walsift_error *error)
 {
     synced_table *table = oid_map_get(&sync->tables, relation->oid);
     if (!table || table->public.phase != WALSIFT_SYNC_STREAMING)
@@ -248,7 +253,7 @@ walsift_status walsift_tables_update(walsift_sync *sync, const walsift_relation 
 void walsift_tables_remove(walsift_sync *sync, uint32_t oid, walsift_lsn position)
 {
     synced_table *table = oid_map_get(&sync->tables, oid);
-    if (!table || table->due == REMOVAL_DUE)
+    if (!table || (table->due == REMOVAL_DUE && table->due_at <= position))
         return;
     /* Should it come back first, it has missed changes. Only a streaming table has any left to deliver. */
     table->public.stamp.size = 0;

@@ -17,17 +17,17 @@ typedef enum {
 
 /* `reader` is set only while it is copying, and `held` only while it is held or copying. */
 typedef struct {
-    walsift_sync_table public; /* It owns the stamp, and retains the relation. */
-    walsift_lsn cut;           /* The copy holds what commits before this. */
+    walsift_sync_table public;  /* It owns the stamp, and retains the relation. */
+    walsift_lsn cut;            /* The copy holds what commits before this. */
     walsift_snapshot *snapshot; /* Tells that for a prepared transaction; NULL if the copy holds none. */
-    walsift_lsn described_at;  /* The commit of the stream's last Relation for it. */
-    bool needs_reset;          /* The caller may have rows of it. */
+    walsift_lsn described_at;   /* The commit of the stream's last Relation for it. */
+    bool needs_reset;           /* The caller may have rows of it. */
     bool started;
     bool repeats; /* It was asked for again after its snapshot. */
     walsift_copy_reader *reader;
 
-    spool *held;                    /* Whole transactions, each with this table's changes alone. */
-    list_link in_open; /* While it holds a change of the open transaction. */
+    spool *held;        /* Whole transactions, each with this table's changes alone. */
+    list_link in_open;  /* While it holds a change of the open transaction. */
     uint64_t opened_at; /* The size of `held` before that transaction. */
     walsift_lsn held_up_to;
 
@@ -111,15 +111,18 @@ void walsift_tables_reset(walsift_sync *sync);
 /* Asks again for each copy that holds anything from `shared` on, which a new source may never have had. */
 void walsift_tables_check_cuts(walsift_sync *sync, walsift_lsn shared);
 
-/* These are the calls of walsift/sync.h, for a stream that is ready. `seen` is the last commit with changes. */
-walsift_status walsift_tables_request(walsift_sync *sync, const walsift_relation *relation, walsift_error *error);
+/* These are the calls of walsift/sync.h, for a stream that is ready. `seen` is the last commit with changes.
+ */
+walsift_status walsift_tables_request(walsift_sync *sync, const walsift_relation *relation,
+                                      walsift_error *error);
 void walsift_tables_repeat(walsift_sync *sync, uint32_t oid);
-walsift_status walsift_tables_plan(walsift_sync *sync, const walsift_sync_plan_options *plan, walsift_lsn seen,
-                                   walsift_error *error);
+walsift_status walsift_tables_plan(walsift_sync *sync, const walsift_sync_plan_options *plan,
+                                   walsift_lsn seen, walsift_error *error);
 /* A NULL `row` finishes the copy. */
-walsift_status walsift_tables_feed(walsift_sync *sync, uint32_t oid, const walsift_bytes *row, walsift_error *error);
-walsift_status walsift_tables_update(walsift_sync *sync, const walsift_relation *relation, walsift_bytes stamp,
-                                     walsift_lsn position, walsift_error *error);
+walsift_status walsift_tables_feed(walsift_sync *sync, uint32_t oid, const walsift_bytes *row,
+                                   walsift_error *error);
+walsift_status walsift_tables_update(walsift_sync *sync, const walsift_relation *relation,
+                                     walsift_bytes stamp, walsift_lsn position, walsift_error *error);
 void walsift_tables_remove(walsift_sync *sync, uint32_t oid, walsift_lsn position);
 
 /* Takes a table out of any copy, and drops what waits for it. */
@@ -127,8 +130,8 @@ void walsift_table_set_phase(walsift_sync *sync, synced_table *table, uint32_t p
 void walsift_table_drop(walsift_sync *sync, synced_table *table);
 void walsift_table_cancel_due(walsift_sync *sync, synced_table *table);
 void walsift_table_set_relation(synced_table *table, const walsift_relation *relation);
-walsift_status walsift_table_set_cut(walsift_sync *sync, synced_table *table, walsift_lsn cut, const char *snapshot,
-                                     walsift_bytes stamp, walsift_error *error);
+walsift_status walsift_table_set_cut(walsift_sync *sync, synced_table *table, walsift_lsn cut,
+                                     const char *snapshot, walsift_bytes stamp, walsift_error *error);
 
 /* saved_tables.c */
 
@@ -136,7 +139,8 @@ walsift_status walsift_table_set_cut(walsift_sync *sync, synced_table *table, wa
 void walsift_tables_save(const walsift_sync *sync, walsift_lsn earliest, buffer *out);
 
 /* The body of a checkpoint without tables is used up already. */
-walsift_status walsift_tables_restore(walsift_sync *sync, cursor *body, uint32_t version, walsift_error *error);
+walsift_status walsift_tables_restore(walsift_sync *sync, cursor *body, uint32_t version,
+                                      walsift_error *error);
 
 /* sync_dispatch.c */
 
@@ -172,7 +176,8 @@ static inline bool sync_is_replaying(const walsift_sync *sync)
 /* Whether an idle sync hands on, as they are, all changes from `reached` on to the tables that it knows. */
 static inline bool sync_is_transparent(const walsift_sync *sync, walsift_lsn reached)
 {
-    return sync->counters.tables_pending == 0 && sync->first_due == UINT64_MAX && reached >= sync->highest_cut;
+    return sync->counters.tables_pending == 0 && sync->first_due == UINT64_MAX &&
+           reached >= sync->highest_cut;
 }
 
 #endif

@@ -122,7 +122,8 @@ static void check_attach(const state_case *c, walsift_stream *stream, const char
 static walsift_bytes resave_checkpoint(const state_case *c, walsift_bytes checkpoint, const char *history)
 {
     walsift_stream_options options = { .struct_size = sizeof options,
-                                       .flags = WALSIFT_STREAM_ROUTER | (c->options & WITHOUT_SYNC ? 0U : WALSIFT_STREAM_SYNC),
+                                       .flags = WALSIFT_STREAM_ROUTER |
+                                                (c->options & WITHOUT_SYNC ? 0U : WALSIFT_STREAM_SYNC),
                                        .allocator = c->allocator,
                                        .checkpoint = checkpoint };
     walsift_stream *stream;

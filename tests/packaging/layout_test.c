@@ -17,13 +17,16 @@ static void expect_only(const char *command, const char *allowed)
 /* Each row of the table in docs/architecture.md is "| `folder/` | job | folders that it may use |". */
 Test(packaging, folders_include_only_what_the_architecture_allows)
 {
-    const char *table = in_scratch("sed -nE 's/^\\| `([a-z]+)\\/` \\|.*\\| ([a-z, ]+) \\|$/\\1, \\2/p' '" SOURCE_ROOT
-                                   "/docs/architecture.md' | sed 's/, /|/g'");
+    const char *table =
+        in_scratch("sed -nE 's/^\\| `([a-z]+)\\/` \\|.*\\| ([a-z, ]+) \\|$/\\1, \\2/p' '" SOURCE_ROOT
+                   "/docs/architecture.md' | sed 's/, /|/g'");
     size_t count = 0;
     for (const char *row = table; *row; row += strcspn(row, "\n") + 1, count++)
-        expect_only(format_text("grep -r '^# *include \"' '%s/lib/%.*s'", SOURCE_ROOT, (int)strcspn(row, "|"), row),
-                    format_text("include \"(%.*s)/[a-z0-9_/]*\\.h\"", (int)strcspn(row, "\n"), row));
-    expect_same_lines("folders", in_scratch("ls -d '" SOURCE_ROOT "'/lib/*/ | wc -l"), format_text("%zu\n", count));
+        expect_only(
+            format_text("grep -r '^# *include \"' '%s/lib/%.*s'", SOURCE_ROOT, (int)strcspn(row, "|"), row),
+            format_text("include \"(%.*s)/[a-z0-9_/]*\\.h\"", (int)strcspn(row, "\n"), row));
+    expect_same_lines("folders", in_scratch("ls -d '" SOURCE_ROOT "'/lib/*/ | wc -l"),
+                      format_text("%zu\n", count));
 }
 
 Test(packaging, public_headers_and_examples_use_nothing_private)
