@@ -14,10 +14,12 @@ typedef struct list_link {
 #define OWNER_OF(pointer, type, field) ((type *)(void *)((char *)(pointer)-offsetof(type, field)))
 
 /* Declares `item`, and visits each one. The item may leave the list meanwhile. */
+// NOLINTBEGIN(bugprone-macro-parentheses): a type and a declared name cannot stand in parentheses.
 #define LIST_FOREACH(type, item, list, field)                                                                \
     for (type *item = list_item(list, offsetof(type, field)), *item##_next;                                  \
          item && (item##_next = list_item(item->field.next, offsetof(type, field)), true);                   \
          item = item##_next)
+// NOLINTEND(bugprone-macro-parentheses)
 
 static inline void *list_item(list_link *link, size_t offset)
 {

@@ -267,6 +267,7 @@ static walsift_status give_definition(walsift_router *router, const walsift_even
 static walsift_status give_group(walsift_router *router, const walsift_event **out, walsift_error *error)
 {
     const route_group *group = &router->matcher.groups[router->groups_given];
+    matched_table *table = group->first->table;
     const walsift_event *event;
     TRY(walsift_group_event(&router->matcher, group, router->input, &event, error));
     size_t count = 0;
@@ -280,7 +281,7 @@ static walsift_status give_group(walsift_router *router, const walsift_event **o
     }
     TRY(deliver(router, event, router->recipients, count, out, error));
     if (router->only && event_is_row(event))
-        matched_table_set_ready(group->first->table, true);
+        matched_table_set_ready(table, true);
     router->groups_given++;
     router->input = last ? NULL : router->input;
     return WALSIFT_OK;

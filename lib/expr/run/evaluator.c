@@ -348,7 +348,7 @@ NOINLINE static walsift_status run_steps(walsift_evaluator *e, const walsift_pro
                     .values = values,
                     .steps = program->steps,
                     .context = { &e->program_memory, &failure, program->server_version, program->session,
-                                 &e->workspace },
+                                 &e->workspace, NULL },
                     .top = e->stack,
                     .state = e->states };
     while (m.next < program->step_count) {
