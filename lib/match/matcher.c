@@ -212,7 +212,8 @@ route_specs *walsift_matcher_take_failed(route_matcher *m)
 walsift_status walsift_matcher_report_unmatched(route_matcher *m, route_specs *route, walsift_error *error)
 {
     m->notices.route = route->owner;
-    for (table_matcher *t = route->matchers; t < route->matchers + route->count && !route->failure; t++) {
+    for (size_t i = 0; i < route->count && !route->failure; i++) {
+        table_matcher *t = &route->matchers[i];
         if (!t->matched && !t->unmatched_reported)
             TRY(walsift_notices_add(&m->notices, error,
                                     "the spec for \"%s.%s\" matched no table in the input", t->entry->schema,

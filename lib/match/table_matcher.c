@@ -175,7 +175,8 @@ walsift_status walsift_table_matchers_find(table_matcher *matchers, size_t match
         table ? table->ancestor_count == 0 && (table->flags & WALSIFT_TABLE_PUBLISHED) : !options->catalog;
     uint32_t name_hashes[2] = { hash_name(relation->name), table ? hash_name(table->name) : 0 };
     *count = 0;
-    for (table_matcher *t = matchers; t < matchers + matcher_count; t++) {
+    for (size_t i = 0; i < matcher_count; i++) {
+        table_matcher *t = &matchers[i];
         if (stands_alone && !may_cover(t, relation->oid, name_hashes))
             continue;
         coverage found;
