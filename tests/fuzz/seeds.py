@@ -159,7 +159,11 @@ def copy() -> Iterator[bytes]:
 
 def state() -> Iterator[bytes]:
     fixtures = [(0, "xid/fixtures/set-1.saved"), (1, "wal/fixtures/tracker-1.saved")]
-    for kind, name in [*fixtures, (2, "stream/fixtures/version-1.checkpoint"), (2, "stream/fixtures/sync-1.checkpoint")]:
+    for kind, name in [
+        *fixtures,
+        (2, "stream/fixtures/version-1.checkpoint"),
+        (2, "stream/fixtures/sync-1.checkpoint"),
+    ]:
         history = b"1\t0/3000000\tno recovery target\n\n2\tFF/0\twhy\n" + SEPARATOR if kind == 2 else b""
         yield bytes([kind, 0]) + history + (TESTS / name).read_bytes()[:-4]
         yield bytes([kind, 1]) + history + (TESTS / name).read_bytes()

@@ -148,7 +148,7 @@ bool reader_note(reader *r, const walsift_event *event)
         note_row(r, event->kind == WALSIFT_EVENT_UPDATE ? "U" : "", event->new_values);
     } else if (event->old_values) {
         note_row(r, "D", event->old_values);
-    } else if (letters[event->kind]) {
+    } else if (event->kind < sizeof letters && letters[event->kind]) {
         end_range(r);
         blob_printf(&r->transcript, " %c", letters[event->kind]);
     }
