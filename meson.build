@@ -31,7 +31,7 @@ subdir('lib')
 subdir('pkgconfig')
 install_subdir(
   'include/walsift',
-  exclude_files: libpq.found() ? [] : ['pq.h'],
+  exclude_files: libpq.found() ? [] : ['consumer.h', 'pq.h', 'state.h'],
   install_dir: get_option('includedir'),
 )
 

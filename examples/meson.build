@@ -18,7 +18,6 @@ offline_programs = {
   'ddl': files('ddl/folder.c', 'ddl/history.c', 'ddl/line.c', 'ddl/main.c', 'ddl/names.c', 'ddl/state.c'),
   'dump': files('dump.c'),
   'filter': files('filter.c'),
-  'route': files('route/files.c', 'route/main.c', 'route/routes.c'),
   'suppress': files('suppress.c'),
 }
 foreach name, sources : offline_programs
@@ -37,8 +36,10 @@ if libpq.found()
     'examples-live',
     'common/connection_options.c',
     'common/live.c',
+    'common/signals.c',
     'common/status.c',
-    dependencies: [walsift_pq_dep, libpq],
+    'common/writer.c',
+    dependencies: [walsift_pq_dep, libpq, dependency('threads')],
   )
   example_programs += executable(
     'walsift-tail',
@@ -49,6 +50,17 @@ if libpq.found()
     link_with: [examples_live, examples_common],
   )
 endif
+
+# Without libpq it reads only captures.
+example_programs += executable(
+  'walsift-route',
+  files('route/files.c', 'route/main.c', 'route/routes.c') + (libpq.found() ? files('route/live.c') : []),
+  c_args: libpq.found() ? ['-DWITH_LIVE'] : [],
+  dependencies: libpq.found() ? [walsift_pq_dep, libpq] : [walsift_dep],
+  install: true,
+  install_rpath: example_rpath,
+  link_with: (libpq.found() ? [examples_live] : []) + [examples_common],
+)
 
 nats_option = get_option('nats').require(libpq.found(), error_message: 'walsift-nats needs the option pq')
 libnats = dependency('libnats', include_type: 'system', required: nats_option, version: '>=3.4')
@@ -77,19 +89,15 @@ if libuv.found()
   executable('libuv-example', 'libuv.c', dependencies: [walsift_pq_dep, libuv])
 endif
 
-sqlite_option = get_option('sqlite').require(libpq.found(), error_message: 'walsift-mirror needs the option pq')
-sqlite = dependency('sqlite3', include_type: 'system', required: sqlite_option, version: '>=3.35')
 if sqlite.found()
   example_programs += executable(
     'walsift-mirror',
     files(
       'mirror/change.c',
       'mirror/columns.c',
-      'mirror/fetch.c',
       'mirror/main.c',
       'mirror/mirror.c',
       'mirror/registry.c',
-      'mirror/query_connection.c',
       'mirror/sql.c',
       'mirror/store.c',
       'mirror/table.c',

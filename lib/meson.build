@@ -6,6 +6,7 @@ subdir('pgoutput')
 subdir('fields')
 subdir('expr')
 subdir('assemble')
+subdir('memory')
 subdir('match')
 subdir('deliver')
 subdir('sync')
@@ -47,6 +48,8 @@ walsift_dep = declare_dependency(include_directories: public_include, link_with:
 meson.override_dependency('walsift', walsift_dep)
 
 libpq = dependency('libpq', required: get_option('pq'))
+sqlite_option = get_option('sqlite').require(libpq.found(), error_message: 'SQLite serves only the option pq')
+sqlite = dependency('sqlite3', include_type: 'system', required: sqlite_option, version: '>=3.35')
 if libpq.found()
   subdir('pq')
 endif

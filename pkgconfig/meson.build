@@ -7,7 +7,7 @@ if is_variable('pq_library')
   pkgconfig.generate(
     description: 'The libpq replication client of walsift',
     libraries: ['-L${libdir}', '-lwalsift-pq'],
-    libraries_private: ['-L' + libpq.get_variable(pkgconfig: 'libdir', default_value: '${libdir}'), '-lpq'],
+    libraries_private: ['-L' + libpq.get_variable(pkgconfig: 'libdir', default_value: '${libdir}'), '-lpq', '-pthread'] + (sqlite.found() ? ['-lsqlite3'] : []),
     name: 'walsift-pq',
     requires: core_library,
   )

@@ -20,7 +20,7 @@ subdir('hardening')
 subdir('examples')
 subdir('packaging')
 
-test_deps = core_deps + example_test_deps + [dependency('criterion'), dependency('libpq'), dependency('threads')]
+test_deps = core_deps + example_test_deps + [dependency('criterion'), dependency('libpq'), sqlite, dependency('threads')]
 test_include = [public_include, private_include, include_directories('.')]
 test_args = core_args + [
   '-D_DEFAULT_SOURCE',
@@ -30,7 +30,7 @@ test_args = core_args + [
 under_tsan = get_option('b_sanitize') == 'thread'
 if under_tsan
   test_include += include_directories('hardening/plain')
-  test_deps = core_deps + [dependency('libpq'), dependency('threads'), declare_dependency(link_with: plain_runner)]
+  test_deps = core_deps + [dependency('libpq'), sqlite, dependency('threads'), declare_dependency(link_with: plain_runner)]
 endif
 subdir('support')
 

@@ -125,26 +125,26 @@ static bool ends_in_transaction(walsift_bytes lines)
 }
 
 /* The lock keeps a second program from taking the first one's unfinished work for torn. */
-static bool has_other_writer(void)
+static bool has_other_writer(int output)
 {
     struct flock whole_file = { .l_type = F_WRLCK, .l_whence = SEEK_SET };
-    return fcntl(STDOUT_FILENO, F_SETLK, &whole_file) != 0 && (errno == EAGAIN || errno == EACCES);
+    return fcntl(output, F_SETLK, &whole_file) != 0 && (errno == EAGAIN || errno == EACCES);
 }
 
-const char *append_prepare(output_form form)
+const char *append_prepare(int output, output_form form)
 {
-    if (has_other_writer()) {
+    if (has_other_writer(output)) {
         if (form == OUTPUT_CAPTURE)
             refuse("another program is writing it");
         return "";
     }
     struct stat status;
-    if (fstat(STDOUT_FILENO, &status) != 0 || status.st_size == 0 ||
-        (!(fcntl(STDOUT_FILENO, F_GETFL) & O_APPEND) && lseek(STDOUT_FILENO, 0, SEEK_CUR) != status.st_size))
+    if (fstat(output, &status) != 0 || status.st_size == 0 ||
+        (!(fcntl(output, F_GETFL) & O_APPEND) && lseek(output, 0, SEEK_CUR) != status.st_size))
         return "";
 
     /* The shell opened the file for writing only. This descriptor stays open, as closing it would unlock. */
-    int reader = open("/dev/fd/1", O_RDONLY | O_CLOEXEC);
+    int reader = output == STDOUT_FILENO ? open("/dev/fd/1", O_RDONLY | O_CLOEXEC) : output;
     void *mapped =
         reader < 0 ? MAP_FAILED : mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_SHARED, reader, 0);
     if (mapped == MAP_FAILED)
@@ -160,10 +160,20 @@ const char *append_prepare(output_form form)
     munmap(mapped, file.size);
 
     if (kept.size < file.size) {
-        if (ftruncate(STDOUT_FILENO, (off_t)kept.size) != 0 || lseek(STDOUT_FILENO, 0, SEEK_END) < 0)
+        if (ftruncate(output, (off_t)kept.size) != 0 || lseek(output, 0, SEEK_END) < 0)
             cli_exit_errno("remove", "the unfinished end of the output file");
         cli_say("the output file ended in an unfinished %s; removed its %zu bytes",
                 form == OUTPUT_CAPTURE ? "transaction" : "line", file.size - kept.size);
     }
+    return first;
+}
+
+const char *append_prepare_path(const char *path, output_form form)
+{
+    int output = open(path, O_RDWR | O_APPEND | O_NONBLOCK | O_CLOEXEC);
+    if (output < 0)
+        return "";
+    const char *first = append_prepare(output, form);
+    close(output);
     return first;
 }

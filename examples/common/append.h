@@ -5,11 +5,14 @@
 #include "output.h"
 
 /*
- * For a standard output that is a regular file. It removes a torn last line, or a capture's unfinished last
+ * For a descriptor that writes to a regular file. It removes a torn last line, or a capture's unfinished last
  * transaction. Neither was acknowledged, so both come again. It exits if it cannot make the file safe.
  *
  * Returns the text to write first, which may be empty.
  */
-const char *append_prepare(output_form form);
+const char *append_prepare(int output, output_form form);
+
+/* The same by its path. A file that is missing needs nothing. */
+const char *append_prepare_path(const char *path, output_form form);
 
 #endif

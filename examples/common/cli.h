@@ -22,7 +22,7 @@ typedef struct {
     const char *name;
     const char *synopsis;
     const char *about;
-    const cli_option *options[8];
+    const cli_option *options[10];
 } cli_program;
 
 /* Each program defines this. */
@@ -37,6 +37,9 @@ const char *cli_operand(int argc, char **argv, const char *name);
 /* Each prints a line on standard error, after the program's name, with control characters escaped. */
 void cli_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 _Noreturn void cli_usage_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Formatted text, for free(). It exits without the memory. */
+char *cli_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Says that it cannot `verb` a file, by errno, and exits with EXIT_FAILURE. */
 _Noreturn void cli_exit_errno(const char *verb, const char *path);

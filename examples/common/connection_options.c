@@ -1,6 +1,7 @@
 #define _DEFAULT_SOURCE // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): for getpass().
 #include "connection_options.h"
 
+#include <libpq-fe.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,18 +32,6 @@ bool connection_take_option(connection_settings *settings, int id, const char *v
     else
         return false;
     return true;
-}
-
-static void print_notice(void *context, const char *message)
-{
-    (void)context;
-    size_t size = strlen(message);
-    cli_say("%.*s", (int)size - (size > 0 && message[size - 1] == '\n'), message);
-}
-
-void connection_print_notices(PGconn *connection)
-{
-    PQsetNoticeProcessor(connection, print_notice, NULL);
 }
 
 static void add_pair(FILE *pairs, const char *keyword, const char *value)

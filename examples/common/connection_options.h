@@ -4,8 +4,6 @@
 
 #include "cli.h"
 
-#include <libpq-fe.h>
-
 extern const cli_option connection_options[];
 
 typedef enum {
@@ -31,8 +29,5 @@ bool connection_take_option(connection_settings *settings, int id, const char *v
  * overrides the others, and must be well-formed. The result lasts until the next call.
  */
 const char *connection_string(const connection_settings *settings);
-
-/* Has the notices of a program's own connection printed by cli_say(), since libpq would print them raw. */
-void connection_print_notices(PGconn *connection);
 
 #endif

@@ -14,7 +14,11 @@ enum {
     OPTION_STREAMING,
     OPTION_BINARY,
     OPTION_MESSAGES,
-    OPTION_ORIGIN
+    OPTION_ORIGIN,
+    OPTION_STATE,
+    OPTION_FETCH_UNCHANGED,
+    OPTION_SNAPSHOT,
+    OPTION_SCHEMA_CHANGES
 };
 
 enum {
@@ -35,11 +39,19 @@ const cli_option live_options[] = {
     { OPTION_MESSAGES, "messages", NULL, "receive logical decoding messages" },
     { OPTION_ORIGIN, "origin", "any|none",
       "with none, leave out changes that were replicated to the server" },
+    { OPTION_STATE, "state", "DIR", "keep the checkpoint and row memory there" },
+    { OPTION_FETCH_UNCHANGED, "fetch-unchanged", NULL, "fill in the TOAST values that the server left out" },
     { 0 },
 };
 
-static walsift_client *volatile client;
-static volatile sig_atomic_t stopping;
+const cli_option feed_options[] = {
+    { OPTION_SNAPSHOT, "snapshot", NULL, "create the slot, and first write the existing rows as inserts" },
+    { OPTION_SCHEMA_CHANGES, "schema-changes", NULL,
+      "also write a line for each change to a table or its partitions" },
+    { 0 },
+};
+
+static walsift_consumer *consumer;
 static bool on_terminal;
 
 bool live_take_option(live_settings *settings, int id, const char *value)
@@ -81,6 +93,17 @@ bool live_take_option(live_settings *settings, int id, const char *value)
     case OPTION_ORIGIN:
         options->flags |= cli_choice("--origin", value, origins) ? WALSIFT_CLIENT_ORIGIN_NONE : 0U;
         break;
+    case OPTION_STATE:
+        settings->consumer.state = value;
+        break;
+    case OPTION_FETCH_UNCHANGED:
+    case OPTION_SCHEMA_CHANGES:
+        settings->shared.stream.flags |=
+            id == OPTION_SCHEMA_CHANGES ? WALSIFT_STREAM_SCHEMA_CHANGES : WALSIFT_STREAM_FETCH_UNCHANGED;
+        break;
+    case OPTION_SNAPSHOT:
+        settings->snapshot = true;
+        break;
     default:
         return connection_take_option(&settings->connection, id, value) ||
                stream_take_option(&settings->shared, id, value);
@@ -88,83 +111,83 @@ bool live_take_option(live_settings *settings, int id, const char *value)
     return true;
 }
 
-static void stop(int signal_number)
+void live_use_events(live_settings *settings, bool capture)
 {
-    (void)signal_number;
-    stopping = 1;
-    if (client)
-        walsift_client_interrupt(
-            client); // NOLINT(bugprone-signal-handler,cert-sig30-c): it is made for this.
+    stream_settings *shared = &settings->shared;
+    if ((shared->stream.flags & WALSIFT_STREAM_SCHEMA_CHANGES) &&
+        stream_output_form(shared, capture) != OUTPUT_EVENT_LINES)
+        cli_usage_error("--schema-changes needs plain JSON lines, since neither a capture nor wal2json's "
+                        "format has such a line");
+    stream_check_format(shared, capture);
+    shared->stream.flags |= WALSIFT_STREAM_CHEAP_MIGRATIONS;
+    settings->consumer.flags |= WALSIFT_CONSUMER_EVENTS |
+                                (settings->snapshot ? 0U : WALSIFT_CONSUMER_NO_COPY) |
+                                (settings->consumer.state ? 0U : WALSIFT_CONSUMER_NO_CHECKPOINTS);
 }
 
-static walsift_client *new_client(const walsift_client_options *options)
-{
-    walsift_client *made;
-    walsift_error error;
-    walsift_status status = walsift_client_new(options, &made, &error);
-    if (status == WALSIFT_ERR_USAGE)
-        cli_usage_error("%s", error.message);
-    cli_check(status, &error);
-    return made;
-}
-
-walsift_client *live_open(live_settings *settings)
+/* The library checks -d as it was typed, so that no message shows a password that was badly quoted. */
+static void check_usage(live_settings *settings)
 {
     if (!settings->client.slot)
         cli_usage_error("-S SLOT is required");
     if (settings->publication_count == 0)
         cli_usage_error("--publication NAME is required");
-    settings->client.publications = settings->publications;
-    settings->client.publication_count = (uint32_t)settings->publication_count;
-    settings->client.stream = &settings->shared.stream;
-
-    /* The library checks -d as it was typed, so that no message shows a password that was badly quoted. */
+    walsift_client *trial;
+    walsift_error error;
     settings->client.conninfo = settings->connection.dbname;
-    walsift_client *made = new_client(&settings->client);
-    settings->client.conninfo = connection_string(&settings->connection);
-    if (settings->client.conninfo != settings->connection.dbname) {
-        walsift_client_free(made);
-        made = new_client(&settings->client);
-    }
-    free(settings->publications);
-    client = made;
-    stream_add_specs(&settings->shared, walsift_stream_filter(walsift_client_stream(made)));
-
-    on_terminal = isatty(STDERR_FILENO);
-    struct sigaction action = { .sa_handler = stop };
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-    return made;
+    walsift_status status = walsift_client_new(&settings->client, &trial, &error);
+    if (status == WALSIFT_ERR_USAGE)
+        cli_usage_error("%s", error.message);
+    cli_check(status, &error);
+    walsift_client_free(trial);
 }
 
-walsift_status live_wait(int32_t timeout_ms, const walsift_event **event, walsift_error *error)
+walsift_consumer *live_open(live_settings *settings)
+{
+    settings->client.publications = settings->publications;
+    settings->client.publication_count = (uint32_t)settings->publication_count;
+    check_usage(settings);
+    settings->client.conninfo = connection_string(&settings->connection);
+    settings->client.stream = &settings->shared.stream;
+    settings->consumer.client = &settings->client;
+    settings->consumer.flags |= WALSIFT_CONSUMER_NOTICES;
+    walsift_error error;
+    cli_check(walsift_consumer_new(&settings->consumer, &consumer, &error), &error);
+    free(settings->publications);
+    settings->publications = NULL;
+    walsift_client *client = walsift_consumer_client(consumer);
+    stream_add_specs(&settings->shared, walsift_stream_filter(walsift_client_stream(client)));
+    on_terminal = isatty(STDERR_FILENO);
+    /* A full disk or a size limit then fails the write, and is reported. */
+    sigaction(SIGXFSZ, &(struct sigaction){ .sa_handler = SIG_IGN }, NULL);
+    signals_start(client);
+    return consumer;
+}
+
+walsift_status live_next(int32_t timeout_ms, const walsift_step **step, walsift_error *error)
 {
     if (on_terminal) {
-        status_show(client);
+        status_show(walsift_consumer_client(consumer));
         timeout_ms = timeout_ms < 0 || timeout_ms > STATUS_INTERVAL_MS ? STATUS_INTERVAL_MS : timeout_ms;
     }
     for (;;) {
-        walsift_status status = walsift_client_wait(client, timeout_ms, event, error);
-        if (status != WALSIFT_OK || (*event)->kind != WALSIFT_EVENT_NOTICE)
-            return status;
-        cli_say("%.*s", (int)(*event)->content.size, (*event)->content.data);
+        walsift_status status = walsift_consumer_next(consumer, timeout_ms, step, error);
+        const walsift_event *event = status == WALSIFT_OK ? (*step)->event : NULL;
+        if (!event || event->kind != WALSIFT_EVENT_NOTICE || event->route_count > 0)
+            return status == WALSIFT_INTERRUPTED && !signals_ask_to_stop() ? WALSIFT_AGAIN : status;
+        cli_say("%.*s", (int)event->content.size, event->content.data);
     }
-}
-
-int32_t live_keepalive(void)
-{
-    return stopping ? -1 : !client ? STATUS_INTERVAL_MS : walsift_client_keepalive(client);
 }
 
 int live_close(walsift_status status, const walsift_error *error)
 {
-    walsift_client *closing = client;
-    client = NULL;
+    walsift_client *client = walsift_consumer_client(consumer);
+    signals_stop();
     cli_status(NULL);
-    int code = status < 0 ? stream_report(walsift_client_stream(closing), error) : EXIT_SUCCESS;
+    int code = status < 0 ? stream_report(walsift_client_stream(client), error) : EXIT_SUCCESS;
     /* Nothing is lost if this fails, so it is only worth a word. */
     walsift_error unconfirmed;
-    if (walsift_client_close(closing, CLOSE_TIMEOUT_MS, &unconfirmed) != WALSIFT_OK && status >= 0)
+    if (walsift_client_close(client, CLOSE_TIMEOUT_MS, &unconfirmed) != WALSIFT_OK && status >= 0)
         cli_report(&unconfirmed, NULL);
     return code;
 }

@@ -2,7 +2,6 @@
 #include "cli.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,8 +10,6 @@
 #include <unistd.h>
 
 enum {
-    /* Bytes of a long line that are shown on either side of the caret. */
-    CARET_CONTEXT = 60,
     LONGEST_LINE = 8192,
     /* So many bytes fit an error's message even if each is escaped. */
     PIECE_BYTES = 100
@@ -85,50 +82,24 @@ void cli_exit_errno(const char *verb, const char *path)
     exit(EXIT_FAILURE);
 }
 
-/* The C1 controls, U+0080 to U+009F, take two bytes in UTF-8. */
-static size_t control_size(const char *text)
+char *cli_format(const char *format, ...)
 {
-    const unsigned char *at = (const unsigned char *)text;
-    return *at < 0x20 || *at == 0x7F ? 1 : *at == 0xC2 && (at[1] & 0xE0) == 0x80 ? 2 : 0;
-}
-
-static void show_caret(const char *text, size_t offset)
-{
-    size_t line = 1;
-    size_t start = 0;
-    for (size_t i = 0; i < offset; i++) {
-        line += text[i] == '\n';
-        start = text[i] == '\n' ? i + 1 : start;
-    }
-    size_t end = offset + strcspn(text + offset, "\r\n");
-    bool cut_before = offset - start > CARET_CONTEXT;
-    bool cut_after = end - offset > CARET_CONTEXT;
-    for (start = cut_before ? offset - CARET_CONTEXT : start;
-         start < offset && continues_character(text[start]);)
-        start++;
-    for (end = cut_after ? offset + CARET_CONTEXT : end; continues_character(text[end]);)
-        end++;
-
-    int indent = fprintf(stderr, "LINE %zu: %s", line, cut_before ? "..." : "");
-    for (size_t i = start; i < end; i++) {
-        /* A space takes a control character's place, which keeps the caret in its column. */
-        size_t control = control_size(text + i);
-        fputc(control ? ' ' : text[i], stderr);
-        indent += i < offset && !continues_character(text[i]);
-        i += control == 2;
-    }
-    fprintf(stderr, "%s\n%*s^\n", cut_after ? "..." : "", indent, "");
+    va_list arguments;
+    va_start(arguments, format);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    va_end(arguments);
+    char *text = check_alloc(malloc(size));
+    va_start(arguments, format);
+    vsnprintf(text, size, format, arguments);
+    va_end(arguments);
+    return text;
 }
 
 int cli_report(const walsift_error *error, const char *text)
 {
-    char place[48] = "";
-    if (!text && error->offset != WALSIFT_NO_OFFSET)
-        snprintf(place, sizeof place, " (at byte offset %" PRIu64 ")", error->offset);
-    cli_say("%s%s%s%s%s", error->message, place, *error->sqlstate ? " (SQLSTATE " : "", error->sqlstate,
-            *error->sqlstate ? ")" : "");
-    if (text && error->offset <= strlen(text))
-        show_caret(text, (size_t)error->offset);
+    char rendered[WALSIFT_ERROR_TEXT_SIZE];
+    cli_status(NULL);
+    fprintf(stderr, "%s: %s\n", program.name, walsift_error_render(error, text, rendered));
     return EXIT_FAILURE;
 }
 

@@ -8,12 +8,10 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/time.h>
 #include <unistd.h>
 
 enum {
-    BUFFER_BYTES = 128 * 1024,
-    FIRST_TICK_MS = 50
+    BUFFER_BYTES = 128 * 1024
 };
 
 static struct {
@@ -23,50 +21,23 @@ static struct {
     int failure; /* An errno. */
     bool is_file;
     bool is_terminal;
-    output_stall_handler *on_stall;
+    bool (*should_stop)(void);
 } output;
 
-static void do_nothing(int signal_number)
-{
-    (void)signal_number;
-}
-
-/* Whoever started the program may have left the signal blocked. */
-static void catch_alarms(void)
-{
-    sigset_t alarms;
-    sigemptyset(&alarms);
-    sigaddset(&alarms, SIGALRM);
-    sigaction(SIGALRM, &(struct sigaction){ .sa_handler = do_nothing }, NULL);
-    sigprocmask(SIG_UNBLOCK, &alarms, NULL);
-}
-
-void output_open(output_form form, output_stall_handler *on_stall)
+void output_open(output_form form, bool (*should_stop)(void))
 {
     struct stat status;
     output.is_file = fstat(STDOUT_FILENO, &status) == 0 && S_ISREG(status.st_mode);
     output.is_terminal = isatty(STDOUT_FILENO);
-    output.on_stall = output.is_file ? NULL : on_stall;
+    output.should_stop = should_stop;
     if (form == OUTPUT_CAPTURE && output.is_terminal)
         cli_usage_error(
             "a capture is binary, so it is not written to a terminal; redirect it to a file, or pipe it "
             "into walsift-dump");
     sigaction(SIGPIPE, &(struct sigaction){ .sa_handler = SIG_IGN }, NULL);
     sigaction(SIGXFSZ, &(struct sigaction){ .sa_handler = SIG_IGN }, NULL);
-    if (output.on_stall)
-        catch_alarms();
-    const char *first = output.is_file ? append_prepare(form) : "";
+    const char *first = output.is_file ? append_prepare(STDOUT_FILENO, form) : "";
     output_write((walsift_bytes){ first, strlen(first) }, NULL);
-}
-
-/*
- * A timer interrupts a blocked write. Making the descriptor non-blocking would affect everyone who shares it.
- */
-static void tick_every(int32_t milliseconds)
-{
-    struct timeval interval = { .tv_sec = milliseconds / 1000, .tv_usec = milliseconds % 1000 * 1000L };
-    if (output.on_stall)
-        setitimer(ITIMER_REAL, &(struct itimerval){ interval, interval }, NULL);
 }
 
 static void write_all(const char *data, size_t size)
@@ -75,7 +46,6 @@ static void write_all(const char *data, size_t size)
         return;
     if (output.is_terminal)
         cli_status(NULL);
-    tick_every(FIRST_TICK_MS);
     while (!output.failure) {
         ssize_t count = write(STDOUT_FILENO, data, size);
         if (count < 0 && errno == EAGAIN)
@@ -88,13 +58,9 @@ static void write_all(const char *data, size_t size)
         size -= written;
         if (size == 0)
             break;
-        int32_t next = output.on_stall && !output.failure ? output.on_stall() : 0;
-        if (next < 0)
+        if (!output.failure && output.should_stop && output.should_stop())
             output.failure = EINTR;
-        else
-            tick_every(next);
     }
-    tick_every(0);
 }
 
 static walsift_status outcome(walsift_error *error)

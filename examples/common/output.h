@@ -4,11 +4,6 @@
 
 #include <walsift/walsift.h>
 
-/*
- * Runs while a write is blocked. It returns the milliseconds until it wants to run again, or -1 to give up.
- */
-typedef int32_t output_stall_handler(void);
-
 typedef enum {
     OUTPUT_LINES,
     OUTPUT_EVENT_LINES, /* JSON lines in which a Discard ends a transaction that was broken off. */
@@ -17,9 +12,10 @@ typedef enum {
 
 /*
  * Exits with EXIT_USAGE rather than send a capture to a terminal. If the output continues a file, this first
- * repairs the file's end; see append.h. `on_stall` may be NULL.
+ * repairs the file's end; see append.h. `should_stop` is asked when a signal interrupts a write, and may be
+ * NULL.
  */
-void output_open(output_form form, output_stall_handler *on_stall);
+void output_open(output_form form, bool (*should_stop)(void));
 
 /* A failure sticks: after one, nothing more is written. */
 walsift_status output_write(walsift_bytes bytes, walsift_error *error);

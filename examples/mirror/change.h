@@ -1,11 +1,13 @@
-/* What one insert, update or delete does to a table. */
+/* Applies one change to a table. */
 #ifndef WALSIFT_MIRROR_CHANGE_H
 #define WALSIFT_MIRROR_CHANGE_H
 
-#include "fetch.h"
 #include "table.h"
 
-/* Returns NULL, or why the table needs a new copy instead. */
-const char *change_apply(table *t, fetcher *fetch, const walsift_event *change);
+/* Each returns NULL, or else why the table has to be copied again. */
+const char *change_apply(table *t, const walsift_event *change);
+
+/* Deletes the rows that pass the filter of a Reset Range. */
+const char *change_delete_range(table *t, const walsift_event *reset, const walsift_catalog *catalog);
 
 #endif

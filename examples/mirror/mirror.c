@@ -21,17 +21,16 @@ typedef struct {
 struct mirror {
     walsift_sync *sync;
     walsift_value_reader *reader;
-    fetcher *fetch;
+    const walsift_catalog *catalog;
     open_table *open_tables;
 };
 
-mirror *mirror_new(walsift_client *client, fetcher *fetch)
+mirror *mirror_new(walsift_client *client)
 {
     mirror *m = check_alloc(calloc(1, sizeof *m));
     m->sync = walsift_stream_sync(walsift_client_stream(client));
-    m->fetch = fetch;
-    walsift_value_reader_options options = { .struct_size = sizeof options,
-                                             .catalog = walsift_client_catalog(client) };
+    m->catalog = walsift_client_catalog(client);
+    walsift_value_reader_options options = { .struct_size = sizeof options, .catalog = m->catalog };
     walsift_error error;
     cli_check(walsift_value_reader_new(&options, &m->reader, &error), &error);
     return m;
@@ -53,7 +52,7 @@ static void close_table(mirror *m, open_table *closing)
     free(closing);
 }
 
-void mirror_forget(mirror *m)
+static void close_tables(mirror *m)
 {
     open_table *next = m->open_tables;
     HASH_CLEAR(hh, m->open_tables);
@@ -67,7 +66,7 @@ void mirror_forget(mirror *m)
 
 void mirror_free(mirror *m)
 {
-    mirror_forget(m);
+    close_tables(m);
     walsift_value_reader_free(m->reader);
     free(m);
 }
@@ -85,7 +84,7 @@ static void copy_again(mirror *m, const walsift_relation *relation, const char *
 static char *aligned_target(mirror *m, const walsift_relation *relation, bool latest)
 {
     char *target = registry_target(relation->oid);
-    if (!target || columns_align(relation, target, latest, m->reader))
+    if (!target || columns_align(relation, target, latest, m->reader, m->catalog))
         return target;
     sqlite3_free(target);
     copy_again(m, relation, "its columns have changed");
@@ -107,25 +106,26 @@ static void apply_row(mirror *m, const walsift_event *row)
         *opened = (open_table){ .oid = relation->oid, .table = table_new(relation, target, m->reader) };
         HASH_ADD(hh, m->open_tables, oid, sizeof opened->oid, opened);
     }
-    const char *trouble = change_apply(opened->table, m->fetch, row);
+    const char *trouble = row->kind == WALSIFT_EVENT_RESET_RANGE
+                              ? change_delete_range(opened->table, row, m->catalog)
+                              : change_apply(opened->table, row);
     if (trouble)
         copy_again(m, relation, trouble);
 }
 
-static void apply_truncate(const walsift_event *event)
+static void truncate_table(const walsift_relation *relation)
 {
-    for (uint32_t i = 0; i < event->relation_count; i++) {
-        char *target = registry_target(event->relations[i]->oid);
-        if (target)
-            sql_run("DELETE FROM \"%w\"", target);
-        sqlite3_free(target);
-    }
+    char *target = registry_target(relation->oid);
+    if (target)
+        sql_run("DELETE FROM \"%w\"", target);
+    sqlite3_free(target);
 }
 
 static void start_copy(mirror *m, const walsift_relation *relation)
 {
     char *definitions = columns_define(relation, m->reader);
     registry_start_copy(relation, definitions);
+    columns_note_numbers(relation);
     sqlite3_free(definitions);
 }
 
@@ -138,43 +138,30 @@ static void align_fully(mirror *m, const walsift_relation *relation)
     sqlite3_free(target);
 }
 
-static void apply_table_event(mirror *m, const walsift_event *event)
+/* Each row aligns its own table, so a Define matters only where no row may follow. */
+void mirror_apply(mirror *m, const walsift_step *step)
 {
-    const walsift_relation *relation = event->relation;
-    /* Names can pass on, so other tables' statements may be out of date too. */
-    mirror_forget(m);
-    if (event->kind == WALSIFT_EVENT_COPY_START)
-        start_copy(m, relation);
-    else if (event->kind == WALSIFT_EVENT_HANDOVER)
-        registry_finish_copy(relation->oid);
-    else if (event->kind == WALSIFT_EVENT_TABLE_LEFT)
-        registry_remove(relation->oid);
-    else
-        align_fully(m, relation);
-    if (event->kind == WALSIFT_EVENT_TABLE_CHANGED)
-        registry_rename(relation);
-}
-
-/* A Reset needs no work of its own, since each copy starts in an empty table. */
-void mirror_apply(mirror *m, const walsift_event *event)
-{
-    switch (event->kind) {
-    case WALSIFT_EVENT_INSERT:
-    case WALSIFT_EVENT_UPDATE:
-    case WALSIFT_EVENT_DELETE:
-        apply_row(m, event);
-        break;
-    case WALSIFT_EVENT_TRUNCATE:
-        apply_truncate(event);
-        break;
-    case WALSIFT_EVENT_COPY_START:
-    case WALSIFT_EVENT_COPY_END:
-    case WALSIFT_EVENT_HANDOVER:
-    case WALSIFT_EVENT_TABLE_CHANGED:
-    case WALSIFT_EVENT_TABLE_LEFT:
-        apply_table_event(m, event);
-        break;
-    default:
-        break;
+    uint32_t kind = step->event ? step->event->kind : 0;
+    if (step->kind == WALSIFT_STEP_PUT || step->kind == WALSIFT_STEP_DELETE ||
+        (step->kind == WALSIFT_STEP_EVENT && kind == WALSIFT_EVENT_RESET_RANGE)) {
+        apply_row(m, step->event);
+        return;
     }
+    if (step->kind == WALSIFT_STEP_EMPTY && kind == WALSIFT_EVENT_TRUNCATE)
+        truncate_table(step->table);
+    if (step->kind == WALSIFT_STEP_EVENT || kind == WALSIFT_EVENT_TRUNCATE ||
+        (step->kind == WALSIFT_STEP_DEFINE && kind != WALSIFT_EVENT_TABLE_CHANGED))
+        return;
+    /* Names can pass on, so other tables' statements may be out of date too. */
+    close_tables(m);
+    if (kind == WALSIFT_EVENT_COPY_START)
+        start_copy(m, step->table);
+    if (step->kind == WALSIFT_STEP_DEFINE || step->kind == WALSIFT_STEP_READY)
+        align_fully(m, step->table);
+    if (step->kind == WALSIFT_STEP_READY)
+        registry_finish_copy(step->table->oid);
+    if (step->kind == WALSIFT_STEP_DEFINE || step->kind == WALSIFT_STEP_READY)
+        registry_rename(step->table);
+    if (step->kind == WALSIFT_STEP_REMOVE)
+        registry_remove(step->table->oid);
 }

@@ -1,18 +1,15 @@
-/* Applies a stream's events to the SQLite tables. */
+/* Applies a consumer's steps to the SQLite tables. */
 #ifndef WALSIFT_MIRROR_MIRROR_H
 #define WALSIFT_MIRROR_MIRROR_H
 
-#include "fetch.h"
+#include <walsift/consumer.h>
 
 typedef struct mirror mirror;
 
-mirror *mirror_new(walsift_client *client, fetcher *fetch);
+mirror *mirror_new(walsift_client *client);
 void mirror_free(mirror *m);
 
-/* Only inside a batch. Events that change no table are ignored. */
-void mirror_apply(mirror *m, const walsift_event *event);
-
-/* Forgets what it knows of the tables, which a rollback may have changed. */
-void mirror_forget(mirror *m);
+/* Takes any step but a Commit. For a Roll Back it only forgets its statements. */
+void mirror_apply(mirror *m, const walsift_step *step);
 
 #endif

@@ -84,8 +84,8 @@ void registry_remove(uint32_t oid)
     if (!current)
         return;
     sql_run("DROP TABLE IF EXISTS \"%w\"; DROP TABLE IF EXISTS _walsift_copy_%u;"
-            "DELETE FROM _walsift_tables WHERE oid = %u",
-            current, oid, oid);
+            "DELETE FROM _walsift_tables WHERE oid = %u; DELETE FROM _walsift_columns WHERE oid = %u",
+            current, oid, oid, oid);
     offer_name(current);
     sqlite3_free(current);
 }
@@ -110,7 +110,7 @@ void registry_start_copy(const walsift_relation *relation, const char *column_de
                               oid, current)) {
         registry_rename(relation);
         sql_run("DROP TABLE IF EXISTS _walsift_copy_%u; CREATE TABLE _walsift_copy_%u (%s);"
-                "UPDATE _walsift_tables SET state = 'replacing', indexed = '', fetched = 0 WHERE oid = %u",
+                "UPDATE _walsift_tables SET state = 'replacing', indexed = '' WHERE oid = %u",
                 oid, oid, column_definitions, oid);
     } else {
         registry_remove(oid);
@@ -125,7 +125,7 @@ void registry_finish_copy(uint32_t oid)
         sql_text("SELECT stored_as FROM _walsift_tables WHERE oid = %u AND state = 'replacing'", oid);
     if (replaced)
         sql_run("DROP TABLE \"%w\"; ALTER TABLE _walsift_copy_%u RENAME TO \"%w\"", replaced, oid, replaced);
-    sql_run("UPDATE _walsift_tables SET state = 'ready' WHERE oid = %u", oid);
+    sql_run("UPDATE _walsift_tables SET state = 'ready' WHERE oid = %u AND state <> 'stale'", oid);
     sqlite3_free(replaced);
 }
 
@@ -150,14 +150,4 @@ void registry_set_index(uint32_t oid, const char *target, const char *columns)
             oid, columns, oid);
     if (*columns)
         sql_run("CREATE INDEX _walsift_key_%u ON \"%w\" (%s)", oid, target, columns);
-}
-
-bool registry_has_fetched(uint32_t oid)
-{
-    return sql_number("SELECT fetched FROM _walsift_tables WHERE oid = %u", oid) != 0;
-}
-
-void registry_set_fetched(uint32_t oid)
-{
-    sql_run("UPDATE _walsift_tables SET fetched = 1 WHERE oid = %u", oid);
 }

@@ -19,8 +19,4 @@ void registry_set_stale(uint32_t oid);
 /* Keeps the one index on these columns; none if the list is empty. */
 void registry_set_index(uint32_t oid, const char *target, const char *columns);
 
-/* Whether a value was read from the source since the copy, and so may be ahead of the stream. */
-bool registry_has_fetched(uint32_t oid);
-void registry_set_fetched(uint32_t oid);
-
 #endif

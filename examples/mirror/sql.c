@@ -8,8 +8,7 @@
 
 enum {
     STARTUP_TIMEOUT_MS = 10000,
-    BUSY_PAUSE_MS = 10,
-    STEPS_PER_KEEPALIVE = 200000
+    BUSY_PAUSE_MS = 10
 };
 
 static sqlite3 *database;
@@ -48,25 +47,22 @@ void sql_close(void)
     database = NULL;
 }
 
-static int while_working(void *context)
-{
-    (void)context;
-    live_keepalive();
-    return 0;
-}
-
 static int while_locked_out(void *context, int attempts)
 {
     (void)context;
     if (attempts == 1000 / BUSY_PAUSE_MS)
         cli_say("%s: waiting for another program to finish writing", database_path);
     sqlite3_sleep(BUSY_PAUSE_MS);
-    return live_keepalive() >= 0;
+    return !signals_ask_to_stop();
 }
 
-void sql_keep_client_alive(void)
+bool sql_is_in_transaction(void)
 {
-    sqlite3_progress_handler(database, STEPS_PER_KEEPALIVE, while_working, NULL);
+    return !sqlite3_get_autocommit(database);
+}
+
+void sql_wait_for_writers(void)
+{
     sqlite3_busy_handler(database, while_locked_out, NULL);
 }
 

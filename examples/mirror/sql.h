@@ -9,8 +9,10 @@
 void sql_open(const char *path);
 void sql_close(void);
 
-/* From here on, a long statement or a wait for another writer keeps the live client connected. */
-void sql_keep_client_alive(void);
+/* From here on, it waits for another writer until a signal comes. */
+void sql_wait_for_writers(void);
+
+bool sql_is_in_transaction(void);
 
 /* Prints a message after the file's name, and exits with EXIT_FAILURE. */
 _Noreturn void sql_refuse(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -13,7 +13,7 @@
 
 enum {
     APPLICATION_ID = 0x57534D52, /* "WSMR" */
-    FORMAT_VERSION = 1,
+    FORMAT_VERSION = 2,
     CACHE_KIB = 64 * 1024,
     KEPT_LOG_BYTES = 64 * 1024 * 1024
 };
@@ -22,12 +22,14 @@ static const char bookkeeping[] =
     "CREATE TABLE _walsift_mirror (position TEXT, checkpoint BLOB);"
     "INSERT INTO _walsift_mirror DEFAULT VALUES;"
     "CREATE TABLE _walsift_tables (oid INTEGER PRIMARY KEY, name TEXT NOT NULL, stored_as TEXT NOT NULL,"
-    " state TEXT NOT NULL, indexed TEXT NOT NULL DEFAULT '', fetched INTEGER NOT NULL DEFAULT 0);";
+    " state TEXT NOT NULL, indexed TEXT NOT NULL DEFAULT '');";
+
+static const char column_numbers[] =
+    "CREATE TABLE _walsift_columns (oid INTEGER NOT NULL, name TEXT NOT NULL,"
+    " number INTEGER NOT NULL, PRIMARY KEY (oid, name)) WITHOUT ROWID;";
 
 static int lock = -1;
 static sqlite3_value *checkpoint_at_start;
-static sqlite3_stmt *savepoint;
-static sqlite3_stmt *release;
 
 /* SQLite's own lock is free between two batches, so it cannot keep a second mirror out. */
 static void take_lock(const char *path)
@@ -39,49 +41,45 @@ static void take_lock(const char *path)
     exit(EXIT_FAILURE);
 }
 
-/* True if the file is still empty. */
-static bool check_format(void)
+/* Gives 0 if the file is still empty. */
+static int64_t check_format(void)
 {
     int64_t application = sql_number("PRAGMA application_id");
     if (application == 0 && sql_number("SELECT count(*) FROM sqlite_master") == 0)
-        return true;
+        return 0;
     if (application != APPLICATION_ID)
         sql_refuse("this database is not a mirror; name a new file");
     int64_t version = sql_number("PRAGMA user_version");
-    if (version != FORMAT_VERSION)
-        sql_refuse("the mirror has format %" PRId64 ", and this program reads format %d", version,
+    if (version < 1 || version > FORMAT_VERSION)
+        sql_refuse("the mirror has format %" PRId64 ", and this program reads formats up to %d", version,
                    FORMAT_VERSION);
-    return false;
+    return version;
 }
 
 void store_open(const char *path)
 {
     take_lock(path);
     sql_open(path);
-    bool empty = check_format();
+    int64_t version = check_format();
     /* In WAL mode readers never wait. The legacy rename leaves their views pointing at a name. */
     sql_run("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
             "PRAGMA legacy_alter_table = ON; PRAGMA secure_delete = OFF; PRAGMA cache_size = -%d;"
             "PRAGMA journal_size_limit = %d",
             CACHE_KIB, KEPT_LOG_BYTES);
-    if (empty)
-        sql_run("BEGIN IMMEDIATE; PRAGMA application_id = %d; PRAGMA user_version = %d; %s COMMIT",
-                APPLICATION_ID, FORMAT_VERSION, bookkeeping);
+    if (version < FORMAT_VERSION)
+        sql_run("BEGIN IMMEDIATE; PRAGMA application_id = %d; PRAGMA user_version = %d; %s %s COMMIT",
+                APPLICATION_ID, FORMAT_VERSION, version == 0 ? bookkeeping : "", column_numbers);
 
     sqlite3_stmt *query = sql_prepare("SELECT checkpoint FROM _walsift_mirror");
     if (!sql_step(query))
         sql_refuse("the mirror has lost its checkpoint; name a new file");
     checkpoint_at_start = check_alloc(sqlite3_value_dup(sqlite3_column_value(query, 0)));
     sqlite3_finalize(query);
-    savepoint = sql_prepare("SAVEPOINT source");
-    release = sql_prepare("RELEASE source");
 }
 
 void store_close(void)
 {
     sqlite3_value_free(checkpoint_at_start);
-    sqlite3_finalize(savepoint);
-    sqlite3_finalize(release);
     sql_close();
     /* Not before now: closing any descriptor of a file gives up the locks that SQLite has on it. */
     close(lock);
@@ -95,7 +93,8 @@ walsift_bytes store_checkpoint(void)
 
 void store_begin_batch(void)
 {
-    sql_run("BEGIN IMMEDIATE");
+    if (!sql_is_in_transaction())
+        sql_run("BEGIN IMMEDIATE");
 }
 
 void store_commit_batch(walsift_bytes checkpoint, walsift_lsn position)
@@ -109,17 +108,7 @@ void store_commit_batch(walsift_bytes checkpoint, walsift_lsn position)
     sql_run("COMMIT");
 }
 
-void store_begin_transaction(void)
+void store_undo_batch(void)
 {
-    sql_step(savepoint);
-}
-
-void store_keep_transaction(void)
-{
-    sql_step(release);
-}
-
-void store_undo_transaction(void)
-{
-    sql_run("ROLLBACK TO source; RELEASE source");
+    sql_run("ROLLBACK");
 }

@@ -11,13 +11,9 @@ void store_close(void);
 /* What the file held when it was opened; empty for a new one. */
 walsift_bytes store_checkpoint(void);
 
-/* A batch is one SQLite transaction. Once it is committed, it is on disk. */
+/* A batch is one SQLite transaction, which may be begun many times. Once it is committed, it is on disk. */
 void store_begin_batch(void);
 void store_commit_batch(walsift_bytes checkpoint, walsift_lsn position);
-
-/* One source transaction inside the batch. */
-void store_begin_transaction(void);
-void store_keep_transaction(void);
-void store_undo_transaction(void);
+void store_undo_batch(void);
 
 #endif

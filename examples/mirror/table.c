@@ -1,7 +1,6 @@
 #include "table.h"
 
 #include "columns.h"
-#include "registry.h"
 #include "sql.h"
 
 #include <stdlib.h>
@@ -20,7 +19,6 @@ table *table_new(const walsift_relation *relation, char *target, walsift_value_r
         t->key_count += is_key(relation->columns[i]);
     }
     t->whole_row_is_key = relation->identity == WALSIFT_IDENTITY_FULL && t->key_count == count;
-    t->fetched = registry_has_fetched(relation->oid);
     return t;
 }
 

@@ -30,7 +30,6 @@ typedef struct {
     walsift_value *scratch_row;
     uint32_t key_count;
     bool whole_row_is_key; /* So equal rows can stand in for each other. */
-    bool fetched;          /* As registry_has_fetched(). */
     sqlite3_stmt *statements[STATEMENT_COUNT];
 } table;
 

@@ -176,7 +176,7 @@ static walsift_status find_or_create(jsCtx *js, const broker_settings *settings,
                             ? "; on a cluster it takes three nodes, unless --replicas says otherwise"
                             : "");
         }
-        if (live_keepalive() < 0)
+        if (signals_ask_to_stop())
             return WALSIFT_INTERRUPTED;
         nats_Sleep(RETRY_MS);
     }

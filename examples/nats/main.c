@@ -4,6 +4,7 @@
 #include "publisher.h"
 
 #include <signal.h>
+#include <string.h>
 
 enum {
     OPTION_NATS = FIRST_LONG_OPTION,
@@ -41,8 +42,8 @@ const cli_program program = {
     .name = "walsift-nats",
     .synopsis = LIVE_SYNOPSIS " --nats URL --stream NAME [OPTION]...",
     .about = "Publishes each row change of a PostgreSQL change stream to NATS JetStream, in order per key.",
-    .options = { connection_options, live_options, own_options, spec_options, filter_options, json_options,
-                 spill_options },
+    .options = { connection_options, live_options, feed_options, own_options, spec_options, filter_options,
+                 json_options, spill_options },
 };
 
 static bool take_option(broker_settings *settings, int id, const char *value)
@@ -69,88 +70,105 @@ static walsift_status drain(outbox *o, walsift_error *error)
     walsift_status status = WALSIFT_OK;
     int64_t deadline = INT64_MAX;
     while (status == WALSIFT_OK && !outbox_is_empty(o) && now_ms() < deadline) {
-        if (live_keepalive() < 0 && deadline == INT64_MAX)
+        if (signals_ask_to_stop() && deadline == INT64_MAX)
             deadline = now_ms() + GRACE_MS;
         status = outbox_work(o, TURN_MS, error);
     }
     return status;
 }
 
-/* Puts a change into the outbox, or takes an event. WALSIFT_AGAIN if there is no event, or no room. */
-static walsift_status take_event(publisher *p, walsift_error *error)
+/* A checkpoint may only cover what the broker has stored. Without one, the outbox acknowledges in its own
+ * time. */
+static walsift_status commit(walsift_consumer *consumer, outbox *o, const walsift_step *step,
+                             walsift_error *error)
 {
-    if (outbox_is_full(p->outbox))
-        return live_keepalive() < 0 ? WALSIFT_INTERRUPTED : WALSIFT_AGAIN;
-    walsift_status status = publisher_step(p, error);
-    if (status != WALSIFT_AGAIN)
-        return status;
-    const walsift_event *event;
-    status = live_wait(outbox_is_empty(p->outbox) ? -1 : 0, &event, error);
-    return status == WALSIFT_OK ? publisher_push(p, event, error) : status;
+    if (!walsift_consumer_state(consumer))
+        return outbox_add_position(o, step->position, error);
+    walsift_status status = drain(o, error);
+    return status != WALSIFT_OK ? status
+           : outbox_is_empty(o) ? walsift_consumer_commit(consumer, error)
+                                : WALSIFT_INTERRUPTED;
 }
 
-static walsift_status follow(publisher *p, walsift_error *error)
+/* WALSIFT_AGAIN if there is no step, or no room. */
+static walsift_status take_step(walsift_consumer *consumer, publisher *p, walsift_error *error)
+{
+    if (outbox_is_full(p->outbox))
+        return signals_ask_to_stop() ? WALSIFT_INTERRUPTED : WALSIFT_AGAIN;
+    const walsift_step *step;
+    walsift_status status = live_next(outbox_is_empty(p->outbox) ? -1 : 0, &step, error);
+    if (status == WALSIFT_ERR_LIMIT && strstr(error->message, "deferrable"))
+        return fail(error, status, "%s; raise --max-held", error->message);
+    if (status != WALSIFT_OK)
+        return status;
+    return step->kind == WALSIFT_STEP_COMMIT ? commit(consumer, p->outbox, step, error)
+                                             : publisher_add(p, step->event, error);
+}
+
+static walsift_status follow(walsift_consumer *consumer, publisher *p, walsift_error *error)
 {
     walsift_status taken;
-    while ((taken = take_event(p, error)) == WALSIFT_OK || taken == WALSIFT_AGAIN) {
+    while ((taken = take_step(consumer, p, error)) == WALSIFT_OK || taken == WALSIFT_AGAIN) {
         walsift_status status = outbox_work(p->outbox, taken == WALSIFT_AGAIN ? TURN_MS : 0, error);
         if (status != WALSIFT_OK)
             return status;
     }
     /* All that came before a bad change still goes out. */
     walsift_error later;
+    const walsift_step *step;
+    if (!walsift_consumer_state(consumer) && walsift_consumer_stop(consumer, &step, NULL) == WALSIFT_OK)
+        commit(consumer, p->outbox, step, &later);
     walsift_status drained = drain(p->outbox, taken < 0 ? &later : error);
     return taken < 0 ? taken : drained;
 }
 
-static walsift_status run(walsift_client *client, const broker *b, walsift_json_options json_settings,
-                          const walsift_keyed_options *keyed_settings, walsift_error *error)
+static walsift_status run(walsift_consumer *consumer, const broker *b, walsift_json_options json_settings,
+                          walsift_error *error)
 {
-    publisher p = { .broker = b, .stream = walsift_client_stream(client) };
+    publisher p = { .broker = b,
+                    .client = walsift_consumer_client(consumer),
+                    .run = (uint64_t)nats_NowInNanoSeconds() };
     walsift_value_reader_options reader_settings = WALSIFT_INIT(walsift_value_reader_options);
-    reader_settings.catalog = json_settings.catalog = walsift_client_catalog(client);
+    reader_settings.catalog = json_settings.catalog = walsift_client_catalog(p.client);
     walsift_status status = walsift_json_new(&json_settings, &p.json, error);
     if (status == WALSIFT_OK)
         status = walsift_value_reader_new(&reader_settings, &p.reader, error);
     if (status == WALSIFT_OK)
-        status = walsift_keyed_new(keyed_settings, &p.keyed, error);
+        status = outbox_new(b, p.client, &p.outbox, error);
     if (status == WALSIFT_OK)
-        status = outbox_new(b, client, &p.outbox, error);
-    if (status == WALSIFT_OK)
-        status = follow(&p, error);
+        status = follow(consumer, &p, error);
     outbox_free(p.outbox);
     walsift_value_reader_free(p.reader);
-    walsift_keyed_free(p.keyed);
     walsift_json_free(p.json);
     return status;
 }
 
 int main(int argc, char **argv)
 {
-    live_settings settings = LIVE_SETTINGS_INIT;
+    static live_settings settings = LIVE_SETTINGS_INIT;
     broker_settings wanted = { .timeout_seconds = DEFAULT_TIMEOUT_SECONDS };
-    walsift_keyed_options keyed = WALSIFT_INIT(walsift_keyed_options);
     const char *value;
     for (int id; (id = cli_next_option(argc, argv, &value)) != 0;) {
         if (id == OPTION_MAX_HELD)
-            keyed.max_held_bytes = cli_bytes("--max-held", value);
+            settings.consumer.max_held_bytes = cli_bytes("--max-held", value);
         else if (!take_option(&wanted, id, value))
             live_take_option(&settings, id, value);
     }
     cli_operand(argc, argv, NULL);
     broker_check_settings(&wanted);
-    stream_check_format(&settings.shared, false);
+    live_use_events(&settings, false);
+    settings.consumer.flags |= WALSIFT_CONSUMER_WHOLE_TRANSACTIONS;
     signal(SIGPIPE, SIG_IGN);
 
     /* The client connects only when it is asked for an event, so a wrong broker leaves no slot behind. */
-    walsift_client *client = live_open(&settings);
+    walsift_consumer *consumer = live_open(&settings);
     broker b;
     walsift_error error;
     walsift_status status = broker_open(&b, &wanted, &error);
     if (status == WALSIFT_OK)
-        status = run(client, &b, settings.shared.json, &keyed, &error);
+        status = run(consumer, &b, settings.shared.json, &error);
     int code = live_close(status, &error);
-    walsift_client_free(client);
+    walsift_consumer_free(consumer);
     broker_close(&b);
     return code;
 }

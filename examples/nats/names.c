@@ -43,6 +43,8 @@ bool name_subject(char out[SUBJECT_SIZE], const char *stream, const walsift_even
     /* No name is escaped to a lone percent sign. */
     if (event->kind == WALSIFT_EVENT_MESSAGE)
         return snprintf(out, SUBJECT_SIZE, "%s.%%.messages.%" PRIu32, stream, partition) < SUBJECT_SIZE;
+    if (event->kind == WALSIFT_EVENT_SCHEMA_CHANGE || event->kind == WALSIFT_EVENT_PARTITION_CHANGE)
+        return snprintf(out, SUBJECT_SIZE, "%s.%%.schema.%" PRIu32, stream, partition) < SUBJECT_SIZE;
 
     const walsift_relation *table = table_of(event);
     size_t names_size = (strlen(table->schema) + strlen(table->name)) * ESCAPE_SIZE + strlen("..");

@@ -8,22 +8,16 @@
 typedef struct {
     const broker *broker;
     outbox *outbox;
-    walsift_stream *stream;
-    walsift_keyed *keyed;
+    walsift_client *client;
     walsift_json *json;
     walsift_value_reader *reader;
+    uint64_t run; /* It differs from that of every earlier run. */
 
-    walsift_lsn commit_lsn; /* Of the last transaction that began. */
-    uint64_t sequence;      /* The place of its last change that was pushed. */
-    uint64_t furthest;      /* The greatest such place, which is ahead after a reconnect. */
-    bool repeating;         /* What the pushed event gives has been published already. */
+    uint64_t unplaced; /* Messages so far that have no place in the WAL. */
     bool told_of_unchanged;
 } publisher;
 
-/* The event must stay valid until publisher_step() returns WALSIFT_AGAIN. */
-walsift_status publisher_push(publisher *p, const walsift_event *event, walsift_error *error);
-
-/* Puts the next change that the pushed event gives into the outbox. WALSIFT_AGAIN asks for the next event. */
-walsift_status publisher_step(publisher *p, walsift_error *error);
+/* Puts the event's messages into the outbox. */
+walsift_status publisher_add(publisher *p, const walsift_event *event, walsift_error *error);
 
 #endif

@@ -13,9 +13,7 @@ enum {
 
 static void write_out(route_files *files, route *r, const char *mode)
 {
-    size_t size = strlen(files->folder) + sizeof "/18446744073709551615.jsonl";
-    char *path = check_alloc(malloc(size));
-    snprintf(path, size, "%s/%zu.jsonl", files->folder, r->line);
+    char *path = cli_format("%s/%s.jsonl", files->folder, r->name);
     FILE *file = fopen(path, mode);
     if (!file || (r->waiting.size && fwrite(r->waiting.data, r->waiting.size, 1, file) != 1) ||
         fclose(file) != 0)

@@ -1,7 +1,11 @@
-/* walsift-route: many table specs over one capture, each with a count and perhaps a file of its own. */
+/* walsift-route: many table specs over one capture or one slot, each with a file of its own. */
 #include "../common/offline.h"
 #include "../common/output.h"
 #include "files.h"
+
+#ifdef WITH_LIVE
+#include "live.h"
+#endif
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -12,17 +16,24 @@ enum {
 };
 
 static const cli_option own_options[] = {
-    { OPTION_ROUTES, "routes", "FILE", "a table spec on each line; blank lines and -- comments are skipped" },
-    { OPTION_OUT, "out", "DIR", "also write each route's JSON lines to DIR/LINE.jsonl" },
+    { OPTION_ROUTES, "routes", "FILE",
+      "a table spec on each line, perhaps after NAME:; -- starts a comment" },
+    { OPTION_OUT, "out", "DIR", "write each route's JSON lines to DIR/NAME.jsonl, or DIR/LINE.jsonl" },
     { 0 },
 };
 
 const cli_program program = {
     .name = "walsift-route",
-    .synopsis = "--routes FILE [--out DIR] [OPTION]... [FILE]",
-    .about = "Routes a capture to every table spec in the routes file. For each it prints its line number,\n"
-             "a tab, and the row changes that it got in whole transactions." OFFLINE_ABOUT,
-    .options = { own_options, filter_options, database_options, json_options, spill_options },
+    .synopsis = "--routes FILE [--out DIR] [OPTION]... [FILE | -S SLOT --publication NAME...]",
+    .about =
+        "Routes a stream to every table spec in the routes file. From a slot, it appends to each route's\n"
+        "file exactly once, and SIGHUP has it read the routes again. From a capture, it prints for each\n"
+        "route its name or line number, a tab, and the row changes that it got." OFFLINE_ABOUT,
+    .options = { own_options, filter_options, database_options, json_options, spill_options,
+#ifdef WITH_LIVE
+                 connection_options, live_options, feed_options
+#endif
+    },
 };
 
 static route_list routes;
@@ -55,8 +66,8 @@ static walsift_status deliver(void *context, const walsift_event *event, walsift
 static int print_counts(void)
 {
     for (const route *r = routes.all; r < routes.all + routes.count; r++) {
-        char line[48];
-        int size = snprintf(line, sizeof line, "%zu\t%" PRIu64 "\n", r->line, r->rows);
+        char line[256];
+        int size = snprintf(line, sizeof line, "%s\t%" PRIu64 "\n", r->name, r->rows);
         output_write((walsift_bytes){ line, (size_t)size }, NULL);
     }
     walsift_error error;
@@ -65,26 +76,26 @@ static int print_counts(void)
     return output_is_closed() ? EXIT_FAILURE : cli_report(&error, NULL);
 }
 
-int main(int argc, char **argv)
+static void add_routes(walsift_router *router)
 {
-    stream_settings settings = STREAM_SETTINGS_INIT;
-    const char *value;
-    for (int id; (id = cli_next_option(argc, argv, &value)) != 0;) {
-        if (id == OPTION_ROUTES && routes.path)
-            cli_usage_error("it takes one routes file");
-        else if (id == OPTION_ROUTES)
-            routes.path = value;
-        else if (id == OPTION_OUT)
-            files.folder = value;
-        else
-            stream_take_option(&settings, id, value);
+    if (!routes_load(&routes))
+        exit(routes.failures ? EXIT_USAGE : EXIT_FAILURE);
+    if (routes.count == 0) {
+        cli_say("%s holds no table spec", routes.path);
+        exit(EXIT_USAGE);
     }
-    const char *path = cli_operand(argc, argv, "FILE");
-    if (!routes.path)
-        cli_usage_error("--routes FILE is required");
-    settings.stream.flags |= WALSIFT_STREAM_ROUTER;
+    for (route *r = routes.all; r < routes.all + routes.count; r++) {
+        walsift_route_options options = { .struct_size = sizeof options, .context = r };
+        walsift_route *added;
+        walsift_error error;
+        cli_check(walsift_router_add_route(router, r->spec, &options, &added, NULL, &error), &error);
+    }
+}
+
+static int route_capture(stream_settings settings, const char *path)
+{
     walsift_stream *stream = offline_stream(&settings);
-    routes_load(&routes, walsift_stream_router(stream));
+    add_routes(walsift_stream_router(stream));
     stream_check_format(&settings, false);
     output_open(OUTPUT_LINES, NULL);
     walsift_json *json;
@@ -99,4 +110,42 @@ int main(int argc, char **argv)
     walsift_json_free(json);
     routes_free(&routes);
     return failed || routes.failures > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    stream_settings settings = STREAM_SETTINGS_INIT;
+    settings.stream.flags = WALSIFT_STREAM_ROUTER;
+#ifdef WITH_LIVE
+    static live_settings live = LIVE_SETTINGS_INIT;
+    bool is_live = false;
+#endif
+    const char *value;
+    for (int id; (id = cli_next_option(argc, argv, &value)) != 0;) {
+        if (id == OPTION_ROUTES && routes.path)
+            cli_usage_error("it takes one routes file");
+        else if (id == OPTION_ROUTES)
+            routes.path = value;
+        else if (id == OPTION_OUT)
+            files.folder = value;
+        else if (!stream_take_option(&settings, id, value)) {
+#ifdef WITH_LIVE
+            is_live = live_take_option(&live, id, value);
+#endif
+        }
+    }
+    const char *path = cli_operand(argc, argv, "FILE");
+    if (!routes.path)
+        cli_usage_error("--routes FILE is required");
+#ifdef WITH_LIVE
+    if (is_live && (path || !files.folder))
+        cli_usage_error(path ? "it reads a capture or a slot, but not both"
+                             : "--out DIR is required for a slot");
+    settings.stream.flags |= live.shared.stream.flags;
+    settings.stream.end_lsn = live.shared.stream.end_lsn;
+    live.shared = settings;
+    if (is_live)
+        return route_live(&live, routes.path, files.folder);
+#endif
+    return route_capture(settings, path);
 }

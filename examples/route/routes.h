@@ -1,12 +1,15 @@
-/* The routes file: a table spec on each line, as people type them. */
+/* The routes file: on each line a table spec, perhaps after a name and a colon, as people type them. */
 #ifndef WALSIFT_ROUTE_ROUTES_H
 #define WALSIFT_ROUTE_ROUTES_H
 
 #include "bytes.h"
 
+/* One line. */
 typedef struct {
+    char *name; /* Its number, unless it has one. It is safe as the name of a file. */
     size_t line;
-    size_t offset; /* Of the line, in the file's text. */
+    size_t offset; /* Of its spec, in the file's text. */
+    const walsift_spec *spec;
     uint64_t rows;
     uint64_t uncommitted_rows;
     bytes waiting; /* JSON lines that its own file does not have yet. */
@@ -20,8 +23,8 @@ typedef struct {
     size_t failures;
 } route_list;
 
-/* Adds the routes of `path`, each as its own context. It reports every wrong line, and then exits. */
-void routes_load(route_list *routes, walsift_router *router);
+/* Reads `path`, and reports every wrong line. False if there is one, or the file cannot be read. */
+bool routes_load(route_list *routes);
 void routes_free(route_list *routes);
 
 /* Prints and counts a failure of one route, with its line. */

@@ -83,6 +83,7 @@ enum walsift_status_code {
     WALSIFT_IS_UNCHANGED = 6, /**< It is a TOAST value that the update left alone. */
     WALSIFT_IS_NOT_SENT = 7,  /**< It is part of an old row, outside the replica identity. */
     WALSIFT_NEED_ABORTS = 8,  /**< Say which subtransactions were rolled back. Only after an opt-in. */
+    WALSIFT_NEED_VALUES = 9,  /**< Read the values that walsift/fetch.h asks for. Only after an opt-in. */
 
     WALSIFT_ERR_NOMEM = -1,        /**< The allocator refused. */
     WALSIFT_ERR_PROTOCOL = -2,     /**< The input is malformed, or out of order. */

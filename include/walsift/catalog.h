@@ -5,11 +5,14 @@
  * The client fills a catalog from the server; an offline caller fills in what it knows. A `set` call copies
  * its facts and replaces those with the same key. A lookup gives NULL for what is not known, and its result
  * lasts until the next `set` or `forget` call. Threads may look up together while none makes those.
+ *
+ * Where facts have column numbers and label OIDs, the catalog also remembers those that a `set` call
+ * replaced. By that history a filter follows renames, and reads a change that is older than the facts.
  */
 #ifndef WALSIFT_CATALOG_H
 #define WALSIFT_CATALOG_H
 
-#include <walsift/relation.h>
+#include <walsift/event.h>
 
 WALSIFT_BEGIN_DECLS
 
@@ -34,13 +37,12 @@ typedef struct walsift_database_facts {
     const char *interval_style;     /**< Likewise `IntervalStyle`. */
     const char *bytea_output;       /**< Likewise `bytea_output`. */
     const char *extra_float_digits; /**< Likewise `extra_float_digits`. */
-                                    /**
-                                     * How such a query prints a `money` value of 19 digits, with 1 for each whole digit and 0 for each
-                                     * decimal:
-                                     * `$11,111,111,111,111,111.00` under the C locale, which NULL stands for. Binary values are printed in
-                                     * this                                 form, unless it has two decimals; then they are printed as under
-                                     * C.
-                                     */
+
+    /**
+     * How such a query prints a `money` value of 19 digits, with 1 for each whole digit and 0 for each
+     * decimal: `$11,111,111,111,111,111.00` under the C locale, which NULL stands for. Binary values are
+     * printed in this form, unless it has two decimals; then they are printed as under C.
+     */
     const char *money_sample;
     const char *negative_money_sample; /**< Likewise for its negative. Give both or neither. */
     const char *name;                  /**< The database's name; NULL if unknown. */
@@ -57,15 +59,16 @@ enum walsift_type_kind {
 
 /** A type that is not built in. */
 typedef struct walsift_type_facts {
-    uint32_t struct_size;      /**< sizeof, as its writer compiles it. */
-    uint32_t oid;              /**< The key. */
-    const char *schema;        /**< Raw; required. */
-    const char *name;          /**< Raw; required. */
-    uint32_t kind;             /**< A WALSIFT_TYPE_* value. */
-    uint32_t base_oid;         /**< A domain's base type, or an array's element type. */
-    int32_t base_typmod;       /**< A domain's modifier of its base type; -1 without one. */
-    uint32_t label_count;      /**< Length of `labels`; 0 if they are unknown. */
-    const char *const *labels; /**< An enum's labels, in its order. */
+    uint32_t struct_size;       /**< sizeof, as its writer compiles it. */
+    uint32_t oid;               /**< The key. */
+    const char *schema;         /**< Raw; required. */
+    const char *name;           /**< Raw; required. */
+    uint32_t kind;              /**< A WALSIFT_TYPE_* value. */
+    uint32_t base_oid;          /**< A domain's base type, or an array's element type. */
+    int32_t base_typmod;        /**< A domain's modifier of its base type; -1 without one. */
+    uint32_t label_count;       /**< Length of `labels`; 0 if they are unknown. */
+    const char *const *labels;  /**< An enum's labels, in its order. */
+    const uint32_t *label_oids; /**< Their OIDs, which a rename keeps; NULL if unknown. */
 } walsift_type_facts;
 
 /** Who implements a collation. */
@@ -94,8 +97,12 @@ typedef struct walsift_collation_facts {
 
 /** Flags of a table. */
 enum walsift_table_flag {
-    WALSIFT_TABLE_PUBLISHED = 1,  /**< The stream carries changes under this table's OID. */
-    WALSIFT_TABLE_PARTITIONED = 2 /**< Its rows live in partitions. */
+    WALSIFT_TABLE_PUBLISHED = 1,   /**< The stream carries changes under this table's OID. */
+    WALSIFT_TABLE_PARTITIONED = 2, /**< Its rows live in partitions. */
+    /** The publications name their tables one by one, so an unknown table with its columns is a partition. */
+    WALSIFT_TABLE_NAMED_ALONE = 4,
+    /** It is dropped, or outside the publications. Its facts are the last that were seen. */
+    WALSIFT_TABLE_LEFT = 8
 };
 
 /** A table. Setting one forgets its columns. */
@@ -109,6 +116,10 @@ typedef struct walsift_table_facts {
     const uint32_t *ancestor_oids; /**< Every table that it is a partition or child of, at any depth. */
     uint32_t identity;             /**< Its replica identity, a WALSIFT_IDENTITY_* value; 0 if unknown. */
     uint32_t reserved;             /**< 0. */
+    /** For each column number from 1, also a dropped one, the last transaction that altered it, or 0. */
+    const uint32_t *column_xids;
+    uint32_t column_xid_count; /**< Length of `column_xids`. */
+    uint32_t detach_xid;       /**< The transaction that may have detached it from a parent; else 0. */
 } walsift_table_facts;
 
 /** A column of a table that is already set. */
@@ -124,6 +135,10 @@ typedef struct walsift_column_facts {
     const char *default_expression;
     uint32_t not_null;     /**< 1 if the column is declared NOT NULL. */
     uint32_t key_position; /**< Its place in the primary key, from 1; 0 if it has none, or it is unknown. */
+    /** As text, what the rows from before it was added read as; NULL for SQL NULL. */
+    const char *missing_value;
+    uint32_t missing_is_unknown; /**< 1 if a rewrite of the table may have given those rows other values. */
+    int32_t typmod;              /**< The type's modifier, or -1. Only read where there is a `number`. */
 } walsift_column_facts;
 
 /** Makes an empty catalog. It must outlive the objects that borrow it. */
@@ -155,6 +170,25 @@ WALSIFT_API walsift_status walsift_catalog_set_column(walsift_catalog *catalog,
 WALSIFT_API void walsift_catalog_forget_type(walsift_catalog *catalog, uint32_t oid);
 /** Forgets the facts of a table and of its columns, if there are any. */
 WALSIFT_API void walsift_catalog_forget_table(walsift_catalog *catalog, uint32_t oid);
+
+/** Marks a table as WALSIFT_TABLE_LEFT, and no longer as published. An unknown table is ignored. */
+WALSIFT_API void walsift_catalog_leave_table(walsift_catalog *catalog, uint32_t oid);
+
+/**
+ * Remembers the names that a Relation event gives its columns, so that a spec may use them after a rename.
+ * Call it for the event of WALSIFT_NEED_FACTS, once the table's facts are set.
+ */
+WALSIFT_API walsift_status walsift_catalog_note_relation(walsift_catalog *catalog, const walsift_event *event,
+                                                         walsift_error *error);
+
+/** A number that grows whenever facts replace different ones. It is never 0. */
+WALSIFT_API uint32_t walsift_catalog_generation(const walsift_catalog *catalog);
+
+/**
+ * Forgets the history that only changes from before a generation need. Call it once the stream is
+ * acknowledged past the position at which that generation's facts were read. Former names stay.
+ */
+WALSIFT_API void walsift_catalog_forget_history(walsift_catalog *catalog, uint32_t generation);
 
 /** The database's facts. Here and in every lookup, `catalog` may be NULL. */
 WALSIFT_API const walsift_database_facts *walsift_catalog_get_database(const walsift_catalog *catalog);

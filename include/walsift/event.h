@@ -73,8 +73,24 @@ enum walsift_event_kind {
     WALSIFT_EVENT_SYNCED = 30,        /**< Every table is handed over; `position`, unless a Commit follows. */
 
     /* From a router. */
-    WALSIFT_EVENT_ROUTE_FAILED = 31, /**< `content` says why, and `name` is the SQLSTATE or "". */
-    WALSIFT_EVENT_ROUTE_REMOVED = 32 /**< The last event of its routes, which end with it. */
+    WALSIFT_EVENT_ROUTE_FAILED = 31,  /**< `content` says why, and `name` is the SQLSTATE or "". */
+    WALSIFT_EVENT_ROUTE_REMOVED = 32, /**< The last event of its routes, which end with it. */
+
+    /** Delete the rows of `relation` for which the row filter in `content` is true; a copy of those follows.
+     */
+    WALSIFT_EVENT_RESET_RANGE = 33,
+    /** The table was `previous_relation`, and is now `relation`. One of them is NULL if it is new or gone. */
+    WALSIFT_EVENT_SCHEMA_CHANGE = 34,
+    /** Of `relation`: `changes` is a WALSIFT_PARTITION_* value, and `content` the bounds as a row filter or
+     * "". */
+    WALSIFT_EVENT_PARTITION_CHANGE = 35
+};
+
+/** What happened to a partition, whose `schema` and `name` the event has unless it is dropped. */
+enum walsift_partition_change {
+    WALSIFT_PARTITION_ADDED = 1,    /**< It was created or attached. */
+    WALSIFT_PARTITION_REMOVED = 2,  /**< It was detached or dropped. */
+    WALSIFT_PARTITION_REWRITTEN = 3 /**< It was truncated or rewritten, or detached and attached again. */
 };
 
 /** Flags of an event. */
@@ -90,7 +106,13 @@ enum walsift_event_flag {
     /** Row: the consumer may not have it, so upsert, or ignore its absence. Message: maybe rolled back. */
     WALSIFT_FLAG_UNCERTAIN = 1 << 8,
     WALSIFT_FLAG_UPDATE_ONLY = 1 << 9, /**< Update: apply it if the row is there, and never insert it. */
-    WALSIFT_FLAG_COPIED = 1 << 10      /**< Insert: an existing row, from table sync. */
+    /** Insert: an existing row, from table sync. Delete: one that a route's new parameters leave out. */
+    WALSIFT_FLAG_COPIED = 1 << 10,
+    WALSIFT_FLAG_FETCHED = 1 << 11, /**< Row: its TOAST values were read later, and may be newer than it. */
+    /** Row: its TOAST values stay unchanged, since by now it is gone or outside the filter. A change follows.
+     */
+    WALSIFT_FLAG_OUTDATED = 1 << 12,
+    WALSIFT_FLAG_PARTIAL = 1 << 13 /**< Copy Start: keep the rows that you have, since it adds to them. */
 };
 
 /**

@@ -36,6 +36,9 @@ typedef struct walsift_program_options {
     const walsift_allocator *allocator; /**< NULL means the C library's. */
     const walsift_catalog *catalog;     /**< Read while binding, not kept; may be NULL. */
     const char *collation;              /**< For text whose collation the catalog does not know. */
+    /** Names mean what they did at this walsift_catalog_generation(); 0 means now. */
+    uint32_t named_at;
+    uint32_t reserved; /**< 0. */
 } walsift_program_options;
 
 /** Options of an evaluator. */

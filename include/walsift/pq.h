@@ -111,7 +111,7 @@ typedef struct walsift_client_options {
 
     /* With WALSIFT_STREAM_SYNC, a client that creates its slot first copies the tables. */
     uint32_t copy_workers;     /**< Connections that copy, at most 64; 0 means 2. */
-    uint32_t poll_interval_ms; /**< In strict mode, between looks at the publications; 0 means 5 s. */
+    uint32_t poll_interval_ms; /**< Between looks at the publications; 0 means 5 s. */
     uint64_t copy_split_bytes; /**< Workers share a table that is larger; 0 means 64 MiB. */
 } walsift_client_options;
 
@@ -187,7 +187,7 @@ WALSIFT_API walsift_status walsift_client_next(walsift_client *client, const wal
 
 /**
  * What to wait for after WALSIFT_AGAIN. Any other call on the client may close these descriptors and reuse
- * their numbers, so stop watching them first. Only the calls that any thread may make are exempt. The struct
+ * their numbers, so stop watching them first. Only acknowledging and interrupting are exempt. The struct
  * lasts as the descriptors do.
  */
 WALSIFT_API const walsift_watch *walsift_client_get_watch(walsift_client *client);
@@ -220,7 +220,8 @@ WALSIFT_API walsift_status walsift_client_ack_route(walsift_client *client, wals
 
 /**
  * Keeps the connection alive, without reading, while the caller cannot take events. It never blocks, and the
- * last event stays valid. If the server is shutting down it disconnects, so as not to hold that up.
+ * last event stays valid. If the server is shutting down it disconnects, so as not to hold that up. Any
+ * thread, except while an event loop waits on the client's descriptors.
  *
  * @return Milliseconds until it should be called again.
  */

@@ -69,7 +69,11 @@ enum walsift_column_flag {
     WALSIFT_COLUMN_GENERATED = 16,
     /** Part of a replica identity that has a generated column which is not sent, so it names no single row.
      */
-    WALSIFT_COLUMN_PARTIAL_KEY = 32
+    WALSIFT_COLUMN_PARTIAL_KEY = 32,
+    /** The table has no replica identity, but that of each of its partitions has this. From the facts. */
+    WALSIFT_COLUMN_PARTITION_KEY = 64,
+    /** The publications' column lists leave it out. Only in the facts. */
+    WALSIFT_COLUMN_UNPUBLISHED = 128
 };
 
 /** A column that the stream sends, which lasts as long as its relation; or one to build a relation from. */
@@ -81,6 +85,8 @@ typedef struct walsift_column {
     int32_t typmod;          /**< The type's modifier; -1 without one. */
     const char *type_schema; /**< From the Type message. With a `type_name`, NULL is "pg_catalog". */
     const char *type_name;   /**< NULL for a built-in type. For a domain, both name its base type. */
+    uint32_t number;         /**< Its `attnum`, which a rename keeps. From the facts; 0 if unknown. */
+    uint32_t reserved;       /**< 0. */
 } walsift_column;
 
 /** A table. Only the library makes one, because it keeps a reference count beside it. */

@@ -29,7 +29,15 @@ typedef struct walsift_router_options {
     const walsift_allocator *allocator; /**< NULL means the C library's. */
     const walsift_catalog *catalog;     /**< Borrowed; read whenever a table is bound. May be NULL. */
     const char *collation;              /**< For text whose collation the catalog does not know. */
+    /** How much WAL a failed route may hold back, after which it has lost its changes; 0 means 1 GiB. */
+    uint64_t max_failed_bytes;
 } walsift_router_options;
+
+/** Flags of a route. */
+enum walsift_route_flag {
+    WALSIFT_ROUTE_NO_COPY =
+        1 /**< In a stream with table sync, it gets only changes, and has no row memory. */
+};
 
 /** Options of a route. */
 typedef struct walsift_route_options {
@@ -42,6 +50,8 @@ typedef struct walsift_route_options {
      * same after a restart. NULL derives one from the spec and its parameters.
      */
     const char *id;
+    uint32_t flags;    /**< WALSIFT_ROUTE_NO_COPY, or 0. */
+    uint32_t reserved; /**< 0. */
 } walsift_route_options;
 
 /** What a route is doing. */
@@ -85,9 +95,8 @@ WALSIFT_API walsift_status walsift_router_new(const walsift_router_options *opti
 WALSIFT_API void walsift_router_free(walsift_router *router);
 
 /**
- * Adds a route, and retains its spec. In a stream with table sync it gets the existing rows, if it has no
- * `start_lsn` and is added before the first connection. A route that the stream's checkpoint knows goes on
- * from its position there.
+ * Adds a route, and retains its spec. In a stream with table sync it first gets the existing rows, unless it
+ * has a `start_lsn`. A route that the stream's checkpoint knows goes on from its position there.
  *
  * @param out   Receives the route, which the router owns.
  * @param first Receives its first position: it gets what commits there or later. That lies past `start_lsn`
@@ -182,7 +191,12 @@ WALSIFT_API walsift_status walsift_route_ack(walsift_route *route, walsift_lsn p
                                              walsift_error *error);
 
 /**
- * Lets a failed route go on from the transaction that it failed in, which then comes again whole.
+ * Lets a failed route go on from the transaction that it failed in, which then comes again whole. With table
+ * sync it gets a Reset and a copy instead if its spec changes, or if it has missed a copy.
+ *
+ * A route that holds back more than `max_failed_bytes` gets a second Route Failed, with WALSIFT_ERR_RESYNC as
+ * its failure, and lets the slot go. A repair then starts it at the present, with a copy if there is table
+ * sync.
  *
  * @param spec    Replaces its spec, and is retained; NULL keeps the old one.
  * @param options Fields that are zero keep their values, and `id` is ignored. A `start_lsn` past the Route
@@ -191,6 +205,17 @@ WALSIFT_API walsift_status walsift_route_ack(walsift_route *route, walsift_lsn p
  */
 WALSIFT_API walsift_status walsift_route_repair(walsift_route *route, const walsift_spec *spec,
                                                 const walsift_route_options *options, walsift_error *error);
+
+/**
+ * Gives a route another spec, such as the same with other parameters, and retains it. In a stream with table
+ * sync, the rows that enter come as a partial copy, and those that leave as Deletes among them; then comes
+ * Synced. If more than the row filters differ, or the process ends first, the route gets a Reset and a copy
+ * instead. Without table sync the spec applies from the next transaction.
+ *
+ * @retval WALSIFT_ERR_USAGE It has failed, or is removed.
+ */
+WALSIFT_API walsift_status walsift_route_change(walsift_route *route, const walsift_spec *spec,
+                                                walsift_error *error);
 
 /**
  * Removes a route after the current transaction, which it still gets whole. Its last event is Route Removed,

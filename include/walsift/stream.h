@@ -14,6 +14,7 @@
 #include <walsift/filter.h>
 #include <walsift/parser.h>
 #include <walsift/router.h>
+#include <walsift/row_store.h>
 
 WALSIFT_BEGIN_DECLS
 
@@ -46,7 +47,25 @@ enum walsift_stream_flag {
     /** Serves many routes; see walsift_stream_router(). */
     WALSIFT_STREAM_ROUTER = 1 << 9,
     /** As WALSIFT_ASSEMBLER_ASK_FOR_ABORTS; answer on walsift_stream_assembler(). */
-    WALSIFT_STREAM_ASK_FOR_ABORTS = 1 << 10
+    WALSIFT_STREAM_ASK_FOR_ABORTS = 1 << 10,
+    /** Fills in the TOAST values that the server left out; see walsift/fetch.h. */
+    WALSIFT_STREAM_FETCH_UNCHANGED = 1 << 11,
+    /** The same only where a route may lack them, as when a row enters its filter, or a filter needs them. */
+    WALSIFT_STREAM_FETCH_ENTERING = 1 << 12,
+    /**
+     * With checkpoints, an interrupted copy goes on inside its table, after a partial Copy Start. A
+     * checkpoint then covers the copied rows that were taken before it, and the slot waits while such a copy
+     * runs.
+     */
+    WALSIFT_STREAM_RESUME_COPIES = 1 << 13,
+    /**
+     * The caller follows a renamed column by its number, gives its rows the `missing_value` of a new column,
+     * and takes a partial Copy Start for an attached partition. So these need no new copy of the table.
+     */
+    WALSIFT_STREAM_CHEAP_MIGRATIONS = 1 << 14,
+    /** Gives Reset Range, and not a Reset, where a partition was removed or truncated. */
+    WALSIFT_STREAM_RANGE_RESETS = 1 << 15,
+    WALSIFT_STREAM_SCHEMA_CHANGES = 1 << 16 /**< Gives Schema Change and Partition Change events. */
 };
 
 /** Options of a stream. Most belong to a stage, whose header explains them. */
@@ -65,12 +84,19 @@ typedef struct walsift_stream_options {
     walsift_lsn end_lsn; /**< Ends the stream after all that commits before this position; 0 means never. */
     walsift_bytes checkpoint;    /**< Resumes there, in strict mode; empty means at the slot's position. */
     walsift_heartbeat heartbeat; /**< The evaluator's and the assembler's. */
+    /** For row memory, which needs table sync and checkpoints. Its context must outlive the stream. May be
+     * NULL. */
+    const walsift_row_store *row_store;
+    uint64_t max_failed_bytes; /**< The router's. */
 } walsift_stream_options;
 
 /** Flags of a source. */
 enum walsift_source_flag {
     /** The server is in recovery, so its timeline can change in mid-connection. */
-    WALSIFT_SOURCE_STANDBY = 1
+    WALSIFT_SOURCE_STANDBY = 1,
+    /** Commits can wait for this stream's acknowledgement. So it fetches nothing, and no copy holds the slot.
+     */
+    WALSIFT_SOURCE_SYNCHRONOUS = 2
 };
 
 /** The server and slot that a transport has connected to. */
@@ -141,6 +167,35 @@ WALSIFT_API walsift_filter *walsift_stream_filter(walsift_stream *stream);
 WALSIFT_API walsift_router *walsift_stream_router(walsift_stream *stream);
 
 /**
+ * Puts the facts that the stream's checkpoint has into the empty catalog of its options, and has later
+ * checkpoints keep those of the tables that its specs name. Call it once, before any facts are set.
+ */
+WALSIFT_API walsift_status walsift_stream_share_history(walsift_stream *stream, walsift_catalog *catalog,
+                                                        walsift_error *error);
+
+/**
+ * Resolves the filter and the routes, and tries their specs on the catalog's tables. Call it on each
+ * connection.
+ *
+ * @param backlog_end Where the WAL ended when the facts were read; 0 for a new slot. A spec that does not
+ * fit, but that may fit older changes, gets a Notice. The stream fails once it is there without such a
+ *                    change, and until it has met an unknown table it confirms nothing.
+ */
+WALSIFT_API walsift_status walsift_stream_check_specs(walsift_stream *stream, walsift_lsn backlog_end,
+                                                      walsift_error *error);
+
+/** Whether the stream's specs cover a table of its catalog. Without specs they cover all. */
+WALSIFT_API bool walsift_stream_covers(walsift_stream *stream, const walsift_table_facts *table);
+
+/**
+ * Has a copy of a Schema Change or a Partition Change given once the stream has passed `position`. Of a
+ * Schema Change it reads only the present definition, or the one of a table that is gone, and gives it if it
+ * is news. Without WALSIFT_STREAM_SCHEMA_CHANGES it does nothing.
+ */
+WALSIFT_API walsift_status walsift_stream_note_change(walsift_stream *stream, const walsift_event *event,
+                                                      walsift_lsn position, walsift_error *error);
+
+/**
  * Checks that a server can carry on where the checkpoint, or the last connection, left off. It copies
  * `source`.
  *
@@ -174,6 +229,7 @@ WALSIFT_API void walsift_stream_finish(walsift_stream *stream);
  * @retval WALSIFT_AGAIN      The input is used up; feed more.
  * @retval WALSIFT_END        The input is finished and was whole, or `end_lsn` is reached.
  * @retval WALSIFT_NEED_FACTS `*out` is an event, not yet delivered, whose `relation` needs fresh facts.
+ * @retval WALSIFT_NEED_VALUES A change waits for TOAST values; see walsift/fetch.h.
  * @retval WALSIFT_ERR_RESYNC The server does not have the transactions that were delivered.
  */
 WALSIFT_API walsift_status walsift_stream_next(walsift_stream *stream, const walsift_event **out,
@@ -210,9 +266,9 @@ WALSIFT_API walsift_status walsift_stream_checkpoint(walsift_stream *stream, wal
                                                      walsift_error *error);
 
 /**
- * The last checkpoint starts with `*size` bytes that list the routes. Returns whether they differ from those
- * of the checkpoint before it. With many routes, store them apart and only then, and join the parts to
- * resume.
+ * The last checkpoint starts with `*size` bytes that list the routes and the facts. Returns whether they
+ * differ from those of the checkpoint before it. With many routes, store them apart and only then, and join
+ * the parts to resume.
  */
 WALSIFT_API bool walsift_stream_checkpoint_routes(const walsift_stream *stream, size_t *size);
 

@@ -5,11 +5,16 @@
  *
  * Another transport takes a table through these steps, each while walsift_sync_is_ready():
  * 1. walsift_sync_request(). The table's changes are dropped from here on, since the copy will hold them.
- * 2. walsift_sync_hold(), and only then create a slot that exports a snapshot. Changes now wait.
- * 3. walsift_sync_plan(), with that slot's consistent point as the cut.
- * 4. walsift_sync_feed() for each row, then walsift_sync_finish(). Changes from the cut on follow the copy.
+ * 2. walsift_sync_hold(), and only then take a snapshot. Changes now wait. The snapshot is one that a new
+ * slot exports, or on a primary an ordinary one that walsift_sync_see() accepts.
+ * 3. walsift_sync_plan() for each table that is held, and then walsift_sync_end_plans().
+ * 4. walsift_sync_feed() for each row, then walsift_sync_finish(). Changes that the snapshot lacks follow the
+ * copy.
  *
- * Events come out of the stream. Resetting the stream takes every unfinished table back to step 1. In strict
+ * Steps 2 to 4 are a round. One is due while tables are pending or routes are waiting. Routes that join need
+ * no request: their tables are held in the next round, and the other routes go on meanwhile.
+ *
+ * Events come out of the stream. Resetting the stream takes every unfinished table back to step 2. In strict
  * mode the checkpoint holds each table's state, and the changes of a table never requested are dropped.
  *
  * A copy made before the stream has a source is all or nothing: it comes as one transaction with an `xid` of
@@ -33,6 +38,13 @@ enum walsift_sync_phase {
     WALSIFT_SYNC_STREAMING = 4  /**< It is handed over. */
 };
 
+/** A partition whose changes the stream has given under its root. The layout is frozen. */
+typedef struct walsift_sync_partition {
+    uint32_t oid;           /**< The partition's. */
+    uint32_t reserved;      /**< 0. */
+    walsift_lsn commit_lsn; /**< Of the last transaction that described it. */
+} walsift_sync_partition;
+
 /** One table. It lasts until the next call that changes the sync, or takes an event. */
 typedef struct walsift_sync_table {
     uint32_t struct_size;             /**< sizeof, as the library compiles it. */
@@ -41,6 +53,10 @@ typedef struct walsift_sync_table {
     walsift_bytes stamp;              /**< What the transport said of it when it was planned or updated. */
     uint64_t rows;                    /**< Fed for its current or last copy. */
     uint64_t estimated_rows;          /**< As planned. */
+    /** In strict mode, those that a transport has yet to check: one may have come and gone between two looks.
+     */
+    const walsift_sync_partition *partitions;
+    size_t partition_count; /**< Length of `partitions`, which is sorted by OID. */
 } walsift_sync_table;
 
 /** The copy of one table. */
@@ -49,14 +65,57 @@ typedef struct walsift_sync_plan_options {
     uint32_t flags;                   /**< 0. */
     const walsift_relation *relation; /**< As the stream would describe the table at the cut; retained. */
     const char *binary_kinds;         /**< As for a walsift_copy_reader. */
-    walsift_lsn cut;                  /**< The snapshot shows exactly what commits before this. */
+    /** The slot's consistent point, or the WAL's insert position just after an ordinary snapshot. */
+    walsift_lsn cut;
     walsift_bytes stamp;      /**< Kept with the table, so that the transport can tell later changes. */
     uint64_t estimated_rows;  /**< For progress bars; 0 if unknown. */
     uint64_t estimated_bytes; /**< Likewise. */
-    /** What `pg_current_snapshot()` gives in the copy's transaction. A two-phase stream with a source needs
-     * it. */
+    /** What `pg_current_snapshot()` gives in the copy's transaction. Only a slot's needs none, without
+     * two-phase. */
     const char *snapshot;
+    /** The indexes of the key's columns, if the transport can read the rows in that order; else NULL. */
+    const uint32_t *key_columns;
+    uint32_t key_count; /**< Length of `key_columns`. */
+    uint32_t reserved;  /**< 0. */
 } walsift_sync_plan_options;
+
+/** Flags of a range. */
+enum walsift_range_flag {
+    WALSIFT_RANGE_IS_NEW = 1 /**< The caller has had none of its rows. */
+};
+
+/** Some rows of a table that changed without the stream showing it, such as those of a partition. */
+typedef struct walsift_sync_range {
+    uint32_t struct_size;             /**< sizeof, as the caller compiles it. */
+    uint32_t flags;                   /**< WALSIFT_RANGE_* bits. */
+    const walsift_relation *relation; /**< The table. */
+    const char *filter;               /**< A row filter that the server can evaluate too; copied. */
+    walsift_bytes stamp;              /**< If the plan has another, every row is copied. */
+} walsift_sync_range;
+
+/** Flags of a selection. */
+enum walsift_selection_flag {
+    WALSIFT_SELECTION_IN_ORDER = 1,  /**< The rows must come in the order of the plan's key. */
+    WALSIFT_SELECTION_REMEMBERED = 2 /**< Some route has row memory for the table. */
+};
+
+/** What the routes do with a column. */
+enum walsift_column_use {
+    WALSIFT_USE_FILTERED = 1, /**< A row filter reads it. */
+    WALSIFT_USE_KEPT = 2      /**< Some route gets it. */
+};
+
+/** What the routes need of a table. It lasts until the next call on the sync. */
+typedef struct walsift_sync_selection {
+    uint32_t struct_size;   /**< sizeof, as the library compiles it. */
+    uint32_t flags;         /**< WALSIFT_SELECTION_* bits. */
+    const uint8_t *columns; /**< WALSIFT_USE_* bits for each column. One without any may be fed as NULL. */
+    /**
+     * For a planned table, an SQL condition that the rows still needed all meet. It is terminated strings:
+     * SQL, then a value that is to be quoted as a literal, then SQL again, and so on.
+     */
+    walsift_bytes condition;
+} walsift_sync_selection;
 
 /** For progress bars. All but `tables` and `surprises` count from when the last table was up to date. */
 typedef struct walsift_sync_counters {
@@ -70,6 +129,10 @@ typedef struct walsift_sync_counters {
     uint64_t estimated_bytes; /**< Likewise. */
     /** Times that the stream showed an unknown table or a changed one: a hint to look at the publications. */
     uint64_t surprises;
+    uint64_t routes_waiting; /**< For a round, since they have joined or their specs have changed. */
+    uint32_t
+        copies_unsaved; /**< Those whose rows would all come again after a checkpoint that is taken now. */
+    uint32_t reserved;  /**< 0. */
 } walsift_sync_counters;
 
 /** The stream's sync, which the stream owns; NULL without WALSIFT_STREAM_SYNC. */
@@ -92,6 +155,13 @@ WALSIFT_API walsift_status walsift_sync_request(walsift_sync *sync, const walsif
                                                 walsift_error *error);
 
 /**
+ * Asks for a range of a streaming table to be copied again. Where the stream has not opted in to that, or
+ * cannot evaluate the filter, it requests the whole table.
+ */
+WALSIFT_API walsift_status walsift_sync_request_range(walsift_sync *sync, const walsift_sync_range *range,
+                                                      walsift_error *error);
+
+/**
  * Asks for a known table to be copied again. Unlike the other calls it may come at any time, and a client's
  * user may make it. In strict mode the next checkpoint remembers it.
  *
@@ -99,8 +169,19 @@ WALSIFT_API walsift_status walsift_sync_request(walsift_sync *sync, const walsif
  */
 WALSIFT_API walsift_status walsift_sync_repeat(walsift_sync *sync, uint32_t table_oid, walsift_error *error);
 
-/** Makes the changes of every requested table wait. */
+/** Makes the changes of every requested table wait, and those that waiting routes need. */
 WALSIFT_API void walsift_sync_hold(walsift_sync *sync);
+
+/**
+ * Shows the sync an ordinary snapshot. From the first call on, it remembers the transactions that the stream
+ * passes until a snapshot sees them. So call it before the stream starts, and then every few seconds, at any
+ * time.
+ *
+ * @param sees_all Receives whether it sees all that was passed before the last hold. If not, a copy under it
+ *                 would lose changes, so take another. May be NULL.
+ */
+WALSIFT_API walsift_status walsift_sync_see(walsift_sync *sync, const char *snapshot, bool *sees_all,
+                                            walsift_error *error);
 
 /**
  * Announces a table's copy. It must be held, or requested on a stream that has not reached the cut.
@@ -109,6 +190,29 @@ WALSIFT_API void walsift_sync_hold(walsift_sync *sync);
  */
 WALSIFT_API walsift_status walsift_sync_plan(walsift_sync *sync, const walsift_sync_plan_options *options,
                                              walsift_error *error);
+
+/** Says that the round has no further tables, so that routes which cover none get their Synced. */
+WALSIFT_API void walsift_sync_end_plans(walsift_sync *sync);
+
+/**
+ * Tells what to read of a planned table, given the relation of its plan. For another table it tells only what
+ * the routes do with the columns.
+ *
+ * @retval WALSIFT_AGAIN The copy is for routes whose specs change, and can start only when the stream is at
+ * its cut.
+ */
+WALSIFT_API walsift_status walsift_sync_get_selection(walsift_sync *sync, const walsift_relation *relation,
+                                                      const walsift_sync_selection **out,
+                                                      walsift_error *error);
+
+/**
+ * Takes a table out of its round, so that the next round holds it again. Any other table is ignored.
+ *
+ * @param may_go_on Lets a copy in order go on after its last row. Its changes keep waiting, and hold the
+ * slot.
+ */
+WALSIFT_API walsift_status walsift_sync_suspend(walsift_sync *sync, uint32_t table_oid, bool may_go_on,
+                                                walsift_error *error);
 
 /** Hands over a planned table's CopyData payload, which must stay as it is until the sync is ready. */
 WALSIFT_API walsift_status walsift_sync_feed(walsift_sync *sync, uint32_t table_oid, const void *data,
@@ -120,7 +224,7 @@ WALSIFT_API walsift_status walsift_sync_finish(walsift_sync *sync, uint32_t tabl
 /**
  * Notes a change to a streaming table that needs no copy. Once the stream has passed `position` the table
  * takes the stamp, and a Table Changed event comes. A later update, removal or request replaces it. It
- * retains `relation`, and copies `stamp`.
+ * retains `relation`, and copies `stamp`. Without checkpoints, an unknown table is taken as copied already.
  */
 WALSIFT_API walsift_status walsift_sync_update(walsift_sync *sync, const walsift_relation *relation,
                                                walsift_bytes stamp, walsift_lsn position,
@@ -131,6 +235,9 @@ WALSIFT_API walsift_status walsift_sync_update(walsift_sync *sync, const walsift
  * Table Left event comes.
  */
 WALSIFT_API void walsift_sync_remove(walsift_sync *sync, uint32_t table_oid, walsift_lsn position);
+
+/** Forgets those of a table's `partitions` that were last described before `position`. */
+WALSIFT_API void walsift_sync_forget_partitions(walsift_sync *sync, uint32_t table_oid, walsift_lsn position);
 
 /** A table by OID; NULL if it is unknown. */
 WALSIFT_API const walsift_sync_table *walsift_sync_get_table(walsift_sync *sync, uint32_t table_oid);

@@ -12,6 +12,7 @@
 #include <walsift/encoder.h>
 #include <walsift/event.h>
 #include <walsift/expr.h>
+#include <walsift/fetch.h>
 #include <walsift/field.h>
 #include <walsift/filter.h>
 #include <walsift/json.h>
@@ -20,8 +21,10 @@
 #include <walsift/progress.h>
 #include <walsift/relation.h>
 #include <walsift/router.h>
+#include <walsift/row_store.h>
 #include <walsift/snapshot.h>
 #include <walsift/spec.h>
+#include <walsift/spool.h>
 #include <walsift/stream.h>
 #include <walsift/suppressor.h>
 #include <walsift/sync.h>

@@ -1,5 +1,6 @@
 core_sources += files(
   'assembler.c',
+  'event_spool.c',
   'pager.c',
   'sent_relations.c',
   'spill_file.c',

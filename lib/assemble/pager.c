@@ -139,10 +139,10 @@ walsift_status walsift_pager_get(pager *p, page **out, walsift_error *error)
     return WALSIFT_OK;
 }
 
-walsift_status walsift_pager_copy(pager *p, const page *source, char *out, walsift_error *error)
+walsift_status walsift_pager_copy(pager *p, const page *source, char *out, size_t size, walsift_error *error)
 {
     if (source->memory) {
-        memcpy(out, source->memory, PAGE_BYTES);
+        memcpy(out, source->memory, size);
         return WALSIFT_OK;
     }
     walsift_error cause = { 0 };
@@ -154,7 +154,7 @@ walsift_status walsift_pager_load(pager *p, page *spilled, walsift_error *error)
 {
     char *memory;
     TRY(find_memory(p, &memory, error));
-    walsift_status status = walsift_pager_copy(p, spilled, memory, error);
+    walsift_status status = walsift_pager_copy(p, spilled, memory, PAGE_BYTES, error);
     if (status != WALSIFT_OK) {
         walsift_dealloc(p->allocator, memory);
         return status;

@@ -50,8 +50,8 @@ walsift_status walsift_pager_get(pager *p, page **out, walsift_error *error);
 /* Brings a spilled page back into memory, for writing. */
 walsift_status walsift_pager_load(pager *p, page *spilled, walsift_error *error);
 
-/* Copies a page's bytes, wherever they are. */
-walsift_status walsift_pager_copy(pager *p, const page *source, char *out, walsift_error *error);
+/* Copies at least a page's first `size` bytes, wherever they are. `out` has room for all. */
+walsift_status walsift_pager_copy(pager *p, const page *source, char *out, size_t size, walsift_error *error);
 
 void walsift_pager_put(pager *p, page *unused);
 

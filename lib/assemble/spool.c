@@ -182,7 +182,9 @@ static walsift_status view_page(spool_reader *r, uint64_t offset, size_t size, w
         if (!r->page_bytes && !(r->page_bytes = walsift_alloc(r->record.allocator, PAGE_BYTES)))
             return FAIL_NOMEM(error);
         r->page_valid_up_to = 0;
-        TRY(walsift_pager_copy(r->source->pager, r->source->pages[index], r->page_bytes, error));
+        uint64_t used = r->source->size - (uint64_t)index * PAGE_BYTES;
+        TRY(walsift_pager_copy(r->source->pager, r->source->pages[index], r->page_bytes,
+                               used < PAGE_BYTES ? (size_t)used : PAGE_BYTES, error));
         r->page_index = index;
         r->page_valid_up_to = r->source->size;
     }

@@ -47,6 +47,12 @@ typedef struct {
 void walsift_spool_reader_start(spool_reader *r, spool *source);
 void walsift_spool_reader_free(spool_reader *r);
 
+/* `offset` is where another reader of the same spool stands. */
+static inline void spool_reader_seek(spool_reader *r, uint64_t offset)
+{
+    r->offset = offset;
+}
+
 /* The rows that follow belong to this transaction. */
 static inline void spool_reader_set_transaction(spool_reader *r, const walsift_event *begin)
 {

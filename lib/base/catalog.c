@@ -1,30 +1,14 @@
+#include "base/catalog.h"
+
 #include "base/error.h"
-#include "base/map.h"
 #include "base/options.h"
 #include "base/pack.h"
-
-#include <walsift/catalog.h>
 
 #include <inttypes.h>
 
 enum {
-    /* Two names, far above the server's 63 bytes each. */
-    NAME_KEY_BYTES = 1024,
-    COLUMN_FLAGS = (WALSIFT_COLUMN_GENERATED << 1) - 1
-};
-
-typedef struct {
-    walsift_table_facts facts;
-    map columns;
-} table_entry;
-
-struct walsift_catalog {
-    walsift_allocator allocator;
-    walsift_database_facts *database;
-    map types;
-    map collations;
-    map tables;
-    map table_names; /* To the entries of `tables`. */
+    TABLE_FLAGS = (WALSIFT_TABLE_LEFT << 1) - 1,
+    COLUMN_FLAGS = ((WALSIFT_COLUMN_UNPUBLISHED << 1) - 1) & ~WALSIFT_COLUMN_PARTIAL_KEY
 };
 
 /* Each copies one kind of facts into a pack. */
@@ -58,6 +42,8 @@ static void pack_type(pack *p, const void *facts)
             labels[i] = label;
     }
     copy.labels = labels;
+    if (copy.label_oids)
+        copy.label_oids = pack_add(p, copy.label_oids, copy.label_count * sizeof *copy.label_oids);
     copy.schema = pack_string(p, copy.schema);
     copy.name = pack_string(p, copy.name);
     if (head)
@@ -81,6 +67,7 @@ static void pack_table(pack *p, const void *facts)
     walsift_table_facts copy = *(const walsift_table_facts *)facts;
     table_entry *head = pack_add(p, NULL, sizeof *head);
     copy.ancestor_oids = pack_add(p, copy.ancestor_oids, copy.ancestor_count * sizeof *copy.ancestor_oids);
+    copy.column_xids = pack_add(p, copy.column_xids, copy.column_xid_count * sizeof *copy.column_xids);
     copy.schema = pack_string(p, copy.schema);
     copy.name = pack_string(p, copy.name);
     if (head)
@@ -90,11 +77,12 @@ static void pack_table(pack *p, const void *facts)
 static void pack_column(pack *p, const void *facts)
 {
     walsift_column_facts copy = *(const walsift_column_facts *)facts;
-    walsift_column_facts *head = pack_add(p, NULL, sizeof copy);
+    column_entry *head = pack_add(p, NULL, sizeof *head);
     copy.default_expression = pack_string(p, copy.default_expression);
+    copy.missing_value = pack_string(p, copy.missing_value);
     copy.name = pack_string(p, copy.name);
     if (head)
-        *head = copy;
+        *head = (column_entry){ .facts = copy };
 }
 
 static void *copy_facts(walsift_catalog *catalog, pack_facts *packer, const void *facts)
@@ -104,6 +92,11 @@ static void *copy_facts(walsift_catalog *catalog, pack_facts *packer, const void
     if (pack_allocate(&p, &catalog->allocator))
         packer(&p, facts);
     return p.block;
+}
+
+column_entry *walsift_column_entry_new(walsift_catalog *catalog, const walsift_column_facts *facts)
+{
+    return copy_facts(catalog, pack_column, facts);
 }
 
 /* Takes over `copy`, which is NULL if copying ran out of memory. */
@@ -118,16 +111,7 @@ static walsift_status replace(map *m, const void *key, size_t key_size, void *co
     return WALSIFT_OK;
 }
 
-static void free_values(map *m)
-{
-    void *value;
-    MAP_FOREACH(value, m)
-        walsift_dealloc(m->allocator, value);
-    walsift_map_clear(m);
-}
-
-/* Returns the key's size, or 0 if the names are too long. */
-static size_t name_key(char key[NAME_KEY_BYTES], const char *schema, const char *name)
+size_t walsift_name_key(char key[NAME_KEY_BYTES], const char *schema, const char *name)
 {
     size_t schema_size = strlen(schema) + 1;
     size_t name_size = strlen(name) + 1;
@@ -150,7 +134,7 @@ walsift_status walsift_catalog_new(const walsift_catalog_options *options, walsi
     if (!catalog)
         return FAIL_NOMEM(error);
     map empty = { .allocator = &catalog->allocator };
-    *catalog = (walsift_catalog){ allocator, NULL, empty, empty, empty, empty };
+    *catalog = (walsift_catalog){ allocator, NULL, empty, empty, empty, empty, empty, .generation = 1 };
     *out = catalog;
     return WALSIFT_OK;
 }
@@ -161,10 +145,10 @@ void walsift_catalog_free(walsift_catalog *catalog)
         return;
     table_entry *table;
     MAP_FOREACH(table, &catalog->tables)
-        free_values(&table->columns);
-    free_values(&catalog->tables);
-    free_values(&catalog->types);
-    free_values(&catalog->collations);
+        walsift_catalog_forget_table(catalog, table->facts.oid);
+    walsift_map_free_values(&catalog->former_labels);
+    walsift_map_free_values(&catalog->types);
+    walsift_map_free_values(&catalog->collations);
     walsift_map_clear(&catalog->table_names);
     walsift_dealloc(&catalog->allocator, catalog->database);
     walsift_dealloc(&catalog->allocator, catalog);
@@ -193,6 +177,8 @@ walsift_status walsift_catalog_set_type(walsift_catalog *catalog, const walsift_
         whole = given.labels && given.labels[i];
     if (!whole)
         return FAIL(error, WALSIFT_ERR_USAGE, "a type's facts need a schema, a name and every label counted");
+    if (!walsift_history_replace_type(catalog, &given))
+        return FAIL_NOMEM(error);
     return replace(&catalog->types, &given.oid, sizeof given.oid, copy_facts(catalog, pack_type, &given),
                    error);
 }
@@ -208,13 +194,19 @@ walsift_status walsift_catalog_set_collation(walsift_catalog *catalog, const wal
     return replace(&catalog->collations, &given.oid, sizeof given.oid, copy, error);
 }
 
-static void free_table(walsift_catalog *catalog, table_entry *table)
+static void release_name(walsift_catalog *catalog, const table_entry *table)
 {
     char key[NAME_KEY_BYTES];
-    size_t key_size = name_key(key, table->facts.schema, table->facts.name);
+    size_t key_size = walsift_name_key(key, table->facts.schema, table->facts.name);
     if (walsift_map_get(&catalog->table_names, key, key_size) == table)
         walsift_map_remove(&catalog->table_names, key, key_size);
-    free_values(&table->columns);
+}
+
+static void free_table(walsift_catalog *catalog, table_entry *table)
+{
+    release_name(catalog, table);
+    walsift_map_free_values(&table->columns);
+    walsift_table_history_free(catalog, table->history);
     walsift_dealloc(&catalog->allocator, table);
 }
 
@@ -223,13 +215,14 @@ walsift_status walsift_catalog_set_table(walsift_catalog *catalog, const walsift
 {
     walsift_table_facts given;
     TRY(walsift_options_load(&given, sizeof given, facts, error));
-    TRY(walsift_options_check_flags(given.flags, WALSIFT_TABLE_PUBLISHED | WALSIFT_TABLE_PARTITIONED, error));
+    TRY(walsift_options_check_flags(given.flags, TABLE_FLAGS, error));
     TRY(walsift_options_check_flags(given.reserved, 0, error));
-    if (!given.schema || !given.name || (given.ancestor_count && !given.ancestor_oids))
+    if (!given.schema || !given.name || (given.ancestor_count && !given.ancestor_oids) ||
+        (given.column_xid_count && !given.column_xids))
         return FAIL(error, WALSIFT_ERR_USAGE,
                     "a table's facts need a schema, a name and every ancestor counted");
     char key[NAME_KEY_BYTES];
-    size_t key_size = name_key(key, given.schema, given.name);
+    size_t key_size = walsift_name_key(key, given.schema, given.name);
     if (key_size == 0)
         return FAIL(error, WALSIFT_ERR_LIMIT, "a table's schema and name exceed %d bytes", NAME_KEY_BYTES);
 
@@ -238,8 +231,11 @@ walsift_status walsift_catalog_set_table(walsift_catalog *catalog, const walsift
     if (!table)
         return FAIL_NOMEM(error);
     table->columns.allocator = &catalog->allocator;
-    if (!walsift_map_put(&catalog->tables, &given.oid, sizeof given.oid, table) ||
-        !walsift_map_put(&catalog->table_names, key, key_size, table)) {
+    catalog->version++;
+    bool takes_name = !(given.flags & WALSIFT_TABLE_LEFT);
+    if ((old && !walsift_history_replace_table(catalog, old, &given)) ||
+        !walsift_map_put(&catalog->tables, &given.oid, sizeof given.oid, table) ||
+        (takes_name && !walsift_map_put(&catalog->table_names, key, key_size, table))) {
         if (old)
             walsift_map_put(&catalog->tables, &given.oid, sizeof given.oid, old);
         else
@@ -247,8 +243,13 @@ walsift_status walsift_catalog_set_table(walsift_catalog *catalog, const walsift
         free_table(catalog, table);
         return FAIL_NOMEM(error);
     }
-    if (old)
+    if (old) {
+        table->seen_alone = old->seen_alone || (old->facts.ancestor_count == 0 && !old->facts.detach_xid &&
+                                                (old->facts.flags & WALSIFT_TABLE_PUBLISHED));
+        table->history = old->history;
+        old->history = NULL;
         free_table(catalog, old);
+    }
     return WALSIFT_OK;
 }
 
@@ -263,18 +264,33 @@ walsift_status walsift_catalog_set_column(walsift_catalog *catalog, const walsif
         return FAIL(error, WALSIFT_ERR_USAGE, "a column's facts need a name");
     if (!table)
         return FAIL(error, WALSIFT_ERR_USAGE, "set table %" PRIu32 " before its columns", given.table_oid);
-    void *copy = copy_facts(catalog, pack_column, &given);
+    column_entry *copy = walsift_history_new_column(catalog, table, &given);
+    catalog->version++;
     return replace(&table->columns, given.name, strlen(given.name), copy, error);
+}
+
+void walsift_catalog_leave_table(walsift_catalog *catalog, uint32_t oid)
+{
+    table_entry *table = catalog_entry(catalog, oid);
+    if (!table || (table->facts.flags & WALSIFT_TABLE_LEFT))
+        return;
+    release_name(catalog, table);
+    table->seen_alone |= table->facts.ancestor_count == 0 && (table->facts.flags & WALSIFT_TABLE_PUBLISHED);
+    table->facts.flags = (table->facts.flags & ~(uint32_t)WALSIFT_TABLE_PUBLISHED) | WALSIFT_TABLE_LEFT;
+    table->left_at = ++catalog->generation;
+    catalog->version++;
 }
 
 void walsift_catalog_forget_type(walsift_catalog *catalog, uint32_t oid)
 {
     walsift_dealloc(&catalog->allocator, walsift_map_remove(&catalog->types, &oid, sizeof oid));
+    walsift_history_forget_type(catalog, oid);
 }
 
 void walsift_catalog_forget_table(walsift_catalog *catalog, uint32_t oid)
 {
     table_entry *table = walsift_map_remove(&catalog->tables, &oid, sizeof oid);
+    catalog->version += table != NULL;
     if (table)
         free_table(catalog, table);
 }
@@ -337,7 +353,7 @@ const walsift_table_facts *walsift_catalog_find_table(const walsift_catalog *cat
                                                       const char *name)
 {
     char key[NAME_KEY_BYTES];
-    size_t key_size = name_key(key, schema, name);
+    size_t key_size = walsift_name_key(key, schema, name);
     return catalog && key_size ? walsift_map_get(&catalog->table_names, key, key_size) : NULL;
 }
 
@@ -354,16 +370,14 @@ const walsift_table_facts *walsift_catalog_next_table(const walsift_catalog *cat
 const walsift_column_facts *walsift_catalog_find_column(const walsift_catalog *catalog, uint32_t table_oid,
                                                         const char *name)
 {
-    const table_entry *table =
-        catalog ? walsift_map_get(&catalog->tables, &table_oid, sizeof table_oid) : NULL;
+    const table_entry *table = catalog_entry(catalog, table_oid);
     return table ? walsift_map_get(&table->columns, name, strlen(name)) : NULL;
 }
 
 const walsift_column_facts *walsift_catalog_next_column(const walsift_catalog *catalog, uint32_t table_oid,
                                                         const walsift_column_facts *previous)
 {
-    const table_entry *table =
-        catalog ? walsift_map_get(&catalog->tables, &table_oid, sizeof table_oid) : NULL;
+    const table_entry *table = catalog_entry(catalog, table_oid);
     if (!table)
         return NULL;
     map_entry *position = previous

@@ -29,5 +29,6 @@
 #endif
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define THREE_WAY(a, b) (((a) > (b)) - ((a) < (b)))
 
 #endif

@@ -87,3 +87,11 @@ void *walsift_map_step(map_entry **position)
     *position = entry->hh.next;
     return entry->value;
 }
+
+void walsift_map_free_values(map *m)
+{
+    void *value;
+    MAP_FOREACH(value, m)
+        walsift_dealloc(m->allocator, value);
+    walsift_map_clear(m);
+}

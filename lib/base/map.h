@@ -25,6 +25,9 @@ size_t walsift_map_count(const map *m);
 /* Removes every entry; the values stay the caller's to free. */
 void walsift_map_clear(map *m);
 
+/* The same, and frees the values with the map's allocator. */
+void walsift_map_free_values(map *m);
+
 /* The entry after that of `key`, in order of insertion; NULL at the end. */
 map_entry *walsift_map_after(const map *m, const void *key, size_t key_size);
 

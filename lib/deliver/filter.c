@@ -9,7 +9,7 @@ walsift_status walsift_filter_new(const walsift_filter_options *options, walsift
     walsift_filter_options chosen;
     TRY(walsift_options_load(&chosen, sizeof chosen, options, error));
     router_settings settings = { .options = { 0, chosen.policy, chosen.allocator, chosen.catalog,
-                                              chosen.collation },
+                                              chosen.collation, 0 },
                                  .one_route = true,
                                  .keeps_empty = true };
     walsift_router *router;

@@ -4,6 +4,7 @@ core_sources += files(
   'lsn_heap.c',
   'progress.c',
   'route.c',
+  'route_cohorts.c',
   'route_registry.c',
   'router.c',
   'router_next.c',

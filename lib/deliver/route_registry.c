@@ -50,6 +50,7 @@ walsift_status walsift_registry_claim(route_registry *r, const char *id, const w
                     "there is already a route with the id \"%s\"; give each its own", id);
     if (!route && (route = add(r, id)) == NULL)
         return FAIL_NOMEM(error);
+    route->number = *known ? route->number : ++r->last_number;
     route->claimed = true;
     r->unclaimed--;
     *out = route;
@@ -57,11 +58,21 @@ walsift_status walsift_registry_claim(route_registry *r, const char *id, const w
 }
 
 void walsift_registry_update(route_registry *r, registered_route *route, uint32_t fingerprint,
-                             uint8_t audience)
+                             uint32_t named_at, bool takes_no_copy)
 {
-    r->version += route->fingerprint != fingerprint;
+    r->version += route->fingerprint != fingerprint || route->named_at != named_at;
     route->fingerprint = fingerprint;
-    route->audience = audience;
+    route->named_at = named_at;
+    route->takes_no_copy = takes_no_copy;
+}
+
+void walsift_registry_release(route_registry *r, registered_route *route, bool known)
+{
+    route->claimed = false;
+    r->unclaimed++;
+    r->searched = r->routes.first;
+    if (!known)
+        walsift_registry_remove(r, route);
 }
 
 void walsift_registry_remove(route_registry *r, const registered_route *route)
@@ -101,40 +112,47 @@ const char *walsift_registry_unclaimed(route_registry *r)
 void walsift_registry_save(const route_registry *r, buffer *out)
 {
     const registered_route *route;
+    buffer_add_u32(out, r->last_number);
     buffer_add_u32(out, (uint32_t)walsift_map_count(&r->routes));
     MAP_FOREACH(route, &r->routes) {
         buffer_add_string(out, route->id);
         buffer_add_u32(out, route->fingerprint);
-        buffer_add_u8(out, route->audience);
+        buffer_add_u32(out, route->number);
+        buffer_add_u32(out, route->named_at);
+        buffer_add_u8(out, route->takes_no_copy);
     }
 }
 
 walsift_status walsift_registry_restore(route_registry *r, cursor *body, walsift_error *error)
 {
+    r->last_number = cursor_u32(body);
     for (uint32_t count = cursor_u32(body); count > 0 && !body->failed; count--) {
         const char *id = cursor_string(body);
         uint32_t fingerprint = cursor_u32(body);
-        uint8_t audience = cursor_u8(body);
-        body->failed =
-            body->failed || (audience != FOR_COPIED_ROUTES && audience != FOR_LATE_ROUTES) || find(r, id);
+        uint32_t number = cursor_u32(body);
+        uint32_t named_at = cursor_u32(body);
+        uint8_t takes_no_copy = cursor_u8(body);
+        body->failed = body->failed || takes_no_copy > 1 || number > r->last_number || find(r, id);
         if (body->failed)
             break;
         registered_route *route = add(r, id);
         if (!route)
             return FAIL_NOMEM(error);
-        walsift_registry_update(r, route, fingerprint, audience);
+        route->number = number;
+        walsift_registry_update(r, route, fingerprint, named_at, takes_no_copy);
     }
     r->searched = r->routes.first;
     return WALSIFT_OK;
 }
 
 void walsift_registry_save_position(buffer *out, const registered_route *route, walsift_lsn position,
-                                    bool needs_copy)
+                                    uint8_t cohort, bool is_lost)
 {
-    buffer_add_u8(out, route ? 1 + needs_copy : 0);
+    buffer_add_u8(out, route ? 1 + is_lost : 0);
     if (route) {
         buffer_add_string(out, route->id);
         buffer_add_u64(out, position);
+        buffer_add_u8(out, cohort);
     }
 }
 
@@ -149,8 +167,10 @@ walsift_lsn walsift_registry_restore_positions(route_registry *r, cursor *body, 
         body->failed = !route || tag > 2;
         if (body->failed)
             break;
-        route->needs_copy = tag == 2;
+        route->is_lost = tag == 2;
         route->position = cursor_u64(body);
+        route->cohort = cursor_u8(body);
+        body->failed |= route->cohort >= COHORT_COUNT;
         position = route->position < position ? route->position : position;
     }
     return position;

@@ -10,9 +10,12 @@
 typedef struct {
     walsift_lsn position; /* As it was restored. */
     uint32_t fingerprint;
-    uint8_t audience;
-    bool needs_copy; /* As it was restored. */
-    bool claimed;    /* The caller has added its route. */
+    uint32_t number; /* No other route of the checkpoint's line has had it. */
+    uint32_t named_at;
+    bool takes_no_copy;
+    uint8_t cohort; /* As it was restored, like the next. */
+    bool is_lost;
+    bool claimed; /* The caller has added its route. */
     char id[];
 } registered_route;
 
@@ -20,6 +23,7 @@ typedef struct {
 typedef struct {
     map routes;
     size_t unclaimed;
+    uint32_t last_number;
     map_entry *searched; /* While some are unclaimed, none before this entry is. */
     uint64_t version;    /* Grows whenever walsift_registry_save() would write something else. */
 } route_registry;
@@ -31,7 +35,10 @@ walsift_status walsift_registry_claim(route_registry *r, const char *id, const w
                                       registered_route **out, bool *known, walsift_error *error);
 
 void walsift_registry_update(route_registry *r, registered_route *route, uint32_t fingerprint,
-                             uint8_t audience);
+                             uint32_t named_at, bool takes_no_copy);
+
+/* Takes a claim back. */
+void walsift_registry_release(route_registry *r, registered_route *route, bool known);
 
 /* Accepts NULL. */
 void walsift_registry_remove(route_registry *r, const registered_route *route);
@@ -45,7 +52,7 @@ walsift_status walsift_registry_restore(route_registry *r, cursor *body, walsift
 
 /* Writes an entry of the list of routes that are not at the stream's position. NULL ends the list. */
 void walsift_registry_save_position(buffer *out, const registered_route *route, walsift_lsn position,
-                                    bool needs_copy);
+                                    uint8_t cohort, bool is_lost);
 
 /* Reads that list. All other routes are at `position`. Returns the earliest position of all. */
 walsift_lsn walsift_registry_restore_positions(route_registry *r, cursor *body, walsift_lsn position);

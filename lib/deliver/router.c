@@ -3,6 +3,10 @@
 
 #include "base/options.h"
 
+enum {
+    DEFAULT_MAX_FAILED_BYTES = 1 << 30
+};
+
 walsift_status walsift_router_make(const router_settings *settings, walsift_router **out,
                                    walsift_error *error)
 {
@@ -18,13 +22,14 @@ walsift_status walsift_router_make(const router_settings *settings, walsift_rout
     router->settings = *settings;
     router->begin = event_beside(NULL, WALSIFT_EVENT_BEGIN);
     router->origin_name.allocator = router->registry.routes.allocator = allocator;
-    router->audiences = FOR_COPIED_ROUTES;
+    router->audiences = COHORT_BIT(MAIN_COHORT);
+    if (!options->max_failed_bytes)
+        router->settings.options.max_failed_bytes = DEFAULT_MAX_FAILED_BYTES;
     router->has_news = true;
     if (settings->one_route) {
         walsift_route *only = router->only = (walsift_route *)(router + 1);
         only->router = router;
-        only->specs =
-            (route_specs){ (uint8_t)options->policy, FOR_COPIED_ROUTES, .running = true, .owner = only };
+        only->specs = (route_specs){ (uint8_t)options->policy, MAIN_COHORT, .running = true, .owner = only };
         walsift_list_append(&router->routes, &only->in_router);
         router->route_count = 1;
     }
@@ -71,27 +76,47 @@ void walsift_router_free(walsift_router *router)
     walsift_dealloc(&router->allocator, router);
 }
 
-walsift_status walsift_router_resolve(walsift_router *router, walsift_error *error)
+walsift_status walsift_router_check(walsift_router *router, check_mode mode, unsigned *doubts,
+                                    walsift_error *error)
 {
     LIST_FOREACH(walsift_route, route, router->routes, in_router) {
         bool required = router->only || (!router->matcher.resolved && route->phase != WALSIFT_ROUTE_REPAIRED);
-        TRY(walsift_router_after_matcher(
-            router, walsift_matcher_resolve_route(&router->matcher, &route->specs, required, error)));
+        TRY(walsift_router_after_matcher(router, walsift_matcher_check_route(&router->matcher, &route->specs,
+                                                                             required ? mode : CHECK_QUIETLY,
+                                                                             doubts, error)));
+        walsift_route_update_registry(route);
     }
     walsift_matcher_set_resolved(&router->matcher);
     return WALSIFT_OK;
+}
+
+walsift_status walsift_router_resolve(walsift_router *router, walsift_error *error)
+{
+    return walsift_router_check(router, CHECK_NAMES, &(unsigned){ 0 }, error);
+}
+
+bool walsift_router_covers_facts(walsift_router *router, const walsift_table_facts *table)
+{
+    if (router->only && router->only->specs.count == 0)
+        return true;
+    LIST_FOREACH(walsift_route, route,
+                 walsift_matcher_names_table(&router->matcher, table->oid) ? router->routes : NULL,
+                 in_router) {
+        walsift_program_options options = router->matcher.options;
+        options.named_at = route->specs.named_at;
+        for (size_t i = 0; i < route->specs.count; i++) {
+            if (walsift_table_matcher_covers_facts(&route->specs.matchers[i], table, &options))
+                return true;
+        }
+    }
+    return false;
 }
 
 void walsift_router_begin_at(walsift_router *router, walsift_lsn first, walsift_lsn furthest)
 {
     walsift_progress_begin(&router->progress, first, furthest);
     router->reached = later_lsn(router->reached, first);
-    router->replay_end = furthest;
-}
-
-void walsift_router_end_first_routes(walsift_router *router)
-{
-    router->has_first_routes = true;
+    router->replay_end = later_lsn(router->replay_end, furthest);
 }
 
 void walsift_router_skip_forgotten(walsift_router *router)
@@ -103,18 +128,13 @@ void walsift_router_skip_forgotten(walsift_router *router)
     walsift_router_begin_at(router, failed ? earlier_lsn(first, failed->start) : first, furthest);
 }
 
-walsift_status walsift_router_select(walsift_router *router, const walsift_relation *relation,
-                                     uint64_t *fingerprint, const walsift_relation **output,
-                                     walsift_error *error)
+walsift_status walsift_router_bind(walsift_router *router, const walsift_relation *relation,
+                                   matched_table **out, walsift_error *error)
 {
-    matched_table *table;
     router->started = true;
     TRY(walsift_router_start_routes(router, router->reached, error));
-    TRY(walsift_router_after_matcher(router,
-                                     walsift_matcher_bind(&router->matcher, relation, &table, error)));
-    *fingerprint = walsift_table_fingerprint(&router->matcher, table);
-    *output = table->only ? table->only->binding.output : relation;
-    return WALSIFT_OK;
+    return walsift_router_after_matcher(
+        router, walsift_matcher_bind(&router->matcher, relation, FOR_ALL_ROUTES, out, error));
 }
 
 void walsift_router_forget_table(walsift_router *router, uint32_t oid)
@@ -130,6 +150,7 @@ void walsift_router_skip(walsift_router *router, walsift_lsn position)
     router->reached = later_lsn(router->reached, position);
     if (!router->settings.defers_idle && router->settings.tracking != TRACK_NOTHING)
         walsift_progress_skip(&router->progress, position);
+    router->has_news |= router_may_lose_routes(router);
 }
 
 void walsift_router_finish(walsift_router *router)
@@ -163,8 +184,6 @@ static void rewind_input(walsift_router *router)
     LIST_FOREACH(walsift_route, route, router->repaired, in_queue) {
         walsift_list_remove(&router->repaired, &route->in_queue);
         walsift_route_wait(route, 0);
-        if (route->needs_copy)
-            router->replay_end = later_lsn(router->replay_end, route->position.start);
     }
 }
 
@@ -177,6 +196,10 @@ walsift_lsn walsift_router_reset(walsift_router *router)
     walsift_emitter_clear(&router->emitter);
     walsift_held_end_transaction(&router->held);
     walsift_matcher_clear(&router->matcher);
+    walsift_fetched_clear(&router->matcher.fetched);
+    matcher_supply(&router->matcher, (fetched_row){ 0 });
+    if (router->in_transaction)
+        matcher_end_transaction(&router->matcher, true);
     walsift_matcher_forget_sent(&router->matcher);
     rewind_input(router);
     return router->reached;

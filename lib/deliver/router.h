@@ -21,7 +21,9 @@ struct walsift_route {
     void *context;
     uint8_t phase;
     bool open;         /* It has had a Begin, and no end yet. */
-    bool needs_copy;   /* It may lack rows of tables that are already handed over. */
+    bool needs_copy;   /* It has failed, and what it missed cannot all come again as changes. */
+    bool is_lost;      /* It has failed, and no longer holds the slot. */
+    bool awaits_round; /* `in_changing` is in `changing`, and not in `changing_now`. */
     bool spec_changed; /* Since the checkpoint. It is told when it starts. */
     bool removed;
     route_specs specs;
@@ -31,7 +33,11 @@ struct walsift_route {
     list_link in_queue; /* Of the failures to report, or of the repaired routes. */
     list_link in_removed;
     list_link in_unsettled;
-    registered_route *registered; /* NULL without checkpoints. */
+    list_link in_cohort;
+    list_link in_changing;
+    const walsift_spec *next_spec; /* Retained. The one that it is to change to, or NULL. */
+    uint64_t copy_events_seen;     /* The router's count when it failed. */
+    registered_route *registered;  /* NULL without checkpoints. */
 };
 
 typedef enum {
@@ -66,15 +72,14 @@ typedef enum {
  */
 struct walsift_router {
     const walsift_event *input;
-    uint32_t audience; /* Of the input. */
+    cohort_set audience; /* Of the input. */
     router_step step;
     bool has_news; /* Something other than the input may be due: see report_news(). */
     bool in_transaction;
     bool has_origin;
     bool discard_due;
     bool started;           /* It has bound or taken something, so the only route gets no more specs. */
-    bool has_first_routes;  /* A route that is added from here on gets no copy. */
-    uint32_t audiences;     /* Of all routes that it has had. */
+    cohort_set audiences;   /* The main cohort, and each other that has routes. */
     walsift_route *only;    /* NULL with many routes. */
     size_t open_count;      /* Of `open`, which may still list a route that has failed since. */
     walsift_lsn reached;    /* Everything before this is given out or dropped. */
@@ -107,6 +112,13 @@ struct walsift_router {
     list_link *removed;
     list_link *unsettled;  /* At least those that need a copy, or whose position is not the stream's. */
     list_link *freed_next; /* Removed routes that the last event still names. */
+    list_link *cohorts[COHORT_COUNT]; /* A failed route is in the main one, unless it takes no copies. */
+    list_link *changing;              /* Their next specs wait for a round. */
+    list_link *changing_now;          /* Theirs wait only for the end of the transaction. */
+    size_t joining_count, changing_count;
+    uint64_t copy_events; /* Those of the main cohort, which a failed route misses. */
+    walsift_lsn
+        loss_due_at; /* No failed route holds too much before the input is here; 0 if none has failed. */
     bool finished, unmatched_due;
     route_registry registry;
 
@@ -142,16 +154,18 @@ walsift_status walsift_router_make(const router_settings *settings, walsift_rout
  * behind. */
 void walsift_router_begin_at(walsift_router *router, walsift_lsn first, walsift_lsn furthest);
 
-/* Routes that are added from here on get no copy. */
-void walsift_router_end_first_routes(walsift_router *router);
+/* Ties every route to the catalog. `*doubts` gets DOUBTS_* bits. */
+walsift_status walsift_router_check(walsift_router *router, check_mode mode, unsigned *doubts,
+                                    walsift_error *error);
+
+bool walsift_router_covers_facts(walsift_router *router, const walsift_table_facts *table);
 
 /* After a checkpoint, moves past the input that only routes which are now forgotten were waiting for. */
 void walsift_router_skip_forgotten(walsift_router *router);
 
-/* As walsift_sync_select(). `*output` becomes what the only route sees of the table, or else `relation`. */
-walsift_status walsift_router_select(walsift_router *router, const walsift_relation *relation,
-                                     uint64_t *fingerprint, const walsift_relation **output,
-                                     walsift_error *error);
+/* Binds every route to a definition that does not come from the stream. */
+walsift_status walsift_router_bind(walsift_router *router, const walsift_relation *relation,
+                                   matched_table **out, walsift_error *error);
 
 void walsift_router_forget_table(walsift_router *router, uint32_t oid);
 
@@ -172,15 +186,34 @@ walsift_status walsift_router_after_matcher(walsift_router *router, walsift_stat
 void walsift_route_unlink(walsift_route *route);
 void walsift_router_free_removed(walsift_router *router);
 
-/* Whether a route that needs a copy covers the table. */
-walsift_status walsift_router_needs_copy_of(walsift_router *router, const walsift_relation *relation,
-                                            bool *out, walsift_error *error);
+/* Lets the failed routes go that hold back too much. */
+walsift_status walsift_router_give_up_failed(walsift_router *router, walsift_error *error);
 
-/* The tables of every route that needs a copy, and has not failed, are requested. */
-void walsift_router_copies_requested(walsift_router *router);
+void walsift_route_unsettle(walsift_route *route);
+void walsift_route_update_registry(walsift_route *route);
 
 /* Writes the list of routes that are not at the stream's position, at no cost for the others. */
 void walsift_router_save_routes(walsift_router *router, buffer *out);
+
+/* route_cohorts.c */
+
+void walsift_route_enter_cohort(walsift_route *route, uint8_t cohort);
+void walsift_route_leave_cohort(walsift_route *route);
+
+/* These are for a router between transactions. After a failure, the routes that are left are as they were. */
+
+walsift_status walsift_router_move_cohort(walsift_router *router, uint8_t from, uint8_t to,
+                                          walsift_error *error);
+
+/* Gives their next specs to the routes that need no difference or, with `all`, can no longer get one. */
+walsift_status walsift_router_apply_changes(walsift_router *router, bool all, walsift_error *error);
+
+/* Moves the routes that wait for a difference into a cohort, each with both of its specs. */
+walsift_status walsift_router_begin_changes(walsift_router *router, uint8_t cohort, walsift_error *error);
+
+/* Whether a route of a list covers the table. The list's links are at `link_offset` in their routes. */
+walsift_status walsift_router_covers(walsift_router *router, list_link *routes, size_t link_offset,
+                                     const walsift_relation *relation, bool *out, walsift_error *error);
 
 /* router_next.c */
 
@@ -192,11 +225,17 @@ walsift_status walsift_router_end_transaction(walsift_router *router, const wals
                                               const walsift_event **out, walsift_error *error);
 
 /* As walsift_router_push(), for a router whose hand is known to be empty. */
-static inline void router_accept(walsift_router *router, const walsift_event *event, uint32_t audience)
+static inline void router_accept(walsift_router *router, const walsift_event *event, cohort_set audience)
 {
     router->input = event;
     router->audience = audience;
     router->step = TO_MATCH;
+}
+
+/* Has it hold a copy of the event in hand instead. */
+static inline void router_replace_input(walsift_router *router, const walsift_event *copy)
+{
+    router->input = copy;
 }
 
 static inline void router_refuse_specs(walsift_router *router)
@@ -207,6 +246,11 @@ static inline void router_refuse_specs(walsift_router *router)
 static inline bool router_is_idle(const walsift_router *router)
 {
     return !router->input && !router->has_news;
+}
+
+static inline bool router_may_lose_routes(const walsift_router *router)
+{
+    return UNLIKELY(router->loss_due_at) && router->reached >= router->loss_due_at;
 }
 
 static inline bool router_is_replaying(const walsift_router *router)
@@ -233,6 +277,7 @@ static inline void router_hold_begin(walsift_router *router, const walsift_event
     held->commit_lsn = begin->commit_lsn;
     held->commit_time = begin->commit_time;
     router->in_transaction = true;
+    matcher_begin_transaction(&router->matcher, begin->kind == WALSIFT_EVENT_BEGIN_PREPARE ? begin->xid : 0);
 }
 
 /* Opens the transaction for the only route, and gives the Begin. */

@@ -74,13 +74,15 @@ static size_t count_open(walsift_router *router)
     return router->open_count = count;
 }
 
-static void leave_transaction(walsift_router *router)
+static void leave_transaction(walsift_router *router, bool discarded)
 {
+    matcher_end_transaction(&router->matcher, discarded);
     for (size_t i = 0; i < router->open_count; i++)
         router->open[i]->open = false;
     router->open_count = 0;
     router->in_transaction = router->has_origin = false;
-    router->has_news |= router->removed || router->repaired;
+    router->has_news |=
+        router->removed || router->repaired || router->changing_now || router_may_lose_routes(router);
     if (UNLIKELY(router->held.fresh || router->held.types.size))
         walsift_held_end_transaction(&router->held);
 }
@@ -131,16 +133,23 @@ static NOINLINE walsift_status report_news(walsift_router *router, const walsift
         router->discard_due = false;
         walsift_event *discard = make(router, WALSIFT_EVENT_DISCARD);
         size_t count = count_open(router);
-        leave_transaction(router);
+        leave_transaction(router, true);
         /* Whoever wires the filter or the suppressor by hand knows of the reset. */
         if (count > 0 && (!router->only || router->settings.in_stream))
             return give(router, discard, router->open, count, out);
     }
     /* A copied row has no transaction, but its groups name their routes until it is given. */
-    bool removal_due = router->removed && !router->in_transaction;
-    if (removal_due && (!router->input || router->step == TO_MATCH))
+    bool is_between = !router->in_transaction && (!router->input || router->step == TO_MATCH);
+    if (is_between && router->removed)
         return report_removed(router, out);
-    router->has_news = router->unmatched_due || removal_due;
+    if (is_between)
+        TRY(walsift_router_apply_changes(router, false, error));
+    if (is_between && router_may_lose_routes(router))
+        TRY(walsift_router_give_up_failed(router, error));
+    if (router->failing)
+        return report_failure(router, OWNER_OF(router->failing, walsift_route, in_queue), out);
+    router->has_news =
+        router->unmatched_due || (!router->in_transaction && (router->removed || router->changing_now));
     return WALSIFT_AGAIN;
 }
 
@@ -148,7 +157,7 @@ static size_t list_running(walsift_router *router)
 {
     size_t count = 0;
     LIST_FOREACH(walsift_route, route, router->routes, in_router) {
-        if (route->specs.running && (route->specs.audience & router->audience))
+        if (route->specs.running && (router->audience >> route->specs.cohort & 1))
             router->recipients[count++] = route;
     }
     return count;
@@ -296,6 +305,13 @@ static walsift_status match(walsift_router *router, walsift_error *error)
     return status;
 }
 
+/* An event of a copy comes outside transactions, so no Begin has started the routes that it is for. */
+static inline walsift_status before_copy_event(walsift_router *router, walsift_error *error)
+{
+    router->copy_events += router->audience >> MAIN_COHORT & 1;
+    return router->waiting.count ? walsift_router_start_routes(router, router->reached, error) : WALSIFT_OK;
+}
+
 /* Opens the transaction for the recipients of the change in hand. The newcomers end `open`. */
 static void enter_recipients(walsift_router *router, bool is_message)
 {
@@ -315,6 +331,8 @@ static walsift_status take_change(walsift_router *router, const walsift_event **
 {
     bool is_message = router->input->kind == WALSIFT_EVENT_MESSAGE;
     if (router->step == TO_MATCH && !is_message) {
+        if (UNLIKELY(router->input->flags & WALSIFT_FLAG_COPIED))
+            TRY(before_copy_event(router, error));
         TRY(match(router, error));
         if (router->matcher.group_count == 0)
             return drop(router);
@@ -347,8 +365,9 @@ static walsift_status take_relation(walsift_router *router, const walsift_event 
 {
     if (router->step == TO_MATCH) {
         matched_table *table;
-        TRY(walsift_router_after_matcher(
-            router, walsift_matcher_define(&router->matcher, router->input->relation, &table, error)));
+        TRY(walsift_router_after_matcher(router,
+                                         walsift_matcher_define(&router->matcher, router->input->relation,
+                                                                router->audience, &table, error)));
         if (!router->only)
             return drop(router);
         TRY(walsift_held_add_relation(&router->held, router->input, table->only->binding.output, error));
@@ -369,7 +388,7 @@ static walsift_status take_begin(walsift_router *router, const walsift_event **o
     TRY(walsift_router_start_routes(
         router, prepared ? later_lsn(begin->commit_lsn, router->reached) : begin->commit_lsn, error));
     if (router->in_transaction)
-        leave_transaction(router);
+        leave_transaction(router, true);
     router_hold_begin(router, begin);
     if (prepared || router->settings.keeps_empty)
         enter_running(router);
@@ -404,7 +423,7 @@ walsift_status walsift_router_end_transaction(walsift_router *router, const wals
             2 * HEADERS_BYTES + BEGIN_BYTES + COMMIT_BYTES +
             (router->has_origin ? HEADERS_BYTES + 1 + sizeof(walsift_lsn) + router->origin_name.size : 0);
     }
-    leave_transaction(router);
+    leave_transaction(router, discards);
     router->input = NULL;
     if (UNLIKELY(discards))
         walsift_matcher_forget_sent(&router->matcher);
@@ -418,6 +437,12 @@ static walsift_status take_for_all(walsift_router *router, const walsift_event *
     bool from_sync = event->kind == WALSIFT_EVENT_SYNCED;
     TRY(walsift_router_start_routes(
         router, from_sync || !event->position ? router->reached : event->position - 1, error));
+    if (router->matcher.memory &&
+        (event->kind == WALSIFT_EVENT_COMMIT_PREPARED || event->kind == WALSIFT_EVENT_ROLLBACK_PREPARED)) {
+        TRY(walsift_memory_settle(router->matcher.memory, error));
+        TRY(walsift_memory_conclude(router->matcher.memory, event->xid,
+                                    event->kind == WALSIFT_EVENT_ROLLBACK_PREPARED, error));
+    }
     size_t count = list_running(router);
     return count || from_sync ? pass(router, router->recipients, count, out, error)
                               : pass_over(router, event->position, out);
@@ -428,30 +453,42 @@ static walsift_status take_table_event(walsift_router *router, const walsift_eve
                                        walsift_error *error)
 {
     if (router->step == TO_MATCH) {
-        TRY(walsift_router_start_routes(router, router->reached, error));
+        TRY(router->input->kind == WALSIFT_EVENT_TABLE_CHANGED
+                ? walsift_router_start_routes(router, router->reached, error)
+                : before_copy_event(router, error));
         TRY(match(router, error));
+        router->copy_events +=
+            (router->audience >> MAIN_COHORT & 1) && router->input->kind != WALSIFT_EVENT_TABLE_CHANGED;
         router->step = TO_GIVE_GROUPS;
         return WALSIFT_AGAIN;
     }
     return router->matcher.group_count ? give_group(router, out, error) : pass(router, NULL, 0, out, error);
 }
 
-/* Only the names of such a table may be known, so nothing can be bound to it. */
-static walsift_status take_table_left(walsift_router *router, const walsift_event **out, walsift_error *error)
+/* Only the names of such a table may be known, or an older definition, so nothing is bound to it. */
+static walsift_status take_for_covering(walsift_router *router, const walsift_event **out,
+                                        walsift_error *error)
 {
-    TRY(walsift_router_start_routes(router, router->reached, error));
+    const walsift_event *event = router->input;
+    const walsift_relation *relation = event->relation ? event->relation : event->previous_relation;
+    bool has_left = event->kind == WALSIFT_EVENT_TABLE_LEFT;
+    if (!router->in_transaction)
+        TRY(has_left ? before_copy_event(router, error)
+                     : walsift_router_start_routes(router, router->reached, error));
+    if (has_left && router->matcher.memory)
+        TRY(walsift_holders_forget_table(&router->matcher, relation->oid, error));
     size_t count = 0;
     for (size_t i = 0, running = list_running(router); i < running; i++) {
         bool covers;
-        TRY(walsift_matcher_covers(&router->matcher, &router->recipients[i]->specs, router->input->relation,
-                                   &covers, error));
+        TRY(walsift_matcher_covers(&router->matcher, &router->recipients[i]->specs, relation, &covers,
+                                   error));
         router->recipients[count] = router->recipients[i];
         count += covers;
     }
-    matched_table *table = oid_map_get(&router->matcher.tables, router->input->relation->oid);
+    matched_table *table = has_left ? oid_map_get(&router->matcher.tables, relation->oid) : NULL;
     if (table)
         matched_table_set_ready(table, false);
-    return pass(router, router->recipients, count, out, error);
+    return count || has_left ? pass(router, router->recipients, count, out, error) : drop(router);
 }
 
 static walsift_status take(walsift_router *router, const walsift_event **out, walsift_error *error)
@@ -492,7 +529,9 @@ static walsift_status take(walsift_router *router, const walsift_event **out, wa
             TRY(walsift_held_add_type(&router->held, event, error));
         return drop(router);
     case WALSIFT_EVENT_TABLE_LEFT:
-        return take_table_left(router, out, error);
+    case WALSIFT_EVENT_SCHEMA_CHANGE:
+    case WALSIFT_EVENT_PARTITION_CHANGE:
+        return take_for_covering(router, out, error);
     default:
         return event->relation ? take_table_event(router, out, error) : pass(router, NULL, 0, out, error);
     }

@@ -5,6 +5,7 @@
 #ifndef WALSIFT_EXPR_BIND_H
 #define WALSIFT_EXPR_BIND_H
 
+#include "base/catalog.h"
 #include "expr/intrinsics.h"
 #include "expr/syntax.h"
 #include "expr/tree.h"
@@ -131,7 +132,7 @@ bound_node *walsift_bind_array(binding *b, bound_node **elements, uint32_t count
 
 /* Sets a new node's collation from those of its operands. */
 void walsift_derive_collation(binding *b, bound_node *node);
-void walsift_bind_column_collation(binding *b, bound_node *column);
+void walsift_bind_column_collation(binding *b, bound_node *column, const walsift_column *definition);
 bound_node *walsift_bind_collate(binding *b, bound_node *operand, const char *name, uint32_t offset);
 /*
  * Gives a call the collation of its operands, or fails if we cannot do with it what the FUNCTION_* flags ask.

@@ -1,3 +1,4 @@
+/* What the answers of a spec or a program rest on. */
 #ifndef WALSIFT_EXPR_CHECKSUM_H
 #define WALSIFT_EXPR_CHECKSUM_H
 
@@ -16,5 +17,8 @@ uint32_t walsift_spec_checksum(uint32_t checksum, const walsift_spec *spec);
  * zone, or "" if the zone was unknown, and so taken for UTC. It lasts as long as the program.
  */
 const char *walsift_program_time_zone(const walsift_program *program);
+
+/* Whether its answers rest on what the labels of an enum are called. */
+bool walsift_program_uses_labels(const walsift_program *program);
 
 #endif

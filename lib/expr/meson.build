@@ -40,5 +40,6 @@ core_sources += files(
   'run/integer_range.c',
   'run/keys.c',
   'run/program.c',
+  'run/pushdown.c',
   'run/quick_plan.c',
 )

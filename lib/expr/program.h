@@ -82,6 +82,7 @@ struct walsift_program {
     program_extras *extras; /* NULL if it needs none. */
     const session *session; /* NULL if the settings of the stream give the same answers. */
     bool uses_facts;
+    bool uses_labels;
     bool zone_used;
     uint8_t entry;
     quick_test tests[];

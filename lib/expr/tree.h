@@ -92,6 +92,7 @@ typedef struct {
     const walsift_relation *relation;
     const walsift_catalog *catalog;
     const char *fallback_collation;
+    uint32_t named_at;
     walsift_allocator allocator;
     arena memory;
     session session;
@@ -103,6 +104,7 @@ typedef struct {
     struct collation_choice *collations;
     size_t node_count;
     bool uses_facts;
+    bool uses_labels; /* It compares or orders the labels of an enum whose facts are known. */
     bool zone_used;
     bool reads_intervals; /* Some cast reads an interval from text. */
 } binding;

@@ -1,15 +1,17 @@
 #include "match/binding.h"
 
 #include "base/alloc.h"
+#include "base/catalog.h"
 #include "base/error.h"
 #include "expr/checksum.h"
 #include "pgoutput/relation.h"
 
 #include <string.h>
 
-/* Which columns a list keeps. */
+/* Which columns a list keeps, by the values that `kept_columns` has. */
 typedef struct {
-    bool kept[MAX_COLUMNS];
+    bool kept[ADDED_COLUMNS + MAX_COLUMNS];
+    uint32_t added_count;
 } column_set;
 
 static bool any_column_has(const walsift_relation *relation, uint32_t flag)
@@ -39,32 +41,91 @@ bool walsift_binding_reads(const binding *b, uint32_t action, uint32_t column)
     return false;
 }
 
+bool walsift_binding_keeps(const binding *b, uint32_t column)
+{
+    for (uint32_t i = 0; b->kept_columns && i < b->output->column_count; i++) {
+        if (b->kept_columns[i] >= column)
+            return b->kept_columns[i] == column;
+    }
+    return !b->kept_columns && b->output;
+}
+
 static walsift_status list_columns(const walsift_spec_table *entry, const walsift_relation *relation,
-                                   column_set *out, walsift_error *error)
+                                   const walsift_program_options *options, column_set *out,
+                                   walsift_error *error)
 {
     memset(out->kept, entry->column_count == 0, relation->column_count);
+    out->added_count = 0;
     for (uint32_t i = 0; i < entry->column_count; i++) {
-        int32_t index = walsift_relation_find_column(relation, entry->columns[i]);
+        const walsift_column_facts *added;
+        int32_t index = walsift_catalog_resolve_column(options->catalog, relation, entry->columns[i],
+                                                       options->named_at, &added);
+        if (added && !added->missing_is_unknown && added->number < MAX_COLUMNS) {
+            if (out->added_count == 0)
+                memset(out->kept + ADDED_COLUMNS, 0, MAX_COLUMNS);
+            index = (int32_t)(ADDED_COLUMNS + added->number);
+            out->added_count += !out->kept[index];
+        }
         if (index < 0)
-            return FAIL_SQL(error, WALSIFT_ERR_BIND, "42703",
-                            "column \"%s\" of the column list does not exist, or is not published",
-                            entry->columns[i]);
+            return FAIL_SQL(
+                error, WALSIFT_ERR_BIND, "42703",
+                added
+                    ? "column \"%s\" of the column list is newer than this change, and the server no longer "
+                      "tells what older rows got; leave it out until these changes have passed"
+                    : "column \"%s\" of the column list does not exist, or is not published",
+                entry->columns[i]);
         out->kept[index] = true;
     }
     return WALSIFT_OK;
 }
 
-static walsift_status project(binding *b, const column_set *set, const walsift_allocator *allocator,
+static bool same_columns(const column_set *a, const column_set *b, const walsift_relation *relation)
+{
+    return memcmp(a->kept, b->kept, relation->column_count) == 0 && a->added_count == b->added_count &&
+           (a->added_count == 0 ||
+            memcmp(a->kept + ADDED_COLUMNS, b->kept + ADDED_COLUMNS, MAX_COLUMNS) == 0);
+}
+
+/* Appends the listed columns that are newer than the input, each with the value that its rows read as. */
+static bool append_added_columns(binding *b, const column_set *set, const walsift_program_options *options,
+                                 walsift_column *room, const walsift_column **columns, uint32_t *count)
+{
+    b->uses_facts = true;
+    b->added_values =
+        walsift_alloc_zeroed(options->allocator, *count + set->added_count, sizeof *b->added_values);
+    for (uint32_t number = 1; b->added_values && number < MAX_COLUMNS; number++) {
+        if (!set->kept[ADDED_COLUMNS + number])
+            continue;
+        const walsift_column_facts *facts =
+            walsift_catalog_column_by_number(options->catalog, b->input->oid, number);
+        const char *text =
+            facts->missing_value ? walsift_strdup(options->allocator, facts->missing_value) : NULL;
+        b->added_values[*count] = (walsift_value){ text, text ? (uint32_t)strlen(text) : 0,
+                                                   text ? WALSIFT_VALUE_TEXT : WALSIFT_VALUE_NULL };
+        b->kept_columns[*count] = (uint16_t)(ADDED_COLUMNS + number);
+        *room = walsift_catalog_stream_column(options->catalog, facts);
+        room->flags = b->input->identity == WALSIFT_IDENTITY_FULL ? WALSIFT_COLUMN_IDENTITY : 0;
+        columns[*count] = room++;
+        b->added_value_count = ++*count;
+        if (facts->missing_value && !text)
+            return false;
+    }
+    return b->added_values != NULL;
+}
+
+static walsift_status project(binding *b, const column_set *set, const walsift_program_options *options,
                               walsift_error *error)
 {
+    const walsift_allocator *allocator = options->allocator;
     const walsift_relation *input = b->input;
-    if (!memchr(set->kept, false, input->column_count)) {
+    if (!memchr(set->kept, false, input->column_count) && set->added_count == 0) {
         b->output = walsift_relation_retain(input);
         return WALSIFT_OK;
     }
-    b->kept_columns = walsift_alloc_zeroed(allocator, input->column_count, sizeof *b->kept_columns);
-    const walsift_column **columns =
-        walsift_alloc_zeroed(allocator, input->column_count, sizeof(const walsift_column *));
+    size_t most = input->column_count + set->added_count;
+    b->kept_columns = walsift_alloc_zeroed(allocator, most, sizeof *b->kept_columns);
+    const walsift_column **columns = walsift_alloc(allocator, most * sizeof(const walsift_column *) +
+                                                                  set->added_count * sizeof(walsift_column));
     if (!b->kept_columns || !columns) {
         walsift_dealloc(allocator, columns);
         return FAIL_NOMEM(error);
@@ -72,7 +133,7 @@ static walsift_status project(binding *b, const column_set *set, const walsift_a
     /* Under FULL the old row holds every kept column, so only a known primary key has to be listed. */
     uint32_t key = input->identity == WALSIFT_IDENTITY_FULL
                        ? WALSIFT_COLUMN_PRIMARY_KEY | WALSIFT_COLUMN_DEFERRABLE_KEY
-                       : WALSIFT_COLUMN_IDENTITY;
+                       : WALSIFT_COLUMN_IDENTITY | WALSIFT_COLUMN_PARTITION_KEY;
     walsift_relation_options output = { .struct_size = sizeof output,
                                         .oid = input->oid,
                                         .allocator = allocator,
@@ -89,7 +150,11 @@ static walsift_status project(binding *b, const column_set *set, const walsift_a
             b->omitted_key = column->name;
         }
     }
-    walsift_status status = walsift_relation_new(&output, &b->output, error);
+    walsift_status status =
+        set->added_count == 0 ||
+                append_added_columns(b, set, options, (void *)(columns + most), columns, &output.column_count)
+            ? walsift_relation_new(&output, &b->output, error)
+            : FAIL_NOMEM(error);
     walsift_dealloc(allocator, columns);
     return status;
 }
@@ -103,10 +168,13 @@ static walsift_status add_entry(binding *b, const table_matcher *t, const walsif
         return WALSIFT_OK;
     }
     condition *added = &b->conditions[b->condition_count];
-    *added = (condition){ .actions = t->entry->actions, .spec = t->spec };
+    *added = (condition){ .actions = t->entry->actions, .spec = t->spec, .where = t->entry->where };
     TRY(walsift_program_new(t->entry->where, b->input, options, &added->program, error));
     b->condition_count++;
-    b->uses_facts |= walsift_program_uses_facts(added->program) || walsift_program_time_zone(added->program);
+    b->uses_labels |= walsift_program_uses_labels(added->program);
+    b->uses_facts |= walsift_program_uses_facts(added->program) ||
+                     walsift_program_time_zone(added->program) || b->uses_labels;
+    b->same_for_all_actions &= (added->actions & ROW_ACTIONS) == ROW_ACTIONS;
     return WALSIFT_OK;
 }
 
@@ -121,13 +189,14 @@ static walsift_status add_entries(binding *b, table_matcher *const *matchers, si
     column_set later;
     for (size_t i = 0; i < matcher_count; i++) {
         *failed_spec = matchers[i]->spec;
-        TRY(list_columns(matchers[i]->entry, b->input, i == 0 ? &first : &later, error));
-        if (i > 0 && memcmp(first.kept, later.kept, b->input->column_count) != 0)
+        TRY(list_columns(matchers[i]->entry, b->input, options, i == 0 ? &first : &later, error));
+        if (i > 0 && !same_columns(&first, &later, b->input))
             return FAIL_SQL(error, WALSIFT_ERR_BIND, "0A000", "its specs have different column lists");
         TRY(add_entry(b, matchers[i], options, error));
     }
     *failed_spec = NULL;
-    return project(b, &first, options->allocator, error);
+    b->listed = matchers[0]->entry;
+    return project(b, &first, options, error);
 }
 
 walsift_status walsift_binding_init(binding *b, const walsift_relation *relation,
@@ -135,10 +204,14 @@ walsift_status walsift_binding_init(binding *b, const walsift_relation *relation
                                     const walsift_program_options *options, const walsift_spec **failed_spec,
                                     walsift_error *error)
 {
-    *b = (binding){ .input = walsift_relation_retain(relation), .reads_only_key = true };
+    *b = (binding){ .input = walsift_relation_retain(relation),
+                    .reads_only_key = true,
+                    .same_for_all_actions = true };
     const walsift_table_facts *table = walsift_catalog_get_table(options->catalog, relation->oid);
     b->partitioned = table && ((table->flags & WALSIFT_TABLE_PARTITIONED) || table->ancestor_count > 0);
     b->partial_identity = options->catalog && relation_identity_is_partial(relation);
+    /* Which specs cover a table that was detached depends on the transaction. */
+    b->uses_facts = table && table->detach_xid;
     if (matcher_count == 0)
         return WALSIFT_OK;
     walsift_status status = add_entries(b, matchers, matcher_count, options, failed_spec, error);
@@ -149,7 +222,10 @@ walsift_status walsift_binding_init(binding *b, const walsift_relation *relation
     for (uint32_t i = 0; i < relation->column_count; i++) {
         if (walsift_binding_reads(b, WALSIFT_ACTION_UPDATE, i) && !walsift_column_is_stable(relation, i))
             b->reads_only_key = false;
+        b->reads_outside_identity |= !column_is_in_old_rows(relation->columns[i]) &&
+                                     walsift_binding_reads(b, OLD_ROW_ACTIONS & ~b->unconditional, i);
     }
+    b->same_for_all_actions &= b->unconditional == 0;
     return WALSIFT_OK;
 }
 
@@ -175,6 +251,9 @@ void walsift_binding_free(binding *b, const walsift_allocator *allocator)
         walsift_program_free(b->conditions[i].program);
     walsift_dealloc(allocator, b->conditions);
     walsift_dealloc(allocator, b->kept_columns);
+    for (uint32_t i = 0; i < b->added_value_count; i++)
+        walsift_dealloc(allocator, b->added_values[i].data);
+    walsift_dealloc(allocator, b->added_values);
     walsift_relation_release(b->input);
     walsift_relation_release(b->output);
 }

@@ -7,8 +7,22 @@
 typedef struct {
     walsift_program *program;
     uint32_t actions;
-    const walsift_spec *spec; /* Borrowed. */
+    const walsift_spec *spec; /* Borrowed, and so is the next. */
+    const walsift_expr *where;
 } condition;
+
+enum {
+    ADDED_COLUMNS = 2048,
+    OLD_ROW_ACTIONS = WALSIFT_ACTION_UPDATE | WALSIFT_ACTION_DELETE,
+    ROW_ACTIONS = OLD_ROW_ACTIONS | WALSIFT_ACTION_INSERT
+};
+
+/* What some binding does with a column. */
+enum {
+    COLUMN_READ = 1,
+    COLUMN_KEPT = 2,
+    COLUMN_LABELS = 4 /* A filter that reads it names the labels of an enum. */
+};
 
 /* It never changes once it is made. */
 typedef struct {
@@ -20,12 +34,21 @@ typedef struct {
     /* No row filter reads a column that an update without an old row could have changed. */
     bool reads_only_key;
     bool uses_facts;
-    bool partitioned;      /* The table is a partition, or has some. */
-    bool partial_identity; /* The old rows of `input` do not name a single row. */
+    bool uses_labels;
+    bool reads_outside_identity; /* Some row filter of updates or deletes needs what old rows lack. */
+    bool same_for_all_actions;   /* Inserts, updates and deletes all pass under the same row filters. */
+    bool partitioned;            /* The table is a partition, or has some. */
+    bool partial_identity;       /* The old rows of `input` do not name a single row. */
     condition *conditions;
-    /* For each column of `output`, its index in `input`; NULL if they are the same. */
+    /*
+     * For each column of `output`, its index in `input`; NULL if they are the same. For a listed column that
+     * was added later, it is the column's number plus ADDED_COLUMNS, and `added_values` has its value.
+     */
     uint16_t *kept_columns;
-    const char *omitted_key; /* A column of the key that the column list leaves out, or NULL. */
+    walsift_value *added_values; /* For each column of `output`; NULL if none is needed. */
+    uint32_t added_value_count;
+    const walsift_spec_table *listed; /* The entry whose column list it has, or NULL. */
+    const char *omitted_key;          /* A column of the key that the column list leaves out, or NULL. */
 } binding;
 
 /* Free the binding even after a failure. `*failed_spec` is then the spec at fault. */
@@ -41,6 +64,9 @@ walsift_status walsift_binding_report(const binding *b, notice_queue *notices, w
 
 /* Whether the row filter of some entry for this action reads the column. */
 bool walsift_binding_reads(const binding *b, uint32_t action, uint32_t column);
+
+/* Whether the output has the column of the input with this index. */
+bool walsift_binding_keeps(const binding *b, uint32_t column);
 
 /* Whether an update that comes without an old row proves that the column kept its value. */
 bool walsift_column_is_stable(const walsift_relation *relation, uint32_t column);

@@ -2,7 +2,9 @@
  * The server repeats a Relation after every ANALYZE. Only a change in the facts is worth binding routes
  * again.
  */
+#include "base/catalog.h"
 #include "match/matcher.h"
+#include "pgoutput/relation.h"
 
 enum {
     /* Of domains and arrays. It bounds a walk through facts that form a loop. */
@@ -45,11 +47,15 @@ void walsift_describe_facts(buffer *out, const walsift_catalog *catalog, const w
 {
     buffer_clear(out);
     const walsift_table_facts *table = walsift_catalog_get_table(catalog, relation->oid);
-    buffer_add_u32(out, table ? table->ancestor_count + 1 : 0);
+    uint32_t count;
+    const uint32_t *ancestors =
+        walsift_catalog_ancestors(catalog, relation->oid, relation_xid(relation), &count);
+    buffer_add_u8(out, walsift_lineage_is_unknown(catalog, relation->oid, relation_xid(relation)));
+    buffer_add_u32(out, table ? count + 1 : 0);
     buffer_add_u32(out, table ? table->flags : 0);
-    for (uint32_t i = 0; table && i < table->ancestor_count; i++) {
-        const walsift_table_facts *ancestor = walsift_catalog_get_table(catalog, table->ancestor_oids[i]);
-        buffer_add_u32(out, table->ancestor_oids[i]);
+    for (uint32_t i = 0; i < count; i++) {
+        const walsift_table_facts *ancestor = walsift_catalog_get_table(catalog, ancestors[i]);
+        buffer_add_u32(out, ancestors[i]);
         describe_text(out, ancestor ? ancestor->schema : NULL);
         describe_text(out, ancestor ? ancestor->name : NULL);
     }
@@ -59,11 +65,8 @@ void walsift_describe_facts(buffer *out, const walsift_catalog *catalog, const w
     describe_text(out, database ? database->time_zone : NULL);
     describe_collation(out, walsift_catalog_get_collation(catalog, WALSIFT_DEFAULT_COLLATION_OID));
     for (uint32_t i = 0; i < relation->column_count; i++) {
-        const walsift_column_facts *column =
-            walsift_catalog_find_column(catalog, relation->oid, relation->columns[i]->name);
-        buffer_add_u32(out, column ? column->type_oid : 0);
-        describe_collation(out,
-                           column ? walsift_catalog_get_collation(catalog, column->collation_oid) : NULL);
+        uint32_t collation = walsift_catalog_column_collation(catalog, relation, relation->columns[i]);
+        describe_collation(out, walsift_catalog_get_collation(catalog, collation));
         describe_type(out, catalog, relation->columns[i]->type_oid);
     }
 }

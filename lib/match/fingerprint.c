@@ -1,10 +1,17 @@
+#include "base/catalog.h"
 #include "base/crc32c.h"
 #include "expr/checksum.h"
 #include "match/matcher.h"
 
 uint32_t walsift_route_fingerprint(const route_specs *route)
 {
-    return walsift_spec_checksum(policy_of(route), route->matchers->spec);
+    uint32_t checksum = policy_of(route);
+    for (size_t i = 0; i < route->count; i++) {
+        const walsift_spec *spec = route->matchers[i].spec;
+        if (spec != route->old_spec && (i == 0 || spec != route->matchers[i - 1].spec))
+            checksum = walsift_spec_checksum(checksum, spec);
+    }
+    return checksum;
 }
 
 static uint32_t mix_text(uint32_t checksum, const char *text)
@@ -12,8 +19,21 @@ static uint32_t mix_text(uint32_t checksum, const char *text)
     return walsift_crc32c(checksum, text, strlen(text) + 1);
 }
 
-static uint64_t binding_fingerprint(const binding *b, uint8_t policy, const char *collation)
+/* The list's own name for a column, which stays when the column is renamed. */
+static const char *listed_name(const binding *b, uint32_t index, const walsift_program_options *options)
 {
+    const walsift_column_facts *added;
+    for (uint32_t i = 0; i < b->listed->column_count; i++) {
+        if (walsift_catalog_resolve_column(options->catalog, b->output, b->listed->columns[i],
+                                           options->named_at, &added) == (int32_t)index)
+            return b->listed->columns[i];
+    }
+    return b->output->columns[index]->name;
+}
+
+static uint64_t binding_fingerprint(const binding *b, uint8_t policy, const walsift_program_options *options)
+{
+    const char *collation = options->collation;
     uint32_t checksum = 0;
     for (uint32_t i = 0; i < b->condition_count; i++) {
         checksum = walsift_spec_checksum(checksum, b->conditions[i].spec);
@@ -27,7 +47,7 @@ static uint64_t binding_fingerprint(const binding *b, uint8_t policy, const char
     if (b->condition_count > 0 && collation)
         checksum = mix_text(checksum, collation);
     for (uint32_t i = 0; b->kept_columns && i < b->output->column_count; i++)
-        checksum = mix_text(checksum, b->output->columns[i]->name);
+        checksum = mix_text(checksum, listed_name(b, i, options));
     if (checksum == 0 && b->unconditional == (WALSIFT_ACTION_TRUNCATE << 1) - 1)
         return 1;
     return b->actions ? (uint64_t)checksum << 32 | b->unconditional << 16 | b->actions << 8 : 0;
@@ -36,9 +56,9 @@ static uint64_t binding_fingerprint(const binding *b, uint8_t policy, const char
 uint64_t walsift_table_fingerprint(const route_matcher *m, const matched_table *table)
 {
     if (m->only)
-        return binding_fingerprint(&table->only->binding, m->only->policy, m->options.collation);
+        return binding_fingerprint(&table->only->binding, m->only->policy, &m->options);
     LIST_FOREACH(const route_binding, b, table->bindings, in_table) {
-        if (b->binding.actions && b->route->running && b->route->audience == FOR_COPIED_ROUTES)
+        if (b->binding.actions && binding_is_addressed(b, ~COHORT_BIT(UNCOPIED_COHORT)))
             return 1;
     }
     return 0;

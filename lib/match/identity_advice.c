@@ -9,7 +9,6 @@
 #include <stdio.h>
 
 enum {
-    OLD_ROW_ACTIONS = WALSIFT_ACTION_UPDATE | WALSIFT_ACTION_DELETE,
     /* The server's 63 bytes, each of which may be a quote, in quotes, twice. */
     QUOTED_NAME_BYTES = 264
 };
@@ -55,7 +54,8 @@ walsift_status walsift_refuse_undecided_row(const binding *b, const walsift_even
     walsift_error_format(
         error, WALSIFT_ERR_NOT_SENT, "42P10", WALSIFT_NO_OFFSET,
         "%s on table \"%s.%s\" at LSN %s: the row filter needs column \"%s\", which the server "
-        "did not send; this row takes --policy converge (reveals keys), drop, or a new copy. "
+        "did not send; this row takes --policy converge (reveals keys), drop, or a new copy, best with row "
+        "memory. "
         "For later changes only%s: ",
         walsift_event_kind_name(row->kind), b->input->schema, b->input->name, LSN_TEXT(row->lsn), column,
         b->partitioned ? ", on each partition" : "");
@@ -68,37 +68,7 @@ walsift_status walsift_refuse_undecided_row(const binding *b, const walsift_even
                     error ? sql : "");
 }
 
-/* The table as the stream would describe it. */
-static walsift_status relation_of(const walsift_table_facts *table, const walsift_program_options *options,
-                                  const walsift_relation **out, walsift_error *error)
-{
-    uint32_t count = 0;
-    const walsift_column_facts *facts = NULL;
-    while ((facts = walsift_catalog_next_column(options->catalog, table->oid, facts)) != NULL)
-        count++;
-    walsift_column *columns =
-        walsift_alloc_zeroed(options->allocator, count, sizeof *columns + sizeof(void *));
-    if (!columns)
-        return FAIL_NOMEM(error);
-    const walsift_column **list = (const walsift_column **)(void *)(columns + count);
-    for (uint32_t i = 0; (facts = walsift_catalog_next_column(options->catalog, table->oid, facts)) != NULL;
-         i++) {
-        columns[i] = (walsift_column){ .struct_size = sizeof *columns,
-                                       .flags = facts->flags & WALSIFT_COLUMN_IDENTITY,
-                                       .name = facts->name,
-                                       .type_oid = facts->type_oid,
-                                       .typmod = -1 };
-        list[i] = &columns[i];
-    }
-    walsift_relation_options relation = { sizeof relation, table->oid,  options->allocator,
-                                          table->schema,   table->name, table->identity,
-                                          count,           list,        options->catalog };
-    walsift_status status = walsift_relation_new(&relation, out, error);
-    walsift_dealloc(options->allocator, columns);
-    return status;
-}
-
-static walsift_status report_binding(const binding *b, notice_queue *notices, walsift_error *error)
+walsift_status walsift_report_identity(const binding *b, notice_queue *notices, walsift_error *error)
 {
     const walsift_relation *relation = b->input;
     const char *outside = NULL;
@@ -115,35 +85,9 @@ static walsift_status report_binding(const binding *b, notice_queue *notices, wa
     return walsift_notices_add(
         notices, error,
         "table \"%s.%s\": the row filter reads column \"%s\", which is outside the replica "
-        "identity, so an update or a delete will stop the stream. Use --policy converge, which "
+        "identity, so an update or a delete will stop the stream. Use row memory (--snapshot with --state), "
+        "or --policy converge, which "
         "reveals the keys of other rows, or run this%s: %s",
         relation->schema, relation->name, outside, b->partitioned ? ", and the same for each partition" : "",
         sql);
-}
-
-walsift_status walsift_report_identity(table_matcher *entry, const walsift_program_options *options,
-                                       notice_queue *notices, walsift_error *error)
-{
-    if (entry->identity_reported || !entry->entry->where || !(entry->entry->actions & OLD_ROW_ACTIONS))
-        return WALSIFT_OK;
-    size_t waiting = notices_waiting(notices);
-    walsift_status status = WALSIFT_OK;
-    for (const walsift_table_facts *table = NULL;
-         status != WALSIFT_ERR_NOMEM && notices_waiting(notices) == waiting &&
-         (table = walsift_table_matcher_next_published(entry, options->catalog, table)) != NULL;) {
-        if (table->identity == WALSIFT_IDENTITY_FULL && !(table->flags & WALSIFT_TABLE_PARTITIONED))
-            continue;
-        const walsift_relation *relation;
-        const walsift_spec *failed_spec;
-        binding b;
-        TRY(relation_of(table, options, &relation, error));
-        /* A spec that does not fit fails at the table's first change, which may have an older definition. */
-        status = walsift_binding_init(&b, relation, &entry, 1, options, &failed_spec, NULL);
-        if (status == WALSIFT_OK)
-            status = report_binding(&b, notices, NULL);
-        walsift_binding_free(&b, options->allocator);
-        walsift_relation_release(relation);
-    }
-    entry->identity_reported = status != WALSIFT_ERR_NOMEM;
-    return entry->identity_reported ? WALSIFT_OK : FAIL_NOMEM(error);
 }

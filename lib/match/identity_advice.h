@@ -8,8 +8,7 @@
 COLD walsift_status walsift_refuse_undecided_row(const binding *b, const walsift_event *row,
                                                  const char *column, walsift_error *error);
 
-/* Adds a notice if the entry's row filter reads outside the replica identity of a published table. */
-walsift_status walsift_report_identity(table_matcher *entry, const walsift_program_options *options,
-                                       notice_queue *notices, walsift_error *error);
+/* Adds a notice if a row filter reads outside the table's replica identity. */
+walsift_status walsift_report_identity(const binding *b, notice_queue *notices, walsift_error *error);
 
 #endif

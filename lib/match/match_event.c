@@ -3,11 +3,6 @@
 
 #include <inttypes.h>
 
-static bool is_addressed(const route_binding *b, uint32_t audience)
-{
-    return b->route->running && (b->route->audience & audience);
-}
-
 static void add_to_group(route_group *group, route_binding *b)
 {
     b->next_in_group = group->first;
@@ -46,35 +41,105 @@ static walsift_status take_failure(route_matcher *m, route_binding *b, bool aske
     return repeat_failure(error, cause);
 }
 
-static walsift_status match_row(route_matcher *m, const walsift_event *row, uint32_t audience,
-                                walsift_error *error)
+static inline row_circumstances circumstances_of(const route_matcher *m, const route_binding *b)
 {
-    bool asked_for_facts = m->asked_for_facts;
-    matched_table *table;
-    TRY(walsift_matcher_bind(m, row->relation, &table, error));
+    row_circumstances c = m->circumstances;
+    const route_specs *route = b->route;
+    c.policy = policy_of(route);
+    if (UNLIKELY(c.remembers) && (c.remembers = b->remembers))
+        c.held = binding_held(m, b);
+    if (UNLIKELY(route->old_spec)) {
+        c.ignored = m->audience & UNDER_OLD_SPEC ? route->matchers->spec : route->old_spec;
+        c.other = m->audience & AS_DIFFERENCE ? route->matchers->spec : NULL;
+    }
+    return c;
+}
+
+/* Even fresh facts do not know the label. A new copy gets past that, or else the routes that ask fail. */
+static walsift_status refuse_label(route_matcher *m, matched_table *table, bool asked_for_facts,
+                                   const walsift_error *cause, walsift_error *error)
+{
+    if (cause->status == WALSIFT_ERR_NOMEM)
+        return repeat_failure(error, cause);
+    LIST_FOREACH(route_binding, b, table->bindings, in_table) {
+        if (!b->binding.uses_labels || !binding_is_addressed(b, m->audience))
+            continue;
+        if (asked_for_facts && m->can_copy && b->route->cohort != UNCOPIED_COHORT)
+            m->outdated = table->oid;
+        else
+            TRY(take_failure(m, b, asked_for_facts, cause, error));
+    }
+    return WALSIFT_OK;
+}
+
+static walsift_status find_fetched(route_matcher *m, const walsift_event *row, walsift_error *error)
+{
+    row_circumstances *c = &m->circumstances;
+    c->fetching = m->fetching;
+    c->fetched = m->prepared_xid ? (fetched_row){ ROW_PREPARED, NULL } : m->supplied;
+    return c->fetched.outcome ? WALSIFT_OK : walsift_fetched_find(&m->fetched, row, &c->fetched, error);
+}
+
+/* Lists the routes to try, and works out what they all share. */
+static inline walsift_status find_candidates(route_matcher *m, matched_table *table, const walsift_event *row,
+                                             walsift_error *error)
+{
+    m->circumstances = (row_circumstances){ 0 };
     if (table->only) {
+        m->search.serial++;
         m->search.found[0] = &table->only->item;
         m->search.count = 1;
     } else {
         walsift_index_search(&table->index, row, &m->search);
         walsift_row_filter_start_row(&m->filter);
     }
+    if (UNLIKELY(m->fetching) && row_has_gaps(row))
+        TRY(find_fetched(m, row, error));
+    if (UNLIKELY(table->holders.entries.first))
+        TRY(walsift_holders_find(m, table, row, m->audience, &m->circumstances.remembers, error));
+    return WALSIFT_OK;
+}
+
+static walsift_status match_row(route_matcher *m, const walsift_event *row, cohort_set audience,
+                                walsift_error *error)
+{
+    bool asked_for_facts = m->asked_for_facts;
+    matched_table *table;
+    walsift_error cause;
+    TRY(walsift_matcher_bind(m, row->relation, audience, &table, error));
+    bool lacks_label =
+        UNLIKELY(table->uses_labels) && walsift_labels_update(m, table, &row, &cause) != WALSIFT_OK;
+    if (UNLIKELY(lacks_label))
+        TRY(refuse_label(m, table, asked_for_facts, &cause, error));
+    m->row = row;
+    TRY(find_candidates(m, table, row, error));
+    bool lacks_memory = table->holders.entries.first && !m->circumstances.remembers;
     uint64_t matches = 0;
     for (size_t i = 0; i < m->search.count; i++) {
         route_binding *b = OWNER_OF(m->search.found[i], route_binding, item);
-        const walsift_event *event;
-        walsift_error cause;
-        if (!is_addressed(b, audience))
+        if (!binding_is_addressed(b, audience) ||
+            UNLIKELY((lacks_memory && b->remembers) || (lacks_label && b->binding.uses_labels)))
             continue;
-        if (UNLIKELY(walsift_row_filter_apply(&m->filter, &b->binding, policy_of(b->route), row, &event,
-                                              &cause))) {
+        row_circumstances c = circumstances_of(m, b);
+        const walsift_event *event;
+        walsift_status status = walsift_row_filter_apply(&m->filter, &b->binding, &c, row, &event, &cause);
+        if (UNLIKELY(status == WALSIFT_NEED_VALUES))
+            return status;
+        if (UNLIKELY(status != WALSIFT_OK)) {
             TRY(take_failure(m, b, asked_for_facts, &cause, error));
-        } else if (event) {
-            /* A row that the filter has made lasts only until it tries the next route. */
-            add_match(m, b, event, event == row || m->search.count == 1 ? event : NULL);
-            matches++;
+            continue;
         }
+        if (UNLIKELY(c.remembers)) {
+            b->holds = c.holds;
+            b->decided_in = m->search.serial;
+        }
+        /* A row that the filter has made lasts only until it tries the next route. */
+        if (event)
+            add_match(m, b, event, event == row || m->search.count == 1 ? event : NULL);
+        matches += event != NULL;
     }
+    if (UNLIKELY(m->circumstances.remembers))
+        TRY(walsift_holders_update(m, table, row, error));
     m->asked_for_facts = false;
     m->evaluations += m->search.count;
     m->matches += matches;
@@ -82,7 +147,25 @@ static walsift_status match_row(route_matcher *m, const walsift_event *row, uint
     return WALSIFT_OK;
 }
 
-static walsift_status match_truncate(route_matcher *m, const walsift_event *event, uint32_t audience,
+bool walsift_matcher_would_fetch(route_matcher *m, const walsift_event *row)
+{
+    matched_table *table = oid_map_get(&m->tables, row->relation->oid);
+    if (!table || table->relation != row->relation || table->stale || !row_has_gaps(row) ||
+        find_candidates(m, table, row, NULL) != WALSIFT_OK)
+        return false;
+    m->circumstances.fetched = (fetched_row){ 0 };
+    for (size_t i = 0; i < m->search.count; i++) {
+        const route_binding *b = OWNER_OF(m->search.found[i], route_binding, item);
+        row_circumstances c = circumstances_of(m, b);
+        const walsift_event *event;
+        if (b->route->running &&
+            walsift_row_filter_apply(&m->filter, &b->binding, &c, row, &event, NULL) == WALSIFT_NEED_VALUES)
+            return true;
+    }
+    return false;
+}
+
+static walsift_status match_truncate(route_matcher *m, const walsift_event *event, cohort_set audience,
                                      walsift_error *error)
 {
     const walsift_relation **kept = walsift_grow(m->options.allocator, m->truncated, &m->truncated_capacity,
@@ -92,14 +175,16 @@ static walsift_status match_truncate(route_matcher *m, const walsift_event *even
     m->truncated = kept;
     matched_table *table;
     for (uint32_t i = 0; i < event->relation_count; i++)
-        TRY(walsift_matcher_bind(m, event->relations[i], &table, error));
+        TRY(walsift_matcher_bind(m, event->relations[i], audience, &table, error));
+    for (uint32_t i = 0; m->memory && i < event->relation_count; i++)
+        TRY(walsift_holders_forget(m, event->relations[i]->oid, audience, error));
     m->visits++;
     m->search.serial++;
     for (uint32_t i = event->relation_count; i > 0; i--) {
         table = oid_map_get(&m->tables, event->relations[i - 1]->oid);
         LIST_FOREACH(route_binding, b, table->bindings, in_table) {
             route_specs *route = b->route;
-            if (!is_addressed(b, audience) || !(b->binding.actions & WALSIFT_ACTION_TRUNCATE) ||
+            if (!binding_is_addressed(b, audience) || !(b->binding.actions & WALSIFT_ACTION_TRUNCATE) ||
                 b->item.found_by == m->search.serial)
                 continue;
             b->item.found_by = m->search.serial;
@@ -114,14 +199,18 @@ static walsift_status match_truncate(route_matcher *m, const walsift_event *even
     return WALSIFT_OK;
 }
 
-static walsift_status match_table(route_matcher *m, const walsift_event *event, uint32_t audience,
+static walsift_status match_table(route_matcher *m, const walsift_event *event, cohort_set audience,
                                   walsift_error *error)
 {
     matched_table *table;
-    TRY(walsift_matcher_bind(m, event->relation, &table, error));
+    TRY(walsift_matcher_bind(m, event->relation, audience, &table, error));
+    if (m->memory && event->kind == WALSIFT_EVENT_RESET)
+        TRY(walsift_holders_forget(m, table->oid, audience, error));
+    if (m->memory && event->kind == WALSIFT_EVENT_COPY_START && !(event->flags & WALSIFT_FLAG_PARTIAL))
+        TRY(walsift_holders_start_copy(m, table, audience, error));
     m->search.serial++;
     LIST_FOREACH(route_binding, b, table->bindings, in_table) {
-        if (is_addressed(b, audience) && (b->binding.actions || m->only))
+        if (binding_is_addressed(b, audience) && (b->binding.actions || m->only))
             add_match(m, b, event, b->binding.kept_columns ? NULL : event);
     }
     return WALSIFT_OK;
@@ -134,7 +223,7 @@ void walsift_matcher_clear(route_matcher *m)
     m->failed_spec = m->filter.failed_spec = NULL;
 }
 
-walsift_status walsift_matcher_match(route_matcher *m, const walsift_event *event, uint32_t audience,
+walsift_status walsift_matcher_match(route_matcher *m, const walsift_event *event, cohort_set audience,
                                      walsift_error *error)
 {
     walsift_matcher_clear(m);
@@ -151,8 +240,17 @@ walsift_status walsift_matcher_decide(route_matcher *m, const walsift_event *row
         return FAIL(error, WALSIFT_ERR_USAGE, "there is no failed row to decide about");
     if (decision != WALSIFT_DECISION_PASS && decision != WALSIFT_DECISION_SKIP)
         return FAIL(error, WALSIFT_ERR_USAGE, "%" PRIu32 " is not a decision", decision);
+    matched_table *table = oid_map_get(&m->tables, row->relation->oid);
+    TRY(find_candidates(m, table, row, error));
+    /* The consumer keeps a row that is skipped, though not under a new key. */
+    bool keeps_row = decision == WALSIFT_DECISION_SKIP && !row->old_values;
+    if (m->circumstances.remembers && !keeps_row) {
+        table->only->holds = decision == WALSIFT_DECISION_PASS ? HOLDS_ALL : 0;
+        table->only->decided_in = m->search.serial;
+        TRY(walsift_holders_update(m, table, row, error));
+    }
     walsift_matcher_clear(m);
-    const matched_table *table = oid_map_get(&m->tables, row->relation->oid);
+    m->asked_for_facts = false;
     if (decision == WALSIFT_DECISION_PASS)
         add_match(m, table->only, row, walsift_row_filter_pass(&m->filter, &table->only->binding, row));
     ++*(decision == WALSIFT_DECISION_PASS ? &m->rows_kept : &m->rows_skipped);
@@ -166,8 +264,10 @@ walsift_status walsift_group_event(route_matcher *m, const route_group *group, c
     *out = group->event;
     if (*out)
         return WALSIFT_OK;
-    if (event_is_row(event))
-        return walsift_row_filter_apply(&m->filter, &b->binding, policy_of(b->route), event, out, error);
+    if (event_is_row(event)) {
+        row_circumstances c = circumstances_of(m, b);
+        return walsift_row_filter_apply(&m->filter, &b->binding, &c, m->row, out, error);
+    }
     m->made = *event;
     *out = &m->made;
     if (event->kind != WALSIFT_EVENT_TRUNCATE) {

@@ -1,7 +1,7 @@
 /* The life of a matcher, and of its part of each route. */
 #include "match/matcher.h"
 
-#include "match/identity_advice.h"
+#include "base/catalog.h"
 
 walsift_status walsift_matcher_init(route_matcher *m, route_specs *only,
                                     const walsift_program_options *options, walsift_heartbeat heartbeat,
@@ -10,7 +10,9 @@ walsift_status walsift_matcher_init(route_matcher *m, route_specs *only,
     const walsift_allocator *allocator = options->allocator;
     *m = (route_matcher){ .only = only, .options = *options };
     m->notices.records.allocator = m->scratch.allocator = m->names.allocator = m->search.memory.allocator =
-        allocator;
+        m->old_key.allocator = m->new_key.allocator = m->relabelled_values.allocator = allocator;
+    walsift_oid_map_init(&m->numbered, allocator);
+    walsift_fetched_init(&m->fetched, allocator, options->catalog);
     walsift_oid_map_init(&m->tables, allocator);
     if (options->collation && !(m->options.collation = walsift_strdup(allocator, options->collation)))
         return FAIL_NOMEM(error);
@@ -31,11 +33,35 @@ void walsift_matcher_free(route_matcher *m)
     walsift_arena_free(&m->search.memory);
     walsift_buffer_free(&m->notices.records);
     walsift_buffer_free(&m->scratch);
+    walsift_buffer_free(&m->old_key);
+    walsift_buffer_free(&m->new_key);
+    walsift_buffer_free(&m->relabelled_values);
+    walsift_fetched_clear(&m->fetched);
+    walsift_oid_map_clear(&m->numbered);
     walsift_dealloc(allocator, m->search.found);
     walsift_dealloc(allocator, m->groups);
     walsift_dealloc(allocator, m->covering);
     walsift_dealloc(allocator, m->truncated);
     walsift_dealloc(allocator, m->options.collation);
+}
+
+void walsift_matcher_configure(route_matcher *m, fetch_mode fetching, row_memory *memory,
+                               uint32_t stream_flags)
+{
+    m->fetching = fetching;
+    m->memory = memory;
+    m->has_checkpoints = stream_flags & WALSIFT_STREAM_STRICT;
+    m->can_copy = m->has_checkpoints && (stream_flags & WALSIFT_STREAM_SYNC);
+    m->follows_renames = stream_flags & WALSIFT_STREAM_CHEAP_MIGRATIONS;
+}
+
+bool walsift_matcher_identify_route(route_matcher *m, route_specs *route, uint32_t number, uint32_t named_at,
+                                    bool is_known)
+{
+    route->number = number;
+    route->named_at = named_at;
+    route->is_known = is_known;
+    return !m->memory || walsift_oid_map_put(&m->numbered, number, route);
 }
 
 bool walsift_matcher_reserve(route_matcher *m, size_t routes)
@@ -47,74 +73,119 @@ bool walsift_matcher_reserve(route_matcher *m, size_t routes)
     return found && groups;
 }
 
-/* Ties an entry to the table that has its name now. Not covering a published one is WALSIFT_ERR_BIND. */
-static walsift_status tie(route_matcher *m, const route_specs *route, table_matcher *t, walsift_error *error)
-{
-    const walsift_table_facts *named =
-        m->only ? NULL : walsift_table_matcher_named_table(t, m->options.catalog);
-    matched_table *table = named ? walsift_matcher_table(m, named->oid) : NULL;
-    if (named && (!table || !walsift_table_add_name(m, table, named->schema, named->name)))
-        return FAIL_NOMEM(error);
-    return walsift_table_matcher_resolve(t, route->matchers, route->count, &m->options, error);
-}
-
 static void free_entries(route_matcher *m, const route_specs *route)
 {
     for (size_t i = 0; i < route->count; i++) {
+        walsift_name_release(m, route->matchers[i].name);
         walsift_table_matcher_free(&route->matchers[i], m->options.allocator);
-        walsift_name_release(m, route->names ? route->names[i].name : NULL);
     }
     walsift_dealloc(m->options.allocator, route->matchers);
 }
 
-static void add_entries(route_specs *route, const walsift_spec *spec, uint32_t count)
+static uint32_t count_entries(const walsift_spec *spec)
 {
-    for (uint32_t i = 0; i < count; i++)
+    uint32_t count = 0;
+    while (spec && walsift_spec_table_at(spec, count))
+        count++;
+    return count;
+}
+
+/* The route must have room for them. After a failure it has some. */
+static bool add_entries(route_matcher *m, route_specs *route, const walsift_spec *spec)
+{
+    for (uint32_t i = 0, count = count_entries(spec); i < count; i++) {
+        const walsift_spec_table *entry = walsift_spec_table_at(spec, i);
+        table_name *name = walsift_name_get(m, entry->schema, entry->name);
+        if (!name)
+            return false;
         route->matchers[route->count++] =
-            (table_matcher){ .spec = walsift_spec_retain(spec), .entry = walsift_spec_table_at(spec, i) };
+            (table_matcher){ .spec = walsift_spec_retain(spec), .entry = entry, .name = name };
+    }
+    return true;
 }
 
 static walsift_status replace_spec(route_matcher *m, route_specs *route, const walsift_spec *spec,
-                                   uint32_t count, walsift_error *error)
+                                   const walsift_spec *old, uint32_t named_at, walsift_error *error)
 {
-    route_specs fresh = { .matchers = walsift_alloc_zeroed(m->options.allocator, count,
+    uint32_t count = count_entries(spec) + count_entries(old);
+    route_specs fresh = { .named_at = named_at,
+                          .matchers = walsift_alloc_zeroed(m->options.allocator, count,
                                                            sizeof *fresh.matchers + sizeof *fresh.names) };
-    if (!fresh.matchers)
+    bool whole = fresh.matchers && add_entries(m, &fresh, spec) && add_entries(m, &fresh, old);
+    for (uint32_t i = 0; whole && m->resolved && i < count; i++)
+        whole = walsift_matcher_tie(m, &fresh, &fresh.matchers[i], NULL) != WALSIFT_ERR_NOMEM;
+    if (!whole) {
+        free_entries(m, &fresh);
         return FAIL_NOMEM(error);
-    fresh.names = (named_entry *)(void *)(fresh.matchers + count);
-    add_entries(&fresh, spec, count);
-    for (uint32_t i = 0; i < count; i++) {
-        const walsift_spec_table *entry = fresh.matchers[i].entry;
-        fresh.names[i] =
-            (named_entry){ .name = walsift_name_get(m, entry->schema, entry->name), .route = route };
-        if (!fresh.names[i].name ||
-            (m->resolved && tie(m, &fresh, &fresh.matchers[i], NULL) == WALSIFT_ERR_NOMEM)) {
-            free_entries(m, &fresh);
-            return FAIL_NOMEM(error);
-        }
     }
     free_entries(m, route);
     route->matchers = fresh.matchers;
-    route->names = fresh.names;
+    route->names = (named_entry *)(void *)(fresh.matchers + count);
     route->count = count;
+    route->old_spec = old;
+    route->named_at = named_at;
+    for (uint32_t i = 0; i < count; i++)
+        route->names[i] = (named_entry){ .route = route };
+    return WALSIFT_OK;
+}
+
+walsift_status walsift_matcher_change_spec(route_matcher *m, route_specs *route, const walsift_spec *spec,
+                                           const walsift_spec *old, walsift_error *error)
+{
+    TRY(replace_spec(m, route, spec, old, route->named_at, error));
+    /* The notices about the tables have been given for the spec before. */
+    for (size_t i = 0; i < route->count; i++)
+        route->matchers[i].checked = true;
     return WALSIFT_OK;
 }
 
 walsift_status walsift_matcher_add_spec(route_matcher *m, route_specs *route, const walsift_spec *spec,
                                         walsift_error *error)
 {
-    uint32_t count = 0;
-    while (walsift_spec_table_at(spec, count))
-        count++;
     if (!m->only)
-        return replace_spec(m, route, spec, count, error);
+        return replace_spec(m, route, spec, NULL, 0, error);
+    size_t before = route->count;
     table_matcher *matchers = walsift_grow(m->options.allocator, route->matchers, &m->only_capacity,
-                                           route->count + count, sizeof *matchers);
-    if (!matchers)
-        return FAIL_NOMEM(error);
-    route->matchers = matchers;
-    add_entries(route, spec, count);
-    return WALSIFT_OK;
+                                           before + count_entries(spec), sizeof *matchers);
+    route->matchers = matchers ? matchers : route->matchers;
+    if (matchers && add_entries(m, route, spec))
+        return WALSIFT_OK;
+    while (route->count > before) {
+        walsift_name_release(m, route->matchers[--route->count].name);
+        walsift_spec_release(spec);
+    }
+    return FAIL_NOMEM(error);
+}
+
+static bool has_name(const route_matcher *m, const char *schema, const char *name)
+{
+    char key[NAME_KEY_BYTES];
+    size_t size = walsift_name_key(key, schema, name);
+    return size &&
+           (walsift_map_get(&m->names, key, size) || walsift_map_get(&m->names, key, strlen(schema) + 1));
+}
+
+static bool names_itself(const route_matcher *m, const table_entry *table)
+{
+    const former_name *former;
+    if (!table || has_name(m, table->facts.schema, table->facts.name))
+        return table != NULL;
+    MAP_FOREACH(former, table->history ? &table->history->names : &(map){ 0 }) {
+        if (has_name(m, former->key, former->key + strlen(former->key) + 1))
+            return true;
+    }
+    return false;
+}
+
+bool walsift_matcher_names_table(route_matcher *m, uint32_t oid)
+{
+    const table_entry *table = catalog_entry(m->options.catalog, oid);
+    bool named = names_itself(m, table);
+    for (uint32_t i = 0; !named && table && i < table->facts.ancestor_count; i++)
+        named = names_itself(m, catalog_entry(m->options.catalog, table->facts.ancestor_oids[i]));
+    for (uint32_t i = 0; !named && table && table->history && i < table->history->ancestor_count; i++)
+        named = names_itself(m, catalog_entry(m->options.catalog, table->history->ancestors[i]));
+    return named;
 }
 
 void walsift_matcher_repair_route(route_matcher *m, route_specs *route, uint32_t policy)
@@ -124,29 +195,6 @@ void walsift_matcher_repair_route(route_matcher *m, route_specs *route, uint32_t
     route->policy = (uint8_t)policy;
 }
 
-static walsift_status report_identity(route_matcher *m, route_specs *route, table_matcher *t,
-                                      walsift_error *error)
-{
-    m->notices.route = route->owner;
-    return policy_of(route) == WALSIFT_POLICY_FAIL
-               ? walsift_report_identity(t, &m->options, &m->notices, error)
-               : WALSIFT_OK;
-}
-
-walsift_status walsift_matcher_resolve_route(route_matcher *m, route_specs *route, bool required,
-                                             walsift_error *error)
-{
-    for (size_t i = 0; i < route->count && !route->failure; i++) {
-        walsift_error cause;
-        walsift_status status = tie(m, route, &route->matchers[i], &cause);
-        if (status == WALSIFT_OK)
-            TRY(report_identity(m, route, &route->matchers[i], error));
-        else if (status == WALSIFT_ERR_NOMEM || required)
-            TRY(walsift_matcher_fail_route(m, route, &cause, error));
-    }
-    return WALSIFT_OK;
-}
-
 void walsift_matcher_set_resolved(route_matcher *m)
 {
     m->resolved = true;
@@ -154,20 +202,12 @@ void walsift_matcher_set_resolved(route_matcher *m)
 
 walsift_status walsift_matcher_start_route(route_matcher *m, route_specs *route, walsift_error *error)
 {
-    for (table_matcher *t = route->matchers; m->resolved && t < route->matchers + route->count; t++) {
-        walsift_error cause;
-        walsift_status status = t->matched ? WALSIFT_OK : tie(m, route, t, &cause);
-        if (status == WALSIFT_ERR_NOMEM)
-            return FAIL_NOMEM(error);
-        TRY(report_identity(m, route, t, error));
-        /* A route that came after the catalog was read may know better than it, so this is no failure. */
-        if (status != WALSIFT_OK)
-            TRY(walsift_notices_add(&m->notices, error, "for now, %s", cause.message));
-    }
+    if (m->resolved)
+        TRY(walsift_matcher_check_new_route(m, route, error));
     route->running = true;
     route->started = ++m->starts;
     for (size_t i = 0; route->names && i < route->count; i++)
-        walsift_list_prepend(&route->names[i].name->entries, &route->names[i].link);
+        walsift_list_prepend(&route->matchers[i].name->entries, &route->names[i].link);
     return WALSIFT_OK;
 }
 
@@ -176,7 +216,7 @@ void walsift_matcher_stop_route(route_matcher *m, route_specs *route)
     LIST_FOREACH(route_binding, b, route->bindings, in_route)
         walsift_route_binding_free(m, b);
     for (size_t i = 0; route->names && i < route->count; i++)
-        walsift_list_remove(&route->names[i].name->entries, &route->names[i].link);
+        walsift_list_remove(&route->matchers[i].name->entries, &route->names[i].link);
     route->running = false;
 }
 
@@ -184,6 +224,8 @@ void walsift_matcher_free_route(route_matcher *m, route_specs *route)
 {
     walsift_matcher_stop_route(m, route);
     free_entries(m, route);
+    if (oid_map_get(&m->numbered, route->number) == route)
+        walsift_oid_map_remove(&m->numbered, route->number);
     walsift_dealloc(m->options.allocator, route->failure);
 }
 

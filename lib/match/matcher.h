@@ -7,13 +7,14 @@
 
 #include "assemble/sent_relations.h"
 #include "base/error.h"
+#include "match/fetched_rows.h"
 #include "match/plain_rule.h"
 #include "match/route_index.h"
 #include "match/row_filter.h"
 #include "pgoutput/stage.h"
 
 /* A name that a spec or a table has, so that a table finds its routes without asking every one. */
-typedef struct {
+typedef struct table_name {
     list_link *entries; /* Of running routes, the latest to start first. */
     size_t references;
     size_t key_size;
@@ -23,25 +24,29 @@ typedef struct {
 /* An entry of a route's spec, under its name. */
 typedef struct {
     list_link link;
-    table_name *name;
     struct route_specs *route;
 } named_entry;
 
-/* The matcher's part of a route. It starts as zero but for `policy`, `audience` and `owner`. */
+/* The matcher's part of a route. It starts as zero but for `policy`, `cohort` and `owner`. */
 typedef struct route_specs {
-    uint8_t policy;   /* As the caller gave it, so perhaps WALSIFT_POLICY_DEFAULT. */
-    uint8_t audience; /* One FOR_* bit. */
-    bool running;     /* It is started, and neither stopped nor failed since. */
+    uint8_t policy; /* As the caller gave it, so perhaps WALSIFT_POLICY_DEFAULT. */
+    uint8_t cohort;
+    bool running;    /* It is started, and neither stopped nor failed since. */
+    bool is_known;   /* Its specs have fitted before, in this run or by the checkpoint. */
+    uint32_t number; /* Row memory knows it by this, once walsift_matcher_number_route() has set it. */
     void *owner;
-    walsift_error *failure; /* Owned. */
+    const walsift_spec *old_spec; /* While its spec changes, the one before, whose entries come last. */
+    walsift_error *failure;       /* Owned. */
     struct route_specs *next_failed;
     list_link *bindings;
     table_matcher *matchers; /* One for each entry of its specs. */
     named_entry *names;      /* Likewise, but NULL for the only route. */
     size_t count;
-    uint64_t started; /* The matcher's `starts` once it was running. */
-    uint64_t visit;   /* The last pass over routes that came to it. */
-    size_t group;     /* Its own, in such a pass for a Truncate. */
+    uint32_t named_at;      /* The catalog's generation when its names were first tied; 0 before that. */
+    uint64_t remembered_in; /* The matcher's `transactions` when row memory last changed for it. */
+    uint64_t started;       /* The matcher's `starts` once it was running. */
+    uint64_t visit;         /* The last pass over routes that came to it. */
+    size_t group;           /* Its own, in such a pass for a Truncate. */
 } route_specs;
 
 /* What a column list leaves of a table. Routes with equal lists share it, and so share their events. */
@@ -63,6 +68,10 @@ typedef struct route_binding {
     binding binding;
     list_link in_table;
     list_link in_route;
+    uint64_t held_in;    /* The search for whose row `held` holds. */
+    uint64_t decided_in; /* Likewise for `holds`. */
+    uint8_t held, holds;
+    bool remembers;
     bool scanned;  /* Every row has to be tried on its row filter. */
     bool reported; /* The notices about what binding assumed are given only once. */
 } route_binding;
@@ -73,6 +82,8 @@ typedef struct matched_table {
      */
     const walsift_relation *ready_for;
     plain_rule rule;
+    bool needs_look; /* The rule holds only for rows that have no gaps, and only present labels. */
+    bool uses_labels;
     route_binding *only;              /* That of the only route. */
     const walsift_relation *relation; /* Retained; NULL until it comes in the stream. */
     uint32_t oid;
@@ -85,7 +96,17 @@ typedef struct matched_table {
     table_name **names; /* All that it, or a table above it, has had. */
     size_t name_count;
     size_t name_capacity;
-    buffer facts; /* What its routes were bound with. */
+    buffer facts;         /* What its routes were bound with. */
+    uint8_t *column_uses; /* The COLUMN_* bits of all bindings since it was last bound as a whole. */
+    bool has_unbound;     /* Some route outside `bound_for` does not fit `relation`. */
+    cohort_set bound_for;
+
+    oid_map holders; /* The bindings that remember, by their route's number. */
+    size_t removed_holders;
+    uint32_t signature; /* That in row memory, as it was read when its `undos` was one less than the next. */
+    uint64_t signature_read_at;
+    const walsift_relation
+        *signature_relation; /* The last that it was checked against. It is only compared. */
 } matched_table;
 
 /* Routes that get the same event. For a Truncate it is one route, with a binding for each of its tables. */
@@ -117,6 +138,28 @@ typedef struct {
     bool asked_for_facts;            /* For the row that the last match failed on. */
     bool has_ranges;                 /* Some table has had a rule with a range. */
 
+    const walsift_event *row;        /* What was matched: the event, or its form with present labels. */
+    cohort_set audience;             /* Of the event being bound or matched. */
+    row_circumstances circumstances; /* Those that all routes share for that row. */
+
+    fetch_mode fetching;
+    fetched_rows fetched;
+    fetched_row supplied; /* For the next row, from the filter before this router. */
+    row_memory *memory;   /* NULL without a row store. */
+    oid_map numbered;     /* With one, every route by its number. */
+    buffer old_key, new_key;
+    bool in_transaction;
+    uint32_t prepared_xid;  /* Of that transaction, if it is being prepared. */
+    uint64_t transactions;  /* Grows at the start of each. */
+    uint64_t memory_resets; /* Grows whenever a table's rows are forgotten for routes that have failed too. */
+    bool can_copy;
+    bool follows_renames; /* The consumer does, so a renamed column needs no copy. */
+    bool has_checkpoints;
+    uint32_t
+        outdated; /* A table that has to be copied again, because a change could not be judged; else 0. */
+    walsift_event relabelled;
+    buffer relabelled_values;
+
     route_specs *failed;
     notice_queue notices;
     bool resolved;
@@ -138,6 +181,45 @@ static inline uint32_t policy_of(const route_specs *route)
     return route->policy ? route->policy : WALSIFT_POLICY_FAIL;
 }
 
+static inline bool binding_is_addressed(const route_binding *b, cohort_set audience)
+{
+    return b->route->running && (audience >> b->route->cohort & 1);
+}
+
+/* The HOLDS_* bits that the binding had on the row of the last search. */
+static inline uint8_t binding_held(const route_matcher *m, const route_binding *b)
+{
+    return b->held_in == m->search.serial ? b->held : 0;
+}
+
+static inline uint32_t matcher_take_outdated(route_matcher *m)
+{
+    uint32_t oid = m->outdated;
+    m->outdated = 0;
+    return oid;
+}
+
+/* For the next row only. */
+static inline void matcher_supply(route_matcher *m, fetched_row supplied)
+{
+    m->supplied = supplied;
+}
+
+static inline void matcher_begin_transaction(route_matcher *m, uint32_t prepared_xid)
+{
+    m->in_transaction = true;
+    m->prepared_xid = prepared_xid;
+    m->transactions++;
+}
+
+static inline void matcher_end_transaction(route_matcher *m, bool discarded)
+{
+    m->in_transaction = false;
+    m->prepared_xid = 0;
+    if (UNLIKELY(m->memory))
+        walsift_memory_end(m->memory, discarded);
+}
+
 static inline void matcher_count_rows(route_matcher *m, uint64_t kept, uint64_t dropped)
 {
     m->rows_kept += kept;
@@ -152,6 +234,19 @@ walsift_status walsift_matcher_init(route_matcher *m, route_specs *only,
                                     walsift_error *error);
 void walsift_matcher_free(route_matcher *m);
 
+/* For a stream, by its flags. `memory` may be NULL, and must not change once there are routes. */
+void walsift_matcher_configure(route_matcher *m, fetch_mode fetching, row_memory *memory,
+                               uint32_t stream_flags);
+
+/* Gives a stopped route what a checkpoint keeps for it. False when out of memory. */
+bool walsift_matcher_identify_route(route_matcher *m, route_specs *route, uint32_t number, uint32_t named_at,
+                                    bool is_known);
+
+static inline void matcher_set_cohort(route_specs *route, uint8_t cohort)
+{
+    route->cohort = cohort;
+}
+
 /* Makes room to match so many routes. False when out of memory. */
 bool walsift_matcher_reserve(route_matcher *m, size_t routes);
 
@@ -159,12 +254,16 @@ bool walsift_matcher_reserve(route_matcher *m, size_t routes);
 walsift_status walsift_matcher_add_spec(route_matcher *m, route_specs *route, const walsift_spec *spec,
                                         walsift_error *error);
 
+/* Gives a stopped route among many a spec, and keeps `old` beside it unless that is NULL. It keeps its names.
+ */
+walsift_status walsift_matcher_change_spec(route_matcher *m, route_specs *route, const walsift_spec *spec,
+                                           const walsift_spec *old, walsift_error *error);
+
+/* Whether one of the specs has a name of the table, or of a table above it. */
+bool walsift_matcher_names_table(route_matcher *m, uint32_t oid);
+
 /* Sets the policy of a stopped route, and forgets its failure. */
 void walsift_matcher_repair_route(route_matcher *m, route_specs *route, uint32_t policy);
-
-/* Ties a route to the tables that have its names. One that is not published fails it only if `required`. */
-walsift_status walsift_matcher_resolve_route(route_matcher *m, route_specs *route, bool required,
-                                             walsift_error *error);
 
 /* From here on, routes are tied to their tables as they are added. */
 void walsift_matcher_set_resolved(route_matcher *m);
@@ -190,9 +289,72 @@ static inline walsift_status matcher_notify(route_matcher *m, const route_specs 
 /* Adds a notice for each of the route's entries that has covered no table. */
 walsift_status walsift_matcher_report_unmatched(route_matcher *m, route_specs *route, walsift_error *error);
 
+/* spec_check.c */
+
+typedef enum {
+    CHECK_QUIETLY,        /* Nothing fails the route. */
+    CHECK_NAMES,          /* An entry that covers no published table does. */
+    CHECK_BEFORE_BACKLOG, /* So does one that does not fit, unless older changes may still bear it out. */
+    CHECK_ALL
+} check_mode;
+
+enum {
+    DOUBTS_TABLE = 1,
+    DOUBTS_COLUMNS = 2
+};
+
+/* Ties an entry to the table that has its name now. Not covering a published one is WALSIFT_ERR_BIND. */
+walsift_status walsift_matcher_tie(route_matcher *m, const route_specs *route, table_matcher *t,
+                                   walsift_error *error);
+
+/* Ties a route's entries, and tries them on today's tables. `*doubts` gets what the backlog has to decide. */
+walsift_status walsift_matcher_check_route(route_matcher *m, route_specs *route, check_mode mode,
+                                           unsigned *doubts, walsift_error *error);
+
+/* The same for a route that starts. It may know better than the catalog, so it only gets notices. */
+walsift_status walsift_matcher_check_new_route(route_matcher *m, route_specs *route, walsift_error *error);
+
+/* holders.c. All but the first need row memory. */
+
+bool walsift_matcher_would_remember(const route_matcher *m, const route_specs *route, const binding *b);
+
+/* Forgets that the table's rows are known, if its definition shows another key. */
+walsift_status walsift_holders_check_table(route_matcher *m, matched_table *table, walsift_error *error);
+
+/* Adds the routes that hold the row to the search. `*known` becomes false if nobody can tell which do. */
+walsift_status walsift_holders_find(route_matcher *m, matched_table *table, const walsift_event *row,
+                                    cohort_set audience, bool *known, walsift_error *error);
+
+/* Stores what the bindings that were decided in this search hold now. */
+walsift_status walsift_holders_update(route_matcher *m, const matched_table *table, const walsift_event *row,
+                                      walsift_error *error);
+
+walsift_status walsift_holders_forget(route_matcher *m, uint32_t oid, cohort_set audience,
+                                      walsift_error *error);
+walsift_status walsift_holders_forget_table(route_matcher *m, uint32_t oid, walsift_error *error);
+walsift_status walsift_holders_start_copy(route_matcher *m, matched_table *table, cohort_set audience,
+                                          walsift_error *error);
+
+/* labels.c */
+
+bool walsift_labels_are_current(const route_matcher *m, const matched_table *table, const walsift_event *row);
+
+/* `*row` may become one that lasts until the next call. An unknown label is WALSIFT_ERR_STALE_FACTS. */
+walsift_status walsift_labels_update(route_matcher *m, const matched_table *table, const walsift_event **row,
+                                     walsift_error *error);
+
+/* selection.c */
+
+/* Adds the COLUMN_* bits of a binding to `uses`. */
+void walsift_binding_add_uses(const binding *b, bool remembers, uint8_t *uses);
+
+/* The same for all of an audience. Unless `sql` is NULL, it gets a condition that their rows meet. */
+walsift_status walsift_matcher_select(route_matcher *m, const matched_table *table, cohort_set audience,
+                                      uint8_t *uses, bool *remembers, buffer *sql, walsift_error *error);
+
 /* fingerprint.c. Checkpoints store these numbers, so they must not change. */
 
-/* Changes with the spec's text and parameters, and with the policy. */
+/* Changes with the specs' text and parameters, and with the policy. */
 uint32_t walsift_route_fingerprint(const route_specs *route);
 
 /* As walsift_sync_select(), for a bound table. Among many routes it is 1 if one that takes copies covers it.
@@ -222,13 +384,13 @@ matched_table *walsift_matcher_table(route_matcher *m, uint32_t oid);
 void walsift_matcher_forget_table(route_matcher *m, uint32_t oid);
 void walsift_route_binding_free(route_matcher *m, route_binding *b);
 
-/* Finds a table, with every running route bound to this definition of it or failed. */
-walsift_status walsift_matcher_bind(route_matcher *m, const walsift_relation *relation, matched_table **out,
-                                    walsift_error *error);
+/* Finds a table, with every running route of the audience bound to this definition of it or failed. */
+walsift_status walsift_matcher_bind(route_matcher *m, const walsift_relation *relation, cohort_set audience,
+                                    matched_table **out, walsift_error *error);
 
 /* The same for a Relation event, after which every route has to get the definition again. */
-walsift_status walsift_matcher_define(route_matcher *m, const walsift_relation *relation, matched_table **out,
-                                      walsift_error *error);
+walsift_status walsift_matcher_define(route_matcher *m, const walsift_relation *relation, cohort_set audience,
+                                      matched_table **out, walsift_error *error);
 
 /* Every route has to get every definition again. */
 void walsift_matcher_forget_sent(route_matcher *m);
@@ -243,14 +405,18 @@ walsift_status walsift_matcher_covers(route_matcher *m, route_specs *route, cons
 /* Lets the fast path use the table's rule, or stops it. */
 static inline void matched_table_set_ready(matched_table *table, bool ready)
 {
-    table->ready_for = ready && !table->stale ? table->relation : NULL;
+    table->ready_for = ready && !table->stale && !table->holders.entries.first ? table->relation : NULL;
 }
 
 /* match_event.c */
 
-/* Fills the groups for a row, a Truncate, or an event of table sync that has a relation. */
-walsift_status walsift_matcher_match(route_matcher *m, const walsift_event *event, uint32_t audience,
+/* Fills the groups for a row, a Truncate, or an event of table sync that has a relation. Or
+ * WALSIFT_NEED_VALUES. */
+walsift_status walsift_matcher_match(route_matcher *m, const walsift_event *event, cohort_set audience,
                                      walsift_error *error);
+
+/* Whether matching a row that is still to come would ask for fetched values, as things stand now. */
+bool walsift_matcher_would_fetch(route_matcher *m, const walsift_event *row);
 
 /* Fills the groups for the row that the only route failed on, by a WALSIFT_DECISION_* value. */
 walsift_status walsift_matcher_decide(route_matcher *m, const walsift_event *row, uint32_t decision,

@@ -1,9 +1,12 @@
 core_sources += files(
   'binding.c',
   'binding_facts.c',
+  'fetched_rows.c',
   'fingerprint.c',
+  'holders.c',
   'identity_advice.c',
   'index_prefetch.c',
+  'labels.c',
   'match_event.c',
   'matcher.c',
   'notices.c',
@@ -12,6 +15,8 @@ core_sources += files(
   'route_binding.c',
   'route_index.c',
   'row_filter.c',
+  'selection.c',
+  'spec_check.c',
   'table_matcher.c',
   'table_names.c',
 )

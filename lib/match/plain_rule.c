@@ -28,9 +28,8 @@ static digit_range digit_range_of(const integer_range *range)
 
 plain_rule walsift_plain_rule(const binding *b)
 {
-    uint32_t rows = WALSIFT_ACTION_INSERT | WALSIFT_ACTION_UPDATE | WALSIFT_ACTION_DELETE;
     if (b->actions == 0)
-        return (plain_rule){ .actions = (uint8_t)rows };
+        return (plain_rule){ .actions = ROW_ACTIONS };
     if (b->kept_columns || b->partial_identity)
         return (plain_rule){ 0 };
     if (b->unconditional || b->condition_count != 1)

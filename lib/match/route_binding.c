@@ -1,6 +1,7 @@
 /* Binds routes to tables. */
 #include "match/matcher.h"
 
+#include "base/catalog.h"
 #include "expr/keys.h"
 #include "pgoutput/relation.h"
 
@@ -19,6 +20,7 @@ matched_table *walsift_matcher_table(route_matcher *m, uint32_t oid)
                               .index.allocator = allocator,
                               .projections.allocator = allocator,
                               .facts.allocator = allocator };
+    walsift_oid_map_init(&table->holders, allocator);
     return table;
 }
 
@@ -58,6 +60,8 @@ static bool share_projection(route_matcher *m, route_binding *b)
 static void unbind(route_matcher *m, route_binding *b)
 {
     walsift_index_remove(&b->table->index, &b->item);
+    if (b->remembers)
+        walsift_oid_map_remove(&b->table->holders, b->route->number);
     if (b->projection && --b->projection->references == 0) {
         walsift_bytes key = projection_key(&b->binding);
         walsift_dealloc(m->options.allocator, walsift_map_remove(&b->table->projections, key.data, key.size));
@@ -65,11 +69,12 @@ static void unbind(route_matcher *m, route_binding *b)
     walsift_binding_free(&b->binding, m->options.allocator);
     b->binding = (binding){ 0 };
     b->projection = NULL;
-    b->scanned = false;
+    b->scanned = b->remembers = false;
 }
 
 void walsift_route_binding_free(route_matcher *m, route_binding *b)
 {
+    b->table->removed_holders += b->remembers;
     unbind(m, b);
     walsift_list_remove(&b->table->bindings, &b->in_table);
     walsift_list_remove(&b->route->bindings, &b->in_route);
@@ -92,6 +97,8 @@ void walsift_matcher_forget_table(route_matcher *m, uint32_t oid)
         walsift_name_release(m, table->names[i]);
     walsift_relation_release(table->relation);
     walsift_buffer_free(&table->facts);
+    walsift_oid_map_clear(&table->holders);
+    walsift_dealloc(m->options.allocator, table->column_uses);
     walsift_dealloc(m->options.allocator, table->names);
     walsift_dealloc(m->options.allocator, table);
 }
@@ -103,7 +110,9 @@ static walsift_status index_entries(route_matcher *m, route_binding *b, size_t c
                                          first ? walsift_program_operands(first) : NULL },
                               .relation = b->table->relation,
                               .options = &m->options,
-                              .drops_unknown = b->route->policy == WALSIFT_POLICY_DROP };
+                              .drops_unknown =
+                                  b->route->policy == WALSIFT_POLICY_DROP && !m->fetching && !b->remembers,
+                              .remembers = b->remembers };
     for (size_t i = 0; i < count; i++) {
         request.entry = m->covering[i]->entry;
         TRY(walsift_index_add(&b->table->index, &b->item, &request, &m->search, &b->scanned, error));
@@ -120,6 +129,7 @@ static walsift_status find_entries(route_matcher *m, route_specs *route, const w
     if (!covering)
         return FAIL_NOMEM(error);
     m->covering = covering;
+    m->options.named_at = route->named_at;
     return walsift_table_matchers_find(route->matchers, route->count, relation, &m->options, notices,
                                        covering, count, error);
 }
@@ -148,6 +158,12 @@ static walsift_status compile(route_matcher *m, route_binding *b, walsift_error 
     if (b->binding.kept_columns && b->sent.relation &&
         walsift_relation_same(b->sent.relation, b->binding.output))
         set_output(b, b->sent.relation);
+    b->remembers = walsift_matcher_would_remember(m, b->route, &b->binding);
+    if ((b->remembers && !walsift_oid_map_put(&b->table->holders, b->route->number, b)) ||
+        (b->binding.output && !walsift_row_filter_prepare(&m->filter, b->binding.output)))
+        return FAIL_NOMEM(error);
+    walsift_binding_add_uses(&b->binding, b->remembers, b->table->column_uses);
+    b->table->uses_labels |= b->binding.uses_labels;
     if (!m->only && count > 0)
         TRY(share_projection(m, b) ? index_entries(m, b, count, error) : FAIL_NOMEM(error));
     if (!b->reported)
@@ -166,7 +182,10 @@ static walsift_status bind_route(route_matcher *m, route_binding *b, walsift_err
     walsift_status status = compile(m, b, &cause);
     if (status != WALSIFT_OK) {
         notices_withdraw(&m->notices, earlier_notices);
-        TRY(walsift_matcher_fail_route(m, b->route, &cause, error));
+        if (status == WALSIFT_ERR_NOMEM || binding_is_addressed(b, m->audience))
+            TRY(walsift_matcher_fail_route(m, b->route, &cause, error));
+        else
+            b->table->has_unbound = true;
     }
     if (!m->only && (status != WALSIFT_OK || (!b->projection && !b->sent.relation)))
         walsift_route_binding_free(m, b);
@@ -213,9 +232,14 @@ static walsift_status bind_again(route_matcher *m, matched_table *table, const w
     walsift_relation_release(table->relation);
     table->relation = relation;
     table->starts_seen = 0;
+    table->has_unbound = false;
+    table->signature_relation = NULL;
+    table->uses_labels = false;
+    walsift_dealloc(m->options.allocator, table->column_uses);
+    table->column_uses = walsift_alloc_zeroed(m->options.allocator, relation->column_count, 1);
     if (!m->only)
         walsift_describe_facts(&table->facts, m->options.catalog, relation);
-    if (table->facts.failed || !walsift_row_filter_prepare(&m->filter, relation))
+    if (!table->column_uses || table->facts.failed || !walsift_row_filter_prepare(&m->filter, relation))
         return FAIL_NOMEM(error);
     LIST_FOREACH(route_binding, b, table->bindings, in_table) {
         if (b->route->running)
@@ -224,13 +248,15 @@ static walsift_status bind_again(route_matcher *m, matched_table *table, const w
     return WALSIFT_OK;
 }
 
-walsift_status walsift_matcher_bind(route_matcher *m, const walsift_relation *relation, matched_table **out,
-                                    walsift_error *error)
+walsift_status walsift_matcher_bind(route_matcher *m, const walsift_relation *relation, cohort_set audience,
+                                    matched_table **out, walsift_error *error)
 {
     matched_table *table = *out = walsift_matcher_table(m, relation->oid);
     if (!table)
         return FAIL_NOMEM(error);
-    bool whole = table->stale || table->relation != relation;
+    bool whole = table->stale || table->relation != relation ||
+                 (UNLIKELY(table->has_unbound) && (audience & ~table->bound_for));
+    m->audience = audience;
     if (!whole && table->starts_seen == m->starts)
         return WALSIFT_OK;
     m->visits++;
@@ -244,7 +270,9 @@ walsift_status walsift_matcher_bind(route_matcher *m, const walsift_relation *re
     table->stale = false;
     if (table->only)
         table->rule = walsift_plain_rule(&table->only->binding);
-    m->has_ranges |= table->rule.range_actions != 0;
+    table->bound_for = whole ? audience : table->bound_for & audience;
+    table->needs_look = m->fetching || table->uses_labels;
+    m->has_ranges |= table->rule.range_actions != 0 && !m->fetching;
     return WALSIFT_OK;
 }
 
@@ -257,8 +285,35 @@ bool walsift_matcher_wants_facts(route_matcher *m, const walsift_relation *relat
            table->only->binding.actions == 0;
 }
 
-walsift_status walsift_matcher_define(route_matcher *m, const walsift_relation *relation, matched_table **out,
-                                      walsift_error *error)
+static bool is_plain_text(uint32_t type_oid)
+{
+    return type_oid == WALSIFT_OID_TEXT || type_oid == WALSIFT_OID_VARCHAR;
+}
+
+/* A column that the stream shows otherwise than the catalog was altered after the copy, even if that is
+ * undone by now. */
+static bool was_altered_since(const route_matcher *m, const matched_table *table)
+{
+    for (uint32_t i = 0; i < table->relation->column_count; i++) {
+        const walsift_column *column = table->relation->columns[i];
+        const walsift_column_facts *now =
+            table->column_uses[i] ? walsift_catalog_find_column(m->options.catalog, table->oid, column->name)
+                                  : NULL;
+        if (table->column_uses[i] && (!now || now->number != column->number))
+            now = walsift_catalog_column_by_number(m->options.catalog, table->oid, column->number);
+        if (!now || !column->number)
+            continue;
+        if ((now->type_oid != column->type_oid &&
+             !(is_plain_text(now->type_oid) && is_plain_text(column->type_oid))) ||
+            (!m->follows_renames && (table->column_uses[i] & COLUMN_KEPT) &&
+             strcmp(now->name, column->name) != 0))
+            return true;
+    }
+    return false;
+}
+
+walsift_status walsift_matcher_define(route_matcher *m, const walsift_relation *relation, cohort_set audience,
+                                      matched_table **out, walsift_error *error)
 {
     matched_table *table = oid_map_get(&m->tables, relation->oid);
     m->failed_spec = NULL;
@@ -270,7 +325,11 @@ walsift_status walsift_matcher_define(route_matcher *m, const walsift_relation *
         table->stale |= now->failed || now->size != table->facts.size ||
                         memcmp(now->data, table->facts.data, now->size) != 0;
     }
-    TRY(walsift_matcher_bind(m, relation, out, error));
+    TRY(walsift_matcher_bind(m, relation, audience, out, error));
+    if (m->memory && (audience & COPIED_COHORTS))
+        TRY(walsift_holders_check_table(m, *out, error));
+    if (m->can_copy && (audience & COPIED_COHORTS) && was_altered_since(m, *out))
+        m->outdated = relation->oid;
     (*out)->generation++;
     return WALSIFT_OK;
 }

@@ -26,6 +26,7 @@ typedef struct {
     uint32_t column;
     uint32_t actions;
     bool drops_unknown;
+    bool remembers;
 } lookup;
 
 typedef struct {
@@ -61,8 +62,13 @@ typedef struct {
 
 static lookup lookup_for(const addition *a, const row_key *key)
 {
-    uint32_t actions = a->request->entry->actions;
-    return key ? (lookup){ key->stored, key->type, key->column, actions, a->request->drops_unknown }
+    const index_request *request = a->request;
+    uint32_t actions =
+        request->remembers ? WALSIFT_ACTION_INSERT | WALSIFT_ACTION_UPDATE : request->entry->actions;
+    if (request->remembers && !request->entry->where)
+        actions |= request->entry->actions;
+    return key ? (lookup){ key->stored,       key->type, key->column, actions, request->drops_unknown,
+                           request->remembers }
                : (lookup){ .actions = actions };
 }
 
@@ -71,7 +77,8 @@ static column_index *find_column(const route_index *index, lookup how)
     for (list_link *link = index->columns; link; link = link->next) {
         column_index *c = OWNER_OF(link, column_index, link);
         if (c->how.stored == how.stored && c->how.type == how.type && c->how.column == how.column &&
-            c->how.actions == how.actions && c->how.drops_unknown == how.drops_unknown)
+            c->how.actions == how.actions && c->how.drops_unknown == how.drops_unknown &&
+            c->how.remembers == how.remembers)
             return c;
     }
     return NULL;
@@ -280,10 +287,7 @@ static inline ALWAYS_INLINE void load_hinted(const posting *p)
 
 static inline void note(index_search *search, const posting *p)
 {
-    if (p->item->found_by != search->serial) {
-        p->item->found_by = search->serial;
-        search->found[search->count++] = p->item;
-    }
+    index_search_add(search, p->item);
 }
 
 static inline void note_hit(index_search *search, const posting *p)
@@ -360,7 +364,7 @@ void walsift_index_search(const route_index *index, const walsift_event *row, in
             continue;
         if (!c->how.stored)
             note_list(search, c->keyless);
-        else if (row->kind == WALSIFT_EVENT_UPDATE)
+        else if (row->kind == WALSIFT_EVENT_UPDATE && !c->how.remembers)
             look_up_update(c, row, search);
         else
             look_up(c, &values[c->how.column], search);

@@ -40,6 +40,7 @@ typedef struct {
     const walsift_relation *relation;
     const walsift_program_options *options;
     bool drops_unknown; /* The item wants only rows that are known to match. */
+    bool remembers;     /* Row memory finds it for old rows, and it has to see every new one. */
 } index_request;
 
 /*
@@ -50,6 +51,14 @@ walsift_status walsift_index_add(route_index *index, index_item *item, const ind
                                  index_search *search, bool *scanned, walsift_error *error);
 
 void walsift_index_remove(route_index *index, index_item *item);
+
+static inline void index_search_add(index_search *search, index_item *item)
+{
+    if (item->found_by != search->serial) {
+        item->found_by = search->serial;
+        search->found[search->count++] = item;
+    }
+}
 
 /* Lists, once each, the items for a row of the relation that they were added with. */
 void walsift_index_search(const route_index *index, const walsift_event *row, index_search *search);

@@ -25,8 +25,11 @@ typedef enum {
 typedef enum {
     IMPLIED_OLD,
     FILLED_NEW,
+    MERGED_OLD,
+    MERGED_NEW,
     PROJECTED_OLD,
     PROJECTED_NEW,
+    PROJECTED_FETCHED,
     ROW_COUNT
 } work_row;
 
@@ -68,30 +71,45 @@ void walsift_row_filter_free(row_filter *f)
 
 bool walsift_row_filter_prepare(row_filter *f, const walsift_relation *relation)
 {
-    walsift_value *values = walsift_grow(f->allocator, f->values, &f->value_capacity,
-                                         (size_t)relation->column_count * ROW_COUNT, sizeof *values);
-    if (values)
-        f->values = values;
-    return values != NULL;
+    size_t size = relation->column_count > f->row_size ? relation->column_count : f->row_size;
+    walsift_value *values =
+        walsift_grow(f->allocator, f->values, &f->value_capacity, size * ROW_COUNT, sizeof *values);
+    if (!values)
+        return false;
+    f->values = values;
+    f->row_size = size;
+    return true;
 }
 
-static walsift_value *work_space(row_filter *f, const binding *b, work_row which)
+static walsift_value *work_space(row_filter *f, work_row which)
 {
-    return f->values + (size_t)b->input->column_count * which;
+    return f->values + f->row_size * which;
 }
 
-static walsift_status test(row_filter *f, const binding *b, uint32_t action, const walsift_value *values,
-                           bool is_old, membership *out, walsift_error *error)
+/* Which evaluator keeps the conversions of a row for the next binding. */
+typedef enum {
+    NEW_ROW,
+    OLD_ROW,
+    OTHER_ROW
+} shared_row;
+
+static walsift_status test(row_filter *f, const binding *b, const walsift_spec *ignored, uint32_t action,
+                           const walsift_value *values, shared_row which, membership *out,
+                           walsift_error *error)
 {
-    *out = OUTSIDE;
+    *out = b->unconditional & action ? INSIDE : OUTSIDE;
+    walsift_evaluator *evaluator = which != NEW_ROW && f->old_evaluator ? f->old_evaluator : f->evaluator;
     for (const condition *c = b->conditions; c < b->conditions + b->condition_count && *out != INSIDE; c++) {
-        if (!(c->actions & action))
+        if (!(c->actions & action) || c->spec == ignored)
             continue;
         uint32_t truth;
-        walsift_status status = f->old_evaluator
-                                    ? walsift_evaluator_run_on_row(is_old ? f->old_evaluator : f->evaluator,
-                                                                   c->program, values, &truth, error)
-                                    : walsift_evaluator_run(f->evaluator, c->program, values, &truth, error);
+        if (UNLIKELY(which == OTHER_ROW && f->old_evaluator))
+            walsift_evaluator_start_row(evaluator);
+        walsift_status status =
+            f->old_evaluator ? walsift_evaluator_run_on_row(evaluator, c->program, values, &truth, error)
+                             : walsift_evaluator_run(evaluator, c->program, values, &truth, error);
+        if (UNLIKELY(which == OTHER_ROW && f->old_evaluator))
+            walsift_evaluator_start_row(evaluator);
         if (UNLIKELY(status != WALSIFT_OK)) {
             f->failed_spec = c->spec;
             return status;
@@ -120,13 +138,18 @@ static COLD walsift_status not_sent(const binding *b, const walsift_event *row, 
     return walsift_refuse_undecided_row(b, row, name, error);
 }
 
-/* An insert or a delete, which has one row to test. */
-static walsift_status filter_single(row_filter *f, const binding *b, uint32_t policy,
-                                    const walsift_event *row, row_change *v, walsift_error *error)
+/* Where a change takes its row from and to. */
+typedef struct {
+    const walsift_value *old, *new;
+    membership before, after;
+    bool new_is_merged; /* With fetched values, so it is not the row that other bindings see. */
+} movement;
+
+/* For an insert or a delete, which has one row. */
+static walsift_status decide_single(const binding *b, uint32_t policy, const walsift_event *row,
+                                    const walsift_value *values, membership found, row_change *v,
+                                    walsift_error *error)
 {
-    const walsift_value *values = row->kind == WALSIFT_EVENT_DELETE ? row->old_values : row->new_values;
-    membership found;
-    TRY(test(f, b, action_of(row), values, false, &found, error));
     if (found == UNKNOWN && policy == WALSIFT_POLICY_FAIL)
         return not_sent(b, row, values, error);
     if (found == UNKNOWN && policy == WALSIFT_POLICY_CONVERGE)
@@ -136,6 +159,15 @@ static walsift_status filter_single(row_filter *f, const binding *b, uint32_t po
     return WALSIFT_OK;
 }
 
+static walsift_status filter_delete(row_filter *f, const binding *b, row_circumstances *c,
+                                    const walsift_event *row, row_change *v, walsift_error *error)
+{
+    membership found = c->held & HOLDS_FOR_DELETES ? INSIDE : OUTSIDE;
+    if (!c->remembers || (b->unconditional & WALSIFT_ACTION_DELETE))
+        TRY(test(f, b, c->ignored, WALSIFT_ACTION_DELETE, row->old_values, NEW_ROW, &found, error));
+    return decide_single(b, c->policy, row, row->old_values, found, v, error);
+}
+
 /*
  * The old row that an update without one implies. To test, only columns that provably kept their value count.
  * As the key of a Delete, every column of the identity serves.
@@ -143,10 +175,12 @@ static walsift_status filter_single(row_filter *f, const binding *b, uint32_t po
 static const walsift_value *implied_old_row(row_filter *f, const binding *b, const walsift_event *row,
                                             bool as_key)
 {
-    walsift_value *old = work_space(f, b, IMPLIED_OLD);
+    walsift_value *old = work_space(f, IMPLIED_OLD);
     bool trusted = as_key;
     for (uint32_t i = 0; i < b->input->column_count; i++) {
-        bool known = column_is_in_old_rows(b->input->columns[i]) && !is_missing(&row->new_values[i]) &&
+        bool known = (column_is_in_old_rows(b->input->columns[i]) ||
+                      (as_key && column_finds_row(b->input, b->input->columns[i]))) &&
+                     !is_missing(&row->new_values[i]) &&
                      (trusted = trusted || walsift_column_is_stable(b->input, i));
         old[i] = known ? row->new_values[i] : (walsift_value){ .kind = WALSIFT_VALUE_NOT_SENT };
     }
@@ -158,8 +192,8 @@ static const walsift_value *filled_new_row(row_filter *f, const binding *b, cons
 {
     for (uint32_t i = 0; row->old_values && i < b->input->column_count; i++) {
         if (UNLIKELY(row->new_values[i].kind == WALSIFT_VALUE_UNCHANGED)) {
-            walsift_event_fill_row(row, work_space(f, b, FILLED_NEW));
-            return work_space(f, b, FILLED_NEW);
+            walsift_event_fill_row(row, work_space(f, FILLED_NEW));
+            return work_space(f, FILLED_NEW);
         }
     }
     return row->new_values;
@@ -180,42 +214,11 @@ static void become_delete(row_filter *f, const binding *b, const walsift_event *
 {
     v->kind = WALSIFT_EVENT_DELETE;
     v->new_values = NULL;
+    v->flags &= ~(uint32_t)(WALSIFT_FLAG_FETCHED | WALSIFT_FLAG_OUTDATED);
     if (!row->old_values) {
         v->old_values = implied_old_row(f, b, row, true);
         v->flags |= WALSIFT_FLAG_OLD_KEY;
     }
-}
-
-static walsift_status filter_update(row_filter *f, const binding *b, uint32_t policy,
-                                    const walsift_event *row, row_change *v, walsift_error *error)
-{
-    const walsift_value *new = filled_new_row(f, b, row);
-    const walsift_value *old = row->old_values;
-    if (!old)
-        old = b->reads_only_key ? new : implied_old_row(f, b, row, false);
-    membership before;
-    membership after;
-    TRY(test(f, b, WALSIFT_ACTION_UPDATE, old, old != new, &before, error));
-    after = before;
-    if (old != new)
-        TRY(test(f, b, WALSIFT_ACTION_UPDATE, new, false, &after, error));
-    if (policy == WALSIFT_POLICY_FAIL && (before == UNKNOWN || after == UNKNOWN))
-        return not_sent(b, row, before == UNKNOWN ? old : new, error);
-
-    bool converge = policy == WALSIFT_POLICY_CONVERGE;
-    if (after == UNKNOWN && converge) {
-        v->flags |= WALSIFT_FLAG_UPDATE_ONLY | (may_have_moved(b, old, new) ? WALSIFT_FLAG_UNCERTAIN : 0U);
-        return WALSIFT_OK;
-    }
-    if (before == UNKNOWN)
-        v->flags |= WALSIFT_FLAG_UNCERTAIN;
-    if (after == INSIDE && before == OUTSIDE)
-        *v = (row_change){ WALSIFT_EVENT_INSERT, v->flags & ~(uint32_t)WALSIFT_FLAG_OLD_KEY, NULL, new };
-    else if (after != INSIDE && (before == INSIDE || (before == UNKNOWN && converge)))
-        become_delete(f, b, row, v);
-    else if (after != INSIDE)
-        v->kind = 0;
-    return WALSIFT_OK;
 }
 
 static const walsift_value *project(row_filter *f, const binding *b, const walsift_value *values,
@@ -223,16 +226,211 @@ static const walsift_value *project(row_filter *f, const binding *b, const walsi
 {
     if (!values || !b->kept_columns)
         return values;
-    walsift_value *kept = work_space(f, b, where);
-    for (uint32_t i = 0; i < b->output->column_count; i++)
-        kept[i] = values[b->kept_columns[i]];
+    walsift_value *kept = work_space(f, where);
+    for (uint32_t i = 0; i < b->output->column_count; i++) {
+        if (LIKELY(b->kept_columns[i] < ADDED_COLUMNS))
+            kept[i] = values[b->kept_columns[i]];
+        else if (where == PROJECTED_OLD && b->input->identity != WALSIFT_IDENTITY_FULL)
+            kept[i] = (walsift_value){ .kind = WALSIFT_VALUE_NOT_SENT };
+        else
+            kept[i] = b->added_values[i];
+    }
     return kept;
+}
+
+static walsift_status locate(row_filter *f, const binding *b, const row_circumstances *c,
+                             const walsift_event *row, movement *m, walsift_error *error)
+{
+    *m = (movement){ row->old_values, filled_new_row(f, b, row), OUTSIDE, OUTSIDE, false };
+    bool updates = row->kind == WALSIFT_EVENT_UPDATE;
+    if (updates && !m->old)
+        m->old = b->reads_only_key ? m->new : implied_old_row(f, b, row, false);
+    if (updates && c->remembers && !(b->unconditional & WALSIFT_ACTION_UPDATE))
+        m->before = c->held & HOLDS_FOR_UPDATES ? INSIDE : OUTSIDE;
+    else if (updates)
+        TRY(test(f, b, c->ignored, WALSIFT_ACTION_UPDATE, m->old, m->old == m->new ? NEW_ROW : OLD_ROW,
+                 &m->before, error));
+    m->after = m->before;
+    if (m->old != m->new || c->remembers)
+        TRY(test(f, b, c->ignored, action_of(row), m->new, NEW_ROW, &m->after, error));
+    /* A follow-up of a prepared transaction, which has no sequence, stands for changes that it does not show.
+     */
+    if (UNLIKELY(m->after == UNKNOWN) && updates && c->remembers && row->sequence &&
+        !may_have_moved(b, m->old, m->new))
+        m->after = m->before;
+    return WALSIFT_OK;
+}
+
+static bool changes_key(const binding *b, const walsift_event *row, const movement *m)
+{
+    for (uint32_t i = 0; row->old_values && i < b->input->column_count; i++) {
+        if (column_finds_row(b->input, b->input->columns[i]) && !same_value(&m->old[i], &m->new[i]))
+            return true;
+    }
+    return false;
+}
+
+static bool wants_fetch(const binding *b, const row_circumstances *c, const walsift_event *row,
+                        const movement *m)
+{
+    if (m->after != INSIDE)
+        return m->after == UNKNOWN;
+    bool lacks_kept = false;
+    for (uint32_t i = 0; i < b->input->column_count; i++)
+        lacks_kept |= m->new[i].kind == WALSIFT_VALUE_UNCHANGED &&walsift_binding_keeps(b, i);
+    /* What was fetched under the old key may have belonged to the next row that had it. */
+    return lacks_kept &&
+           (c->fetching != FETCH_ENTERING || m->before != INSIDE || changes_key(b, row, m) || !row->sequence);
+}
+
+/* Whether the fetched row has every value that this binding may want of it. */
+static bool suffices(const binding *b, const walsift_value *fetched, const walsift_value *new)
+{
+    for (uint32_t i = 0; i < b->input->column_count; i++) {
+        if (fetched[i].kind == WALSIFT_VALUE_NOT_SENT &&
+            (walsift_binding_reads(b, ROW_ACTIONS, i) ||
+             (new[i].kind == WALSIFT_VALUE_UNCHANGED &&walsift_binding_keeps(b, i))))
+            return false;
+    }
+    return true;
+}
+
+/* Tests the change again, with the fetched values in place of the unchanged ones in both of its rows. */
+static walsift_status merge_fetched(row_filter *f, const binding *b, const row_circumstances *c,
+                                    const walsift_event *row, movement *m, row_change *v,
+                                    walsift_error *error)
+{
+    walsift_value *new = work_space(f, MERGED_NEW), *old = work_space(f, MERGED_OLD);
+    for (uint32_t i = 0; i < b->input->column_count; i++) {
+        bool fills =
+            m->new[i].kind == WALSIFT_VALUE_UNCHANGED && c->fetched.values[i].kind != WALSIFT_VALUE_NOT_SENT;
+        new[i] = fills ? c->fetched.values[i] : m->new[i];
+        old[i] = fills || !m->old ? new[i] : m->old[i];
+    }
+    m->new = new;
+    m->new_is_merged = true;
+    if (m->after == UNKNOWN)
+        TRY(test(f, b, c->ignored, action_of(row), new, OTHER_ROW, &m->after, error));
+    if (m->before != UNKNOWN)
+        return WALSIFT_OK;
+    /* The value may have changed since, and then the consumer's row is not where it seems to be. */
+    v->flags |= WALSIFT_FLAG_UNCERTAIN;
+    TRY(test(f, b, c->ignored, WALSIFT_ACTION_UPDATE, old, OTHER_ROW, &m->before, error));
+    /* No later change would take away a row that is left under the old key. */
+    if (m->before == OUTSIDE && changes_key(b, row, m))
+        m->before = UNKNOWN;
+    return WALSIFT_OK;
+}
+
+static walsift_status use_fetched(row_filter *f, const binding *b, const row_circumstances *c,
+                                  const walsift_event *row, movement *m, row_change *v, walsift_error *error)
+{
+    if (c->fetched.outcome == ROW_UNAVAILABLE || !wants_fetch(b, c, row, m))
+        return WALSIFT_OK;
+    bool found = c->fetched.outcome == ROW_FOUND;
+    if (c->fetched.outcome == ROW_NOT_ASKED_FOR || (found && !suffices(b, c->fetched.values, m->new)))
+        return WALSIFT_NEED_VALUES;
+    const walsift_value *sent = m->new;
+    membership now = OUTSIDE;
+    if (found) {
+        TRY(test(f, b, c->ignored, action_of(row), c->fetched.values, OTHER_ROW, &now, error));
+        TRY(merge_fetched(f, b, c, row, m, v, error));
+    }
+    if (now == INSIDE) {
+        v->flags |= WALSIFT_FLAG_FETCHED;
+        v->new_values = m->new;
+        if (c->fetching == FETCH_FOR_ROUTES) {
+            f->supplied = project(f, b, c->fetched.values, PROJECTED_FETCHED);
+            v->new_values = m->new = sent;
+        }
+        return WALSIFT_OK;
+    }
+    /* Whoever owns the row by now, this route must not see its values. */
+    m->new = sent;
+    m->new_is_merged = false;
+    v->flags |= c->fetched.outcome == ROW_PREPARED ? 0U : WALSIFT_FLAG_OUTDATED;
+    if (m->after == UNKNOWN || (c->remembers && m->before == OUTSIDE))
+        m->after = OUTSIDE;
+    if (!row->sequence && !c->remembers)
+        m->before = m->after = OUTSIDE;
+    return WALSIFT_OK;
+}
+
+static walsift_status find_holds(row_filter *f, const binding *b, row_circumstances *c,
+                                 const walsift_event *row, const movement *m, walsift_error *error)
+{
+    c->holds = 0;
+    for (uint8_t bit = HOLDS_FOR_UPDATES; bit <= HOLDS_FOR_DELETES; bit++) {
+        uint32_t action = bit == HOLDS_FOR_UPDATES ? WALSIFT_ACTION_UPDATE : WALSIFT_ACTION_DELETE;
+        membership found = m->after;
+        if (!b->same_for_all_actions && action != action_of(row))
+            TRY(test(f, b, c->ignored, action, m->new, m->new_is_merged ? OTHER_ROW : NEW_ROW, &found,
+                     error));
+        c->holds |= found == INSIDE ? bit : found == UNKNOWN ? c->held & bit : 0;
+    }
+    return WALSIFT_OK;
+}
+
+static walsift_status decide_update(row_filter *f, const binding *b, uint32_t policy,
+                                    const walsift_event *row, const movement *m, row_change *v,
+                                    walsift_error *error)
+{
+    if (policy == WALSIFT_POLICY_FAIL && (m->before == UNKNOWN || m->after == UNKNOWN))
+        return not_sent(b, row, m->before == UNKNOWN ? m->old : m->new, error);
+
+    bool converge = policy == WALSIFT_POLICY_CONVERGE;
+    if (m->after == UNKNOWN && converge) {
+        v->flags |=
+            WALSIFT_FLAG_UPDATE_ONLY | (may_have_moved(b, m->old, m->new) ? WALSIFT_FLAG_UNCERTAIN : 0U);
+        return WALSIFT_OK;
+    }
+    if (m->before == UNKNOWN)
+        v->flags |= WALSIFT_FLAG_UNCERTAIN;
+    if (m->after == INSIDE && m->before == OUTSIDE)
+        *v = (row_change){ WALSIFT_EVENT_INSERT, v->flags & ~(uint32_t)WALSIFT_FLAG_OLD_KEY, NULL, m->new };
+    else if (m->after != INSIDE && (m->before == INSIDE || (m->before == UNKNOWN && converge)))
+        become_delete(f, b, row, v);
+    else if (m->after != INSIDE)
+        v->kind = 0;
+    return WALSIFT_OK;
+}
+
+/* A copied row for a route whose spec changes. It enters or leaves, or does not come. */
+static walsift_status decide_difference(row_filter *f, const binding *b, const row_circumstances *c,
+                                        const walsift_event *row, membership after, row_change *v,
+                                        walsift_error *error)
+{
+    membership before;
+    TRY(test(f, b, c->other, WALSIFT_ACTION_INSERT, row->new_values, NEW_ROW, &before, error));
+    if (before == after)
+        v->kind = 0;
+    else if (before == INSIDE && b->input->identity == WALSIFT_IDENTITY_FULL)
+        *v = (row_change){ WALSIFT_EVENT_DELETE, v->flags, row->new_values, NULL };
+    else if (before == INSIDE)
+        become_delete(f, b, row, v);
+    return WALSIFT_OK;
+}
+
+static walsift_status filter_new_row(row_filter *f, const binding *b, row_circumstances *c,
+                                     const walsift_event *row, row_change *v, walsift_error *error)
+{
+    movement m;
+    TRY(locate(f, b, c, row, &m, error));
+    if (UNLIKELY(c->fetching))
+        TRY(use_fetched(f, b, c, row, &m, v, error));
+    if (UNLIKELY(c->remembers))
+        TRY(find_holds(f, b, c, row, &m, error));
+    if (UNLIKELY(c->other))
+        return decide_difference(f, b, c, row, m.after, v, error);
+    return row->kind == WALSIFT_EVENT_UPDATE ? decide_update(f, b, c->policy, row, &m, v, error)
+                                             : decide_single(b, c->policy, row, m.new, m.after, v, error);
 }
 
 static const walsift_event *deliver(row_filter *f, const binding *b, const walsift_event *row,
                                     const row_change *v)
 {
-    if (v->kind == row->kind && v->flags == row->flags && !b->kept_columns)
+    if (v->kind == row->kind && v->flags == row->flags && v->new_values == row->new_values &&
+        !b->kept_columns)
         return row;
     f->made = *row;
     f->made.kind = v->kind;
@@ -261,24 +459,26 @@ static COLD walsift_status refuse_partial_key(const binding *b, walsift_error *e
     return FAIL_SQL(
         error, WALSIFT_ERR_NOT_SENT, "42P10",
         "the server leaves a generated column out of the key, so this change names no single row; to pass "
-        "it, "
-        "give the table's spec WITH (publish = 'insert'), or make a new copy. For later changes only, set "
+        "it, give the table's spec WITH (publish = 'insert'), or make a new copy. For later changes only, "
+        "set "
         "REPLICA IDENTITY FULL, or USING INDEX on an index without generated columns");
 }
 
-walsift_status walsift_row_filter_apply(row_filter *f, const binding *b, uint32_t policy,
+walsift_status walsift_row_filter_apply(row_filter *f, const binding *b, row_circumstances *c,
                                         const walsift_event *row, const walsift_event **out,
                                         walsift_error *error)
 {
     *out = NULL;
-    if (!(b->actions & action_of(row)))
+    if (!(b->actions & action_of(row)) && !c->remembers)
         return WALSIFT_OK;
-    row_change v = { row->kind, row->flags, row->old_values, row->new_values };
+    row_change v = { row->kind,
+                     row->flags & ~(uint32_t)(c->fetching ? WALSIFT_FLAG_FETCHED | WALSIFT_FLAG_OUTDATED : 0),
+                     row->old_values, row->new_values };
     walsift_status status = WALSIFT_OK;
-    if (!(b->unconditional & action_of(row)))
-        status = row->kind == WALSIFT_EVENT_UPDATE ? filter_update(f, b, policy, row, &v, error)
-                                                   : filter_single(f, b, policy, row, &v, error);
-    if (UNLIKELY(status == WALSIFT_ERR_NOT_SENT))
+    if (!(b->unconditional & action_of(row)) || UNLIKELY(c->fetching || c->remembers || c->other))
+        status = row->kind == WALSIFT_EVENT_DELETE ? filter_delete(f, b, c, row, &v, error)
+                                                   : filter_new_row(f, b, c, row, &v, error);
+    if (UNLIKELY(status == WALSIFT_ERR_NOT_SENT || status == WALSIFT_NEED_VALUES))
         return status;
     if (status == WALSIFT_OK && v.kind != 0 && row->kind != WALSIFT_EVENT_INSERT &&
         UNLIKELY(b->omitted_key || b->partial_identity))

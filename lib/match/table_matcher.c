@@ -1,16 +1,19 @@
 #include "match/table_matcher.h"
 
-#include "base/alloc.h"
+#include "base/catalog.h"
 #include "base/crc32c.h"
 #include "base/error.h"
+#include "pgoutput/relation.h"
 
 #include <string.h>
 
 typedef enum {
     COVERAGE_NONE,
     COVERAGE_CERTAIN,
-    /* The catalog no longer, or not yet, shows the table, but it has the columns of a partition. */
-    COVERAGE_PRESUMED
+    /* The catalog does not show whose partition it was, but it has the columns of one. */
+    COVERAGE_PRESUMED,
+    /* The same where the publications may also have had it for its own sake. */
+    COVERAGE_UNKNOWN
 } coverage;
 
 void walsift_table_matcher_free(table_matcher *t, const walsift_allocator *allocator)
@@ -74,57 +77,82 @@ const walsift_table_facts *walsift_table_matcher_named_table(const table_matcher
     return t->entry->name ? walsift_catalog_find_table(catalog, t->entry->schema, t->entry->name) : NULL;
 }
 
-/* One more than the depth of the ancestor that the entry covers, or 0. */
-static uint32_t covered_ancestor(const table_matcher *t, const walsift_table_facts *table,
-                                 const walsift_catalog *catalog)
+static bool names_table(const table_matcher *t, uint32_t oid, const walsift_program_options *options)
 {
-    for (uint32_t i = 0; table && i < table->ancestor_count && !t->entry->only; i++) {
-        const walsift_table_facts *ancestor = walsift_catalog_get_table(catalog, table->ancestor_oids[i]);
+    return has_oid(t, oid) || walsift_catalog_table_has_name(options->catalog, oid, t->entry->schema,
+                                                             t->entry->name, options->named_at);
+}
+
+/* One more than the depth of the ancestor that the entry covers, or 0. */
+static uint32_t covered_ancestor(const table_matcher *t, uint32_t oid, uint32_t xid,
+                                 const walsift_program_options *options)
+{
+    uint32_t count;
+    const uint32_t *ancestors = walsift_catalog_ancestors(options->catalog, oid, xid, &count);
+    for (uint32_t i = 0; i < count && !t->entry->only; i++) {
+        const walsift_table_facts *ancestor = walsift_catalog_get_table(options->catalog, ancestors[i]);
         /* As on the server, a schema takes in the partitions of its tables, but not their children. */
-        if (t->entry->name ? has_oid(t, table->ancestor_oids[i])
-                           : ancestor && (ancestor->flags & WALSIFT_TABLE_PARTITIONED) &&
-                                 has_name(t, ancestor->schema, ancestor->name))
+        if ((t->entry->name || (ancestor && (ancestor->flags & WALSIFT_TABLE_PARTITIONED))) &&
+            names_table(t, ancestors[i], options))
             return ancestor ? ancestor->ancestor_count + 1 : 1;
     }
     return 0;
 }
 
+bool walsift_lineage_is_unknown(const walsift_catalog *catalog, uint32_t oid, uint32_t xid)
+{
+    const table_entry *table = catalog_entry(catalog, oid);
+    uint32_t count;
+    walsift_catalog_ancestors(catalog, oid, xid, &count);
+    if (!table || count > 0 || table->seen_alone)
+        return !table;
+    return !(table->facts.flags & WALSIFT_TABLE_PUBLISHED) ||
+           (xid && table->facts.detach_xid && xid_may_be_earlier(xid, table->facts.detach_xid));
+}
+
+/* Its columns may since have been renamed or retyped with those of the parent. */
 static bool fits_as_partition(const walsift_relation *relation, const walsift_table_facts *parent,
                               const walsift_catalog *catalog)
 {
     if (!parent || !(parent->flags & WALSIFT_TABLE_PARTITIONED) || (parent->flags & WALSIFT_TABLE_PUBLISHED))
         return false;
+    bool by_name = true, by_type = parent->column_xid_count == relation->column_count;
     for (uint32_t i = 0; i < relation->column_count; i++) {
-        const walsift_column_facts *column =
-            walsift_catalog_find_column(catalog, parent->oid, relation->columns[i]->name);
-        if (!column || column->type_oid != relation->columns[i]->type_oid)
-            return false;
+        const walsift_column *column = relation->columns[i];
+        const walsift_column_facts *named = walsift_catalog_find_column(catalog, parent->oid, column->name);
+        const walsift_column_facts *placed = walsift_catalog_column_by_number(catalog, parent->oid, i + 1);
+        bool altered = i < parent->column_xid_count &&
+                       xid_may_be_earlier(relation_xid(relation), parent->column_xids[i]);
+        by_name &= named && (named->type_oid == column->type_oid || altered);
+        by_type &= (placed && placed == named) || altered;
     }
-    return relation->column_count > 0;
+    return relation->column_count > 0 && (by_name || by_type);
 }
 
 static walsift_status covers(table_matcher *t, const walsift_relation *relation,
-                             const walsift_catalog *catalog, const walsift_allocator *allocator,
-                             coverage *out, walsift_error *error)
+                             const walsift_program_options *options, coverage *out, walsift_error *error)
 {
+    const walsift_catalog *catalog = options->catalog;
     const walsift_table_facts *named = walsift_table_matcher_named_table(t, catalog);
     bool by_name = has_name(t, relation->schema, relation->name);
-    if ((named && !remember(t, named->oid, allocator)) ||
-        (by_name && t->entry->name && !remember(t, relation->oid, allocator)))
+    if ((named && !remember(t, named->oid, options->allocator)) ||
+        (by_name && t->entry->name && !remember(t, relation->oid, options->allocator)))
         return FAIL_NOMEM(error);
 
     const walsift_table_facts *table = walsift_catalog_get_table(catalog, relation->oid);
-    uint32_t ancestor = covered_ancestor(t, table, catalog);
-    bool itself = by_name || has_oid(t, relation->oid);
+    uint32_t xid = relation_xid(relation);
+    uint32_t ancestor = covered_ancestor(t, relation->oid, xid, options);
+    bool itself = by_name || (t->entry->name && names_table(t, relation->oid, options));
     t->depth = itself     ? (table && table->ancestor_count ? table->ancestor_count : 1)
                : ancestor ? ancestor - 1
                           : 0;
     *out = COVERAGE_NONE;
     if (itself || ancestor)
         *out = COVERAGE_CERTAIN;
-    else if ((!table || (t->resolved && lineage_is_unknown(table))) && !t->entry->only &&
-             fits_as_partition(relation, named, catalog))
-        *out = COVERAGE_PRESUMED;
+    else if ((!table || t->resolved) && walsift_lineage_is_unknown(catalog, relation->oid, xid) &&
+             !t->entry->only && fits_as_partition(relation, named, catalog))
+        *out = named->column_xid_count && !(named->flags & WALSIFT_TABLE_NAMED_ALONE) ? COVERAGE_UNKNOWN
+                                                                                      : COVERAGE_PRESUMED;
     t->matched |= *out != COVERAGE_NONE;
     return WALSIFT_OK;
 }
@@ -170,18 +198,25 @@ walsift_status walsift_table_matchers_find(table_matcher *matchers, size_t match
                                            const walsift_program_options *options, notice_queue *notices,
                                            table_matcher **covering, size_t *count, walsift_error *error)
 {
-    const walsift_table_facts *table = walsift_catalog_get_table(options->catalog, relation->oid);
+    const table_entry *entry = catalog_entry(options->catalog, relation->oid);
+    const walsift_table_facts *table = entry ? &entry->facts : NULL;
     bool stands_alone =
-        table ? table->ancestor_count == 0 && (table->flags & WALSIFT_TABLE_PUBLISHED) : !options->catalog;
+        !options->catalog ||
+        (table && table->ancestor_count == 0 && (table->flags & WALSIFT_TABLE_PUBLISHED) &&
+         !table->detach_xid &&
+         !(entry->history && (entry->history->names.first || entry->history->ancestor_count)));
     uint32_t name_hashes[2] = { hash_name(relation->name), table ? hash_name(table->name) : 0 };
+    const walsift_spec_table *doubtful = NULL;
     *count = 0;
     for (size_t i = 0; i < matcher_count; i++) {
         table_matcher *t = &matchers[i];
         if (stands_alone && !may_cover(t, relation->oid, name_hashes))
             continue;
         coverage found;
-        TRY(covers(t, relation, options->catalog, options->allocator, &found, error));
-        if (found != COVERAGE_NONE)
+        TRY(covers(t, relation, options, &found, error));
+        if (found == COVERAGE_UNKNOWN)
+            doubtful = t->entry;
+        else if (found != COVERAGE_NONE)
             *count = add_covering(covering, *count, t, table && (table->flags & WALSIFT_TABLE_PARTITIONED));
         if (found == COVERAGE_PRESUMED && notices)
             TRY(walsift_notices_add(
@@ -190,20 +225,32 @@ walsift_status walsift_table_matchers_find(table_matcher *matchers, size_t match
                 "so it is taken for one of its partitions",
                 relation->schema, relation->name, t->entry->schema, t->entry->name));
     }
-    return WALSIFT_OK;
+    if (!doubtful || *count > 0 || !notices || !relation_xid(relation))
+        return WALSIFT_OK;
+    return FAIL_SQL(
+        error, WALSIFT_ERR_BIND, "55000",
+        "table \"%s.%s\" has been dropped or altered since this change, and nothing tells whether it was a "
+        "partition of \"%s.%s\"; give it a spec of its own to take its changes, or one with WHERE (false) "
+        "to leave them out. With checkpoints (--state) the stream remembers partitions",
+        relation->schema, relation->name, doubtful->schema, doubtful->name);
+}
+
+bool walsift_table_matcher_covers_facts(const table_matcher *t, const walsift_table_facts *table,
+                                        const walsift_program_options *options)
+{
+    return names_table(t, table->oid, options) || covered_ancestor(t, table->oid, 0, options);
 }
 
 const walsift_table_facts *walsift_table_matcher_next_published(const table_matcher *t,
-                                                                const walsift_catalog *catalog,
+                                                                const walsift_program_options *options,
                                                                 const walsift_table_facts *previous)
 {
     /* The common case must not cost a pass over the catalog for each of many routes. */
-    const walsift_table_facts *table = walsift_table_matcher_named_table(t, catalog);
+    const walsift_table_facts *table = walsift_table_matcher_named_table(t, options->catalog);
     if (table && (table->flags & WALSIFT_TABLE_PUBLISHED))
         return previous ? NULL : table;
-    for (table = previous; (table = walsift_catalog_next_table(catalog, table)) != NULL;) {
-        if ((table->flags & WALSIFT_TABLE_PUBLISHED) &&
-            (has_name(t, table->schema, table->name) || covered_ancestor(t, table, catalog)))
+    for (table = previous; (table = walsift_catalog_next_table(options->catalog, table)) != NULL;) {
+        if ((table->flags & WALSIFT_TABLE_PUBLISHED) && walsift_table_matcher_covers_facts(t, table, options))
             return table;
     }
     return NULL;
@@ -232,7 +279,7 @@ walsift_status walsift_table_matcher_resolve(table_matcher *t, const table_match
     if (named && !remember(t, named->oid, options->allocator))
         return FAIL_NOMEM(error);
     t->resolved = true;
-    t->matched = t->matched || walsift_table_matcher_next_published(t, catalog, NULL);
+    t->matched = t->matched || walsift_table_matcher_next_published(t, options, NULL);
     /* As in a publication, a partition may be listed beside the root that stands for it. */
     const walsift_table_facts *root = t->matched ? NULL : published_root(named, catalog);
     for (const table_matcher *other = matchers; root && other < matchers + matcher_count; other++)
@@ -246,10 +293,12 @@ walsift_status walsift_table_matcher_resolve(table_matcher *t, const table_match
     const char *hint =
         "check the spelling, put names with capitals in double quotes, and add the table to the "
         "publication";
+    const char *usual = hint;
     if (root)
         hint = "its changes are published under its partitioned root, so name that";
     if (named && entry->only && (named->flags & WALSIFT_TABLE_PARTITIONED))
         hint = "its changes are published under its partitions, so leave ONLY out";
+    t->cannot_match = hint != usual;
     return FAIL_SQL(error, WALSIFT_ERR_BIND, "42P01",
                     "the spec for table \"%s.%s\" matches no published table; %s", entry->schema, entry->name,
                     hint);

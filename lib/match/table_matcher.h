@@ -6,10 +6,11 @@
 
 #include <walsift/spec.h>
 
-/* It starts as zero but for `spec` and `entry`. */
+/* It starts as zero but for `spec`, `entry` and `name`. */
 typedef struct {
     const walsift_spec *spec; /* Retained. */
     const walsift_spec_table *entry;
+    struct table_name *name; /* It counts as a reference. */
     /*
      * Every table that has had the entry's name, sorted. A spec still applies to its table after a rename,
      * and applies to the next table that gets the name.
@@ -21,15 +22,15 @@ typedef struct {
     uint32_t depth;      /* How many ancestors the table has through which it last covered one. */
     bool matched;
     bool resolved; /* So the catalog says which tables are published. */
-    bool identity_reported;
+    bool checked;  /* It was tried on the tables that it covers, and has had its notices. */
+    bool doubt_reported;
+    bool cannot_match; /* Its table is there, but its changes come under another name. */
     bool unmatched_reported;
 } table_matcher;
 
-/* A table that sends changes, though it is not published now, may have been a partition when it made them. */
-static inline bool lineage_is_unknown(const walsift_table_facts *table)
-{
-    return !table || (!(table->flags & WALSIFT_TABLE_PUBLISHED) && table->ancestor_count == 0);
-}
+/* Whether a table that transaction `xid` wrote to may have been a partition then, though the catalog does not
+ * say of what. */
+bool walsift_lineage_is_unknown(const walsift_catalog *catalog, uint32_t oid, uint32_t xid);
 
 /* The table that has the entry's name now; NULL without one, and for a whole schema. */
 const walsift_table_facts *walsift_table_matcher_named_table(const table_matcher *t,
@@ -41,16 +42,20 @@ void walsift_table_matcher_forget(table_matcher *t, uint32_t oid);
 
 /*
  * Fills `covering` with the entries that apply to the table. It adds a notice for each that is only presumed
- * to, unless `notices` is NULL.
+ * to. Where nobody can tell, it fails with WALSIFT_ERR_BIND. With `notices` NULL it does neither.
  */
 walsift_status walsift_table_matchers_find(table_matcher *matchers, size_t matcher_count,
                                            const walsift_relation *relation,
                                            const walsift_program_options *options, notice_queue *notices,
                                            table_matcher **covering, size_t *count, walsift_error *error);
 
+/* Whether the entry covers a table of the catalog as it is now. */
+bool walsift_table_matcher_covers_facts(const table_matcher *t, const walsift_table_facts *table,
+                                        const walsift_program_options *options);
+
 /* The published table after `previous`, or the first one, among those that a resolved entry covers. */
 const walsift_table_facts *walsift_table_matcher_next_published(const table_matcher *t,
-                                                                const walsift_catalog *catalog,
+                                                                const walsift_program_options *options,
                                                                 const walsift_table_facts *previous);
 
 /*

@@ -1,5 +1,7 @@
 /* Names only narrow down which routes to ask. A route's own entries decide whether it covers a table. */
+#include "base/catalog.h"
 #include "match/matcher.h"
+#include "pgoutput/relation.h"
 
 table_name *walsift_name_get(route_matcher *m, const char *schema, const char *name)
 {
@@ -61,12 +63,24 @@ static bool add_name_and_schema(route_matcher *m, matched_table *table, const ch
     return walsift_table_add_name(m, table, schema, name) && walsift_table_add_name(m, table, schema, NULL);
 }
 
+static bool add_former_names(route_matcher *m, matched_table *table)
+{
+    const table_entry *entry = catalog_entry(m->options.catalog, table->oid);
+    const former_name *former;
+    MAP_FOREACH(former, entry && entry->history ? &entry->history->names : &(map){ 0 }) {
+        if (!walsift_table_add_name(m, table, former->key, former->key + strlen(former->key) + 1))
+            return false;
+    }
+    return true;
+}
+
 /* A spec follows an ancestor through a rename, so its earlier names count too. */
 static bool add_ancestor(route_matcher *m, matched_table *table, uint32_t oid)
 {
     const walsift_table_facts *facts = walsift_catalog_get_table(m->options.catalog, oid);
     matched_table *ancestor = walsift_matcher_table(m, oid);
-    if (!ancestor || (facts && !add_name_and_schema(m, ancestor, facts->schema, facts->name)))
+    if (!ancestor || (facts && !add_name_and_schema(m, ancestor, facts->schema, facts->name)) ||
+        !add_former_names(m, ancestor))
         return false;
     for (size_t i = 0; i < ancestor->name_count; i++) {
         if (!add_name(m, table, ancestor->names[i]))
@@ -93,13 +107,17 @@ bool walsift_table_learn_names(route_matcher *m, matched_table *table)
     const walsift_table_facts *facts = walsift_catalog_get_table(m->options.catalog, relation->oid);
     if (!add_name_and_schema(m, table, relation->schema, relation->name))
         return false;
-    if (lineage_is_unknown(facts) && !add_possible_parents(m, table))
+    if (walsift_lineage_is_unknown(m->options.catalog, relation->oid, relation_xid(relation)) &&
+        !add_possible_parents(m, table))
         return false;
     if (!facts)
         return true;
-    for (uint32_t i = 0; i < facts->ancestor_count; i++) {
-        if (!add_ancestor(m, table, facts->ancestor_oids[i]))
+    uint32_t count;
+    const uint32_t *ancestors =
+        walsift_catalog_ancestors(m->options.catalog, relation->oid, relation_xid(relation), &count);
+    for (uint32_t i = 0; i < count; i++) {
+        if (!add_ancestor(m, table, ancestors[i]))
             return false;
     }
-    return walsift_table_add_name(m, table, facts->schema, facts->name);
+    return add_former_names(m, table) && walsift_table_add_name(m, table, facts->schema, facts->name);
 }

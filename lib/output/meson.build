@@ -3,6 +3,7 @@ core_sources += files(
   'escape.c',
   'escape_avx2.c',
   'row.c',
+  'schema_change.c',
   'table.c',
   'type_name.c',
   'writer.c',

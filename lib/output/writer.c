@@ -2,6 +2,7 @@
 
 #include "base/options.h"
 #include "output/row.h"
+#include "output/schema_change.h"
 #include "output/table.h"
 #include "pgoutput/encoder.h"
 #include "types/scan.h"
@@ -11,8 +12,8 @@ enum {
     TRANSACTION_KEY_FLAGS = WALSIFT_JSON_XIDS | WALSIFT_JSON_TIMESTAMPS,
     KNOWN_FLAGS =
         TRANSACTION_KEY_FLAGS | WALSIFT_JSON_LSNS | WALSIFT_JSON_WAL2JSON | WALSIFT_JSON_NUMBERS_AS_STRINGS,
-    SHOWN_EVENT_FLAGS = WALSIFT_FLAG_UNCERTAIN | WALSIFT_FLAG_UPDATE_ONLY | WALSIFT_FLAG_CASCADE |
-                        WALSIFT_FLAG_RESTART_IDENTITY
+    SHOWN_EVENT_FLAGS = WALSIFT_FLAG_FETCHED | WALSIFT_FLAG_OUTDATED | WALSIFT_FLAG_UNCERTAIN |
+                        WALSIFT_FLAG_UPDATE_ONLY | WALSIFT_FLAG_CASCADE | WALSIFT_FLAG_RESTART_IDENTITY
 };
 
 walsift_status walsift_json_new(const walsift_json_options *options, walsift_json **out, walsift_error *error)
@@ -139,6 +140,10 @@ static void add_flags(buffer *line, uint32_t flags)
         buffer_add_text(line, ",\"uncertain\":true");
     if (flags & WALSIFT_FLAG_UPDATE_ONLY)
         buffer_add_text(line, ",\"update_only\":true");
+    if (flags & WALSIFT_FLAG_FETCHED)
+        buffer_add_text(line, ",\"fetched\":true");
+    if (flags & WALSIFT_FLAG_OUTDATED)
+        buffer_add_text(line, ",\"outdated\":true");
     if (flags & WALSIFT_FLAG_CASCADE)
         buffer_add_text(line, ",\"cascade\":true");
     if (flags & WALSIFT_FLAG_RESTART_IDENTITY)
@@ -206,6 +211,25 @@ static walsift_status write_truncate(walsift_json *json, const walsift_event *ev
     return WALSIFT_OK;
 }
 
+static walsift_status write_own_line(walsift_json *json, const walsift_event *event, walsift_error *error)
+{
+    if (imitates_wal2json(json))
+        return FAIL(error, WALSIFT_ERR_UNSUPPORTED, "wal2json's format has no line for a %s",
+                    walsift_event_kind_name(event->kind));
+    buffer_add_text(&json->line,
+                    event->kind == WALSIFT_EVENT_RESET_RANGE ? "{\"action\":\"E\"" : "{\"action\":\"S\"");
+    if (event->kind == WALSIFT_EVENT_RESET_RANGE) {
+        const json_table *table;
+        TRY(json_find_table(json, event->relation, &table, error));
+        buffer_add(&json->line, table->names.data, table->names.size);
+        TRY(add_text(json, ",\"where\":", event->content, "a range's filter", error));
+    } else {
+        TRY(walsift_json_add_schema_change(json, event, error));
+    }
+    close_line(json, event);
+    return WALSIFT_OK;
+}
+
 static void add_hex_content(buffer *line, walsift_bytes content)
 {
     buffer_add_text(line, ",\"content_hex\":\"");
@@ -260,6 +284,10 @@ static walsift_status write_event(walsift_json *json, const walsift_event *event
                         : write_truncate(json, event, event->relations, event->relation_count, error);
     case WALSIFT_EVENT_RESET:
         return write_truncate(json, event, &event->relation, 1, error);
+    case WALSIFT_EVENT_RESET_RANGE:
+    case WALSIFT_EVENT_SCHEMA_CHANGE:
+    case WALSIFT_EVENT_PARTITION_CHANGE:
+        return write_own_line(json, event, error);
     case WALSIFT_EVENT_MESSAGE:
         return streamed ? refuse_unassembled(error) : write_message(json, event, error);
     case WALSIFT_EVENT_BEGIN:

@@ -149,6 +149,9 @@ walsift_status walsift_encoder_write(walsift_encoder *encoder, const walsift_eve
     else if (walsift_wire_tag(event->kind) ||
              (event->kind == WALSIFT_EVENT_KEEPALIVE && encoder->framing != WALSIFT_FRAMING_MESSAGE))
         TRY(add_message(encoder, event, error));
+    else if (event->kind == WALSIFT_EVENT_RESET_RANGE)
+        return FAIL(error, WALSIFT_ERR_UNSUPPORTED,
+                    "a capture has no form for a Reset Range, so the stream must not opt in to those");
     else if (event->kind == WALSIFT_EVENT_RESET)
         TRY(add_reset(encoder, event, error));
     *out = buffer_bytes(output);

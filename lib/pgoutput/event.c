@@ -55,6 +55,9 @@ static const struct {
     [WALSIFT_EVENT_SYNCED] = { "Synced", 0 },
     [WALSIFT_EVENT_ROUTE_FAILED] = { "Route Failed", NEEDS_NAME },
     [WALSIFT_EVENT_ROUTE_REMOVED] = { "Route Removed", 0 },
+    [WALSIFT_EVENT_RESET_RANGE] = { "Reset Range", NEEDS_RELATION },
+    [WALSIFT_EVENT_SCHEMA_CHANGE] = { "Schema Change", 0 },
+    [WALSIFT_EVENT_PARTITION_CHANGE] = { "Partition Change", NEEDS_RELATION },
 };
 
 static bool known_kind(uint32_t kind)

@@ -33,6 +33,17 @@ static inline bool same_value(const walsift_value *a, const walsift_value *b)
            (a->size == 0 || memcmp(a->data, b->data, a->size) == 0);
 }
 
+/* Whether a row change lacks a TOAST value that its old row does not hold either. */
+static inline bool row_has_gaps(const walsift_event *row)
+{
+    for (uint32_t i = 0; row->new_values && i < row->relation->column_count; i++) {
+        if (row->new_values[i].kind == WALSIFT_VALUE_UNCHANGED &&
+            !(row->old_values && value_is_present(&row->old_values[i])))
+            return true;
+    }
+    return false;
+}
+
 /* An event of this kind in the same transaction as `neighbour`, which may be NULL. */
 static inline walsift_event event_beside(const walsift_event *neighbour, uint32_t kind)
 {

@@ -39,3 +39,34 @@ bool walsift_event_changes_key(const walsift_event *event, uint32_t key)
     }
     return false;
 }
+
+bool walsift_relation_has_unique_key(const walsift_relation *relation)
+{
+    if (relation->identity == WALSIFT_IDENTITY_FULL)
+        return walsift_relation_sends_primary_key(relation);
+    bool found = false;
+    for (uint32_t i = 0; i < relation->column_count; i++) {
+        const walsift_column *column = relation->columns[i];
+        if ((column->flags & WALSIFT_COLUMN_IDENTITY) && !column_finds_row(relation, column))
+            return false;
+        found |= column->flags & WALSIFT_COLUMN_IDENTITY;
+    }
+    return found;
+}
+
+uint32_t walsift_add_row_key(buffer *out, const walsift_relation *relation, const walsift_value *values,
+                             const walsift_value *old)
+{
+    uint32_t kind = 0;
+    for (uint32_t i = 0; i < relation->column_count; i++) {
+        if (!column_finds_row(relation, relation->columns[i]))
+            continue;
+        const walsift_value *value = values[i].kind == WALSIFT_VALUE_UNCHANGED && old ? &old[i] : &values[i];
+        if (!value_is_present(value))
+            return 0;
+        kind = kind ? kind : value->kind;
+        buffer_add_u32(out, value->size);
+        buffer_add(out, value->data, value->size);
+    }
+    return kind;
+}

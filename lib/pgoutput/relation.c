@@ -1,5 +1,6 @@
 #include "pgoutput/relation.h"
 
+#include "base/catalog.h"
 #include "base/error.h"
 #include "base/options.h"
 #include "base/pack.h"
@@ -9,7 +10,8 @@
 #include <inttypes.h>
 
 enum {
-    FACT_FLAGS = WALSIFT_COLUMN_PRIMARY_KEY | WALSIFT_COLUMN_PARTITION_OMITS | WALSIFT_COLUMN_DEFERRABLE_KEY,
+    FACT_FLAGS = WALSIFT_COLUMN_PRIMARY_KEY | WALSIFT_COLUMN_PARTITION_OMITS | WALSIFT_COLUMN_DEFERRABLE_KEY |
+                 WALSIFT_COLUMN_PARTITION_KEY,
     PRIMARY_KEY_FLAGS = WALSIFT_COLUMN_PRIMARY_KEY | WALSIFT_COLUMN_DEFERRABLE_KEY
 };
 
@@ -52,8 +54,8 @@ static void derive_flags(relation_object *object, const walsift_catalog *catalog
     const walsift_relation *relation = &object->public;
     for (uint32_t i = 0; i < relation->column_count; i++) {
         walsift_column *column = (walsift_column *)relation->columns[i];
-        const walsift_column_facts *facts = walsift_catalog_find_column(catalog, relation->oid, column->name);
-        if (facts && (facts->type_oid == 0 || facts->type_oid == column->type_oid))
+        const walsift_column_facts *facts = walsift_catalog_describe_column(catalog, relation->oid, column);
+        if (facts)
             column->flags = (column->flags & ~(uint32_t)FACT_FLAGS) | (facts->flags & FACT_FLAGS);
         object->old_null_kinds[0][i] =
             column->flags & WALSIFT_COLUMN_PARTITION_OMITS ? WALSIFT_VALUE_NOT_SENT : WALSIFT_VALUE_NULL;
@@ -110,7 +112,10 @@ static void pack_relation(pack *p, const walsift_relation_options *options)
     object->old_null_kinds[1] = null_kinds + count;
     atomic_init(&object->references, 1);
     object->allocator = allocator_or_default(options->allocator);
+    object->described_by = 0;
     object->facts_settled = object->identity_is_partial = false;
+    if (count > 0 && columns[0].number == 0)
+        walsift_relation_number_columns(&object->public, options->catalog, 0);
     derive_flags(object, options->catalog);
 }
 
@@ -132,6 +137,7 @@ walsift_status walsift_relation_new(const walsift_relation_options *options, con
         TRY(walsift_options_load(&column, sizeof column, chosen.columns ? chosen.columns[i] : NULL, error));
         TRY(walsift_options_check_flags(
             column.flags, WALSIFT_COLUMN_IDENTITY | WALSIFT_COLUMN_PARTIAL_KEY | FACT_FLAGS, error));
+        TRY(walsift_options_check_flags(column.reserved, 0, error));
         if (!column.name)
             return FAIL(error, WALSIFT_ERR_USAGE, "column %" PRIu32 " of table \"%s\" has no name", i + 1,
                         chosen.name);
@@ -147,10 +153,12 @@ walsift_status walsift_relation_new(const walsift_relation_options *options, con
     return WALSIFT_OK;
 }
 
-void walsift_relation_settle_facts(const walsift_relation *relation, const walsift_catalog *catalog)
+void walsift_relation_settle_facts(const walsift_event *event, const walsift_catalog *catalog)
 {
-    relation_object *object = (relation_object *)relation;
+    relation_object *object = (relation_object *)event->relation;
+    object->described_by = event->xid;
     if (!object->facts_settled) {
+        walsift_relation_number_columns(event->relation, catalog, event->xid);
         derive_flags(object, catalog);
         object->facts_settled = true;
     }
@@ -202,8 +210,8 @@ bool walsift_relation_same(const walsift_relation *a, const walsift_relation *b)
         const walsift_column *x = a->columns[i];
         const walsift_column *y = b->columns[i];
         if (x->flags != y->flags || x->type_oid != y->type_oid || x->typmod != y->typmod ||
-            !same_text(x->name, y->name) || !same_text(x->type_schema, y->type_schema) ||
-            !same_text(x->type_name, y->type_name))
+            x->number != y->number || !same_text(x->name, y->name) ||
+            !same_text(x->type_schema, y->type_schema) || !same_text(x->type_name, y->type_name))
             return false;
     }
     return true;

@@ -4,6 +4,12 @@
 
 #include "pq/connection/notices.h"
 
+/* What the last connection found. */
+typedef struct {
+    bool is_standby;
+    bool is_synchronous; /* Commits can wait for this client. */
+} server_role;
+
 /* It is fixed once the client is made. A part changes what it points to only through that object's calls. */
 typedef struct {
     walsift_client_options options; /* With the defaults filled in. Of its pointers, only `slot` is kept. */
@@ -17,13 +23,21 @@ typedef struct {
     walsift_stream *stream;
     walsift_catalog *catalog;
     session *replication;
+    const server_role *server;
     notice_queue *notices;
-    struct drop_detector *drops;
+    struct known_objects *objects;
 } client_context;
 
 static inline bool context_is_strict(const client_context *context)
 {
     return (context->stream_flags & WALSIFT_STREAM_STRICT) != 0;
+}
+
+/* Whether a change that the stream does not show can be mended by a copy, which a restart would not forget.
+ */
+static inline bool context_copies_again(const client_context *context)
+{
+    return context_is_strict(context) && (context->stream_flags & WALSIFT_STREAM_SYNC);
 }
 
 static inline bool context_is_replicating(const client_context *context)

@@ -54,8 +54,9 @@ static NOINLINE row_outcome filter_row(route_matcher *matcher, const matched_tab
                                        const walsift_event **row)
 {
     const walsift_event *kept;
-    if (walsift_row_filter_apply(&matcher->filter, &table->only->binding, policy_of(matcher->only), *row,
-                                 &kept, NULL) != WALSIFT_OK)
+    row_circumstances c = { .policy = policy_of(matcher->only) };
+    if (walsift_row_filter_apply(&matcher->filter, &table->only->binding, &c, *row, &kept, NULL) !=
+        WALSIFT_OK)
         return ROW_UNSURE;
     *row = kept;
     return kept ? ROW_KEPT : ROW_DROPPED;
@@ -134,6 +135,13 @@ static NOINLINE walsift_status take_row_for_many(walsift_stream *stream, const w
     return route_row(stream, row, out, error);
 }
 
+static NOINLINE bool passes_look(const route_matcher *matcher, const matched_table *table,
+                                 const walsift_event *row)
+{
+    return !(matcher->fetching && row_has_gaps(row)) &&
+           (!table->uses_labels || walsift_labels_are_current(matcher, table, row));
+}
+
 static inline ALWAYS_INLINE walsift_status take_row(walsift_stream *stream, const walsift_event *event,
                                                     const walsift_event **out, walsift_error *error)
 {
@@ -145,6 +153,8 @@ static inline ALWAYS_INLINE walsift_status take_row(walsift_stream *stream, cons
     const matched_table *table = oid_map_get(&matcher->tables, event->relation->oid);
     if (UNLIKELY(!table || table->ready_for != event->relation))
         return take_slowly(stream, event, out, error);
+    if (UNLIKELY(table->needs_look) && !passes_look(matcher, table, event))
+        return route_row(stream, event, out, error);
     const walsift_event *row = event;
     row_outcome outcome = test_row(matcher, table, event);
     if (UNLIKELY(outcome == ROW_UNSURE)) {

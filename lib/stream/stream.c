@@ -6,8 +6,19 @@
 #include <inttypes.h>
 
 enum {
-    KNOWN_FLAGS = (WALSIFT_STREAM_ASK_FOR_ABORTS << 1) - 1
+    KNOWN_FLAGS = (WALSIFT_STREAM_SCHEMA_CHANGES << 1) - 1
 };
+
+static void configure_matchers(walsift_stream *stream, bool may_fetch)
+{
+    fetch_mode mode = !may_fetch                                                ? FETCH_NEVER
+                      : stream_has_flag(stream, WALSIFT_STREAM_FETCH_UNCHANGED) ? FETCH_ALL
+                      : stream_has_flag(stream, WALSIFT_STREAM_FETCH_ENTERING)  ? FETCH_ENTERING
+                                                                                : FETCH_NEVER;
+    walsift_matcher_configure(&stream->filter->matcher, mode ? FETCH_FOR_ROUTES : FETCH_NEVER, NULL,
+                              stream->flags);
+    walsift_matcher_configure(&stream->router->matcher, mode, stream->memory, stream->flags);
+}
 
 static walsift_status make_stages(walsift_stream *stream, const walsift_stream_options *chosen,
                                   walsift_error *error)
@@ -29,8 +40,8 @@ static walsift_status make_stages(walsift_stream *stream, const walsift_stream_o
     };
     bool routed = stream_has_flag(stream, WALSIFT_STREAM_ROUTER);
     bool strict = stream_has_flag(stream, WALSIFT_STREAM_STRICT);
-    router_settings filter = { .options = { 0, chosen->policy, allocator, chosen->catalog,
-                                            chosen->collation },
+    router_settings filter = { .options = { 0, chosen->policy, allocator, chosen->catalog, chosen->collation,
+                                            chosen->max_failed_bytes },
                                .heartbeat = chosen->heartbeat,
                                .one_route = true,
                                .keeps_empty = true };
@@ -50,10 +61,20 @@ static walsift_status make_stages(walsift_stream *stream, const walsift_stream_o
     TRY(walsift_parser_new(&parser, &stream->parser, error));
     TRY(walsift_assembler_new(&assembler, &stream->assembler, error));
     if (router.has_sync)
-        walsift_tables_init(stream->sync = &stream->sync_state, &stream->assembler->pager, strict);
+        walsift_tables_init(stream->sync = &stream->sync_state, &stream->assembler->pager, chosen->catalog,
+                            stream->flags);
+    if (router.has_sync && strict && chosen->row_store)
+        TRY(walsift_memory_init(stream->memory = &stream->memory_state, chosen->row_store, allocator,
+                                chosen->heartbeat, error));
     TRY(walsift_router_make(&router, &stream->router, error));
     stream->filter = stream->router;
-    return routed ? walsift_router_make(&filter, &stream->filter, error) : WALSIFT_OK;
+    if (routed)
+        TRY(walsift_router_make(&filter, &stream->filter, error));
+    configure_matchers(stream, true);
+    return routed || walsift_matcher_identify_route(&stream->router->matcher, &stream->router->only->specs, 1,
+                                                    0, false)
+               ? WALSIFT_OK
+               : FAIL_NOMEM(error);
 }
 
 walsift_status walsift_stream_new(const walsift_stream_options *options, walsift_stream **out,
@@ -76,7 +97,9 @@ walsift_status walsift_stream_new(const walsift_stream_options *options, walsift
     stream->end_lsn = chosen.end_lsn;
     stream->catalog = chosen.catalog;
     stream->counters.struct_size = sizeof stream->counters;
-    stream->checkpoint.bytes.allocator = &stream->allocator;
+    stream->checkpoint.bytes.allocator = stream->checkpoint.catalog.allocator = stream->queue.allocator =
+        &stream->allocator;
+    walsift_schema_log_init(&stream->schema, &stream->allocator);
     walsift_status status = make_stages(stream, &chosen, error);
     if (status == WALSIFT_OK && chosen.checkpoint.size > 0)
         status = walsift_stream_restore(stream, chosen.checkpoint, error);
@@ -98,7 +121,13 @@ void walsift_stream_free(walsift_stream *stream)
     walsift_router_free(stream->router);
     walsift_assembler_free(stream->assembler);
     walsift_parser_free(stream->parser);
+    if (stream->memory)
+        walsift_memory_free(stream->memory);
+    walsift_queue_clear(&stream->queue, true);
+    walsift_event_free(stream->kept_row);
+    walsift_schema_log_free(&stream->schema);
     walsift_buffer_free(&stream->checkpoint.bytes);
+    walsift_buffer_free(&stream->checkpoint.catalog);
     walsift_dealloc(&stream->allocator, stream->ahead.space);
     walsift_dealloc(&stream->allocator, stream->source.slot);
     walsift_dealloc(&stream->allocator, stream);
@@ -124,7 +153,7 @@ walsift_status walsift_stream_attach(walsift_stream *stream, const walsift_sourc
 {
     walsift_source given;
     TRY(walsift_options_load(&given, sizeof given, source, error));
-    TRY(walsift_options_check_flags(given.flags, WALSIFT_SOURCE_STANDBY, error));
+    TRY(walsift_options_check_flags(given.flags, WALSIFT_SOURCE_STANDBY | WALSIFT_SOURCE_SYNCHRONOUS, error));
     TRY(walsift_options_check_flags(given.reserved, 0, error));
     if (!given.slot)
         return FAIL(error, WALSIFT_ERR_USAGE, "a source needs the name of its slot");
@@ -137,8 +166,10 @@ walsift_status walsift_stream_attach(walsift_stream *stream, const walsift_sourc
     if (!first)
         TRY(walsift_source_admit(&stream->source, walsift_progress_needed(progress, NULL), progress->furthest,
                                  &given, error));
-    if (stream->sync)
-        TRY(walsift_stream_request_copies(stream, &given, error));
+    if (stream->sync && !first)
+        walsift_tables_check_cuts(stream->sync, given.timeline == stream->source.timeline
+                                                    ? later_lsn(given.wal_end, progress->furthest)
+                                                    : progress->furthest);
     TRY(walsift_source_keep(&stream->source, &given, &stream->allocator, error));
     if (first) {
         stream->counters.received = given.slot_position;
@@ -146,9 +177,16 @@ walsift_status walsift_stream_attach(walsift_stream *stream, const walsift_sourc
         /* Until the caller has a first checkpoint, it could not notice a gap. */
         stream->idle_due = stream_has_flag(stream, WALSIFT_STREAM_STRICT);
     }
-    walsift_router_end_first_routes(router);
     *start = earlier_lsn(progress->delivered,
                          walsift_history_attach(&stream->history, &given, progress->furthest));
+    if (stream->sync)
+        *start = earlier_lsn(*start, walsift_stream_attach_sync(stream, &given));
+    configure_matchers(stream, !(given.flags & WALSIFT_SOURCE_SYNCHRONOUS));
+    /* The slot may have waited for a prepared transaction whose values are still to be fetched. */
+    if (router->matcher.fetching && stream_has_flag(stream, WALSIFT_STREAM_TWO_PHASE) &&
+        stream->history.check_until)
+        *start = earlier_lsn(*start, given.slot_position);
+    walsift_stream_update_cap(stream);
     stream->ended = stream->clear = false;
     stream->attached = true;
     walsift_stream_check_end(stream, progress->delivered);
@@ -192,15 +230,19 @@ void walsift_stream_reset(walsift_stream *stream)
     walsift_parser_reset(stream->parser);
     walsift_assembler_reset(stream->assembler);
     if (stream->sync)
-        walsift_tables_reset(stream->sync);
+        walsift_tables_reset(stream->sync, stream_is_settled(stream));
     if (stream->filter != stream->router)
         walsift_router_reset(stream->filter);
     walsift_router_reset(stream->router);
     stream->clear = stream->in_transaction = stream->repeated = stream->asked_again = false;
-    stream->asked = stream->row_after_begin = NULL;
+    stream->asked = stream->row_after_begin = stream->announced = stream->arrived.event = NULL;
+    stream->fetching_for = NULL;
+    walsift_queue_clear(&stream->queue, false);
+    walsift_schema_log_end(&stream->schema, true);
     stream->ahead.next = NULL;
     stream->prefetched = 0;
     stream->outcome = WALSIFT_OK;
+    walsift_stream_update_cap(stream);
 }
 
 static bool changes_table(const walsift_event *event, uint32_t oid)
@@ -247,22 +289,58 @@ static walsift_status require_stream_acks(const walsift_stream *stream, walsift_
                 "a stream with a router and no checkpoints is acknowledged route by route");
 }
 
+/* 0 stands for no cap. */
+static walsift_lsn lower_cap(walsift_lsn a, walsift_lsn b)
+{
+    return a && b ? earlier_lsn(a, b) : a | b;
+}
+
+void walsift_stream_update_cap(walsift_stream *stream)
+{
+    walsift_lsn cap = lower_cap(stream->sync ? sync_held_from(stream->sync) : 0,
+                                stream->lacks_table ? stream->router->progress.first : 0);
+    if (cap != atomic_load_explicit(&stream->cap, memory_order_relaxed))
+        atomic_store(&stream->cap, cap);
+}
+
+void walsift_stream_note_checkpoint(walsift_stream *stream)
+{
+    walsift_lsn cap = stream->sync ? sync_held_from(stream->sync) : 0;
+    atomic_store(&stream->checkpoint_cap, cap);
+    atomic_store(&stream->stored_cap, lower_cap(cap, atomic_load(&stream->stored_cap)));
+}
+
+/* Were the caller to bring an earlier checkpoint after all, its unfinished copies would merely start over. */
+static void release_stored_cap(walsift_stream *stream)
+{
+    if (UNLIKELY(atomic_load_explicit(&stream->stored_cap, memory_order_relaxed)))
+        atomic_store(&stream->stored_cap, atomic_load(&stream->checkpoint_cap));
+}
+
 walsift_status walsift_stream_ack(walsift_stream *stream, walsift_lsn position, walsift_error *error)
 {
     TRY(require_stream_acks(stream, error));
-    return walsift_progress_ack(&stream->router->progress, position, error);
+    TRY(walsift_progress_ack(&stream->router->progress, position, error));
+    release_stored_cap(stream);
+    return WALSIFT_OK;
 }
 
 walsift_status walsift_stream_complete(walsift_stream *stream, walsift_lsn position, walsift_error *error)
 {
     TRY(require_stream_acks(stream, error));
-    return walsift_progress_complete(&stream->router->progress, position, error);
+    TRY(walsift_progress_complete(&stream->router->progress, position, error));
+    release_stored_cap(stream);
+    return WALSIFT_OK;
 }
 
 walsift_lsn walsift_stream_position(const walsift_stream *stream)
 {
     walsift_lsn position = walsift_router_position(stream->router);
-    walsift_lsn cap = atomic_load(&((walsift_stream *)stream)->history.cap);
+    walsift_stream *shared = (walsift_stream *)stream;
+    walsift_lsn cap = lower_cap(atomic_load(&shared->history.cap),
+                                lower_cap(atomic_load(&shared->cap), atomic_load(&shared->stored_cap)));
+    if (position < atomic_load(&shared->queue.cap_lifted_at))
+        cap = lower_cap(cap, atomic_load(&shared->queue.cap));
     return cap ? earlier_lsn(position, cap) : position;
 }
 

@@ -6,7 +6,9 @@
 #include "deliver/router.h"
 #include "pgoutput/parser.h"
 #include "stream/commit_history.h"
+#include "stream/fetch_queue.h"
 #include "stream/look_ahead.h"
+#include "stream/schema_log.h"
 #include "sync/table_sync.h"
 
 /* Not a status of the API: an event has moved on inside the stream. */
@@ -19,6 +21,11 @@ typedef struct {
     uint32_t routes_checksum;
     uint64_t routes_version;
     bool routes_changed;
+    buffer catalog; /* As it was restored, until the stream `keeps_catalog`. */
+    uint64_t catalog_version;
+    bool keeps_catalog;
+    uint32_t filter_fingerprint, filter_named_at; /* As they were restored. */
+    bool had_any_filter;                          /* The restored one does not say which. */
 } saved_checkpoint;
 
 struct walsift_stream {
@@ -43,8 +50,27 @@ struct walsift_stream {
     const walsift_event *asked; /* A Relation that waits for facts. */
     bool asked_again;           /* For the row that a filter fails on. */
     uint32_t quiet_events;
+    gate_input arrived; /* From the assembler or the queue. It stays here if the next step fails. */
+    walsift_lsn
+        doubt_until;     /* A spec does not fit the catalog, but may fit the changes before this; else 0. */
+    bool lacks_table;    /* Such a spec names an unknown table, whose changes it may be dropping. */
+    bool doubts_are_old; /* A Relation has passed since they were last reviewed. */
 
-    uint32_t audience; /* Of the event that a separate filter has in hand. */
+    walsift_router *fetching_for;  /* Its row in hand waits for values; else NULL. */
+    bool gathers;                  /* More events may go into the queue before those values are read. */
+    const walsift_event *kept_row; /* An owned copy of that row. */
+    fetch_queue queue;
+
+    cohort_set audience;            /* Of the event that a separate filter has in hand. */
+    const walsift_event *announced; /* It follows the Schema Change that the routes have in hand. */
+    cohort_set announced_for;
+    bool announcing_is_due; /* The schema log has yet to see that event. */
+    schema_log schema;
+
+    /* The slot stays at or before these, unless they are 0. Any thread reads them. */
+    _Atomic walsift_lsn cap;            /* For what is under way now. */
+    _Atomic walsift_lsn checkpoint_cap; /* For the copies of the last checkpoint. */
+    _Atomic walsift_lsn stored_cap;     /* For those of any that the caller may still bring. */
     bool idle_due;
     bool attached;
     walsift_event made;
@@ -56,6 +82,8 @@ struct walsift_stream {
     walsift_stream_counters counters;
     saved_checkpoint checkpoint;
     walsift_sync sync_state;
+    row_memory *memory; /* `memory_state`, or NULL without row memory. */
+    row_memory memory_state;
     const walsift_catalog *catalog;
     walsift_allocator allocator;
 };
@@ -69,6 +97,12 @@ static inline bool stream_has_flag(const walsift_stream *stream, uint32_t flags)
 static inline walsift_lsn stream_delivered(const walsift_stream *stream)
 {
     return stream_has_flag(stream, WALSIFT_STREAM_OFFLINE) ? 0 : stream->router->progress.delivered;
+}
+
+/* Whether the routes have been given all that table sync has handed on. */
+static inline bool stream_is_settled(const walsift_stream *stream)
+{
+    return !stream->router->input && !stream->filter->input && !stream->announced;
 }
 
 /* The filter before a router with many routes, or NULL if there is nothing to filter there. */
@@ -98,8 +132,19 @@ walsift_status walsift_stream_restore(walsift_stream *stream, walsift_bytes chec
 /* Fails if the checkpoint knows a route that was neither added nor forgotten. */
 walsift_status walsift_stream_require_routes(walsift_stream *stream, walsift_error *error);
 
-/* Asks again for the tables that a new source, or a route that needs a copy, makes outdated. */
-walsift_status walsift_stream_request_copies(walsift_stream *stream, const walsift_source *source,
-                                             walsift_error *error);
+/* Sets `cap`, after anything that can have moved it. */
+void walsift_stream_update_cap(walsift_stream *stream);
+void walsift_stream_note_checkpoint(walsift_stream *stream);
+
+/* Prepares the copies for a source. Returns the latest point at which replication may start for them. */
+walsift_lsn walsift_stream_attach_sync(walsift_stream *stream, const walsift_source *source);
+
+/* Whether a cohort may be ready to go into the main one, and the step that finds out. */
+bool walsift_stream_merge_is_due(const walsift_stream *stream);
+walsift_status walsift_stream_merge_cohort(walsift_stream *stream, walsift_error *error);
+
+/* Tries the specs that are in doubt again. One that fails for good becomes the stream's outcome. */
+walsift_status walsift_stream_review_doubts(walsift_stream *stream, bool backlog_is_over,
+                                            walsift_error *error);
 
 #endif

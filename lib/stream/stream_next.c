@@ -64,21 +64,55 @@ static bool catalog_describes(const walsift_catalog *catalog, const walsift_rela
     return walsift_catalog_get_table(catalog, relation->oid) != NULL;
 }
 
-static walsift_status pass_to_routes(walsift_stream *stream, const walsift_event *event, uint32_t audience)
+static walsift_status hand_to_routes(walsift_stream *stream, const walsift_event *event, cohort_set audience)
 {
     walsift_router *filter = stream_separate_filter(stream);
     stream->audience = audience;
-    router_refuse_specs(stream->filter);
-    if (event && (audience & stream->router->audiences))
-        router_accept(filter ? filter : stream->router, event, filter ? FOR_ALL_ROUTES : audience);
+    router_accept(filter ? filter : stream->router, event, filter ? FOR_ALL_ROUTES : audience);
     return MOVED;
 }
 
-static walsift_status pass_gate(walsift_stream *stream, const walsift_event *event)
+static walsift_status pass_to_routes(walsift_stream *stream, const walsift_event *event, cohort_set audience)
+{
+    router_refuse_specs(stream->filter);
+    /* A position must be recorded even if it is for nobody. */
+    if (!event || !((audience & stream->router->audiences) || (audience && event->position)))
+        return MOVED;
+    if (LIKELY(!stream_has_flag(stream, WALSIFT_STREAM_SCHEMA_CHANGES)) || !event->relation)
+        return hand_to_routes(stream, event, audience);
+    stream->announced = event;
+    stream->announced_for = audience;
+    stream->announcing_is_due = true;
+    return MOVED;
+}
+
+/* A Schema Change goes before the first event with a new definition. */
+static walsift_status announce(walsift_stream *stream, walsift_error *error)
+{
+    const walsift_event *event = stream->announced, *change = NULL;
+    /* A cohort that is ahead of the main one would take the others back and forth. */
+    if (stream->announcing_is_due &&
+        (stream->announced_for & (COHORT_BIT(MAIN_COHORT) | COHORT_BIT(UNCOPIED_COHORT))))
+        TRY(walsift_schema_log_see(&stream->schema, event, stream->in_transaction, &change, error));
+    stream->announcing_is_due = false;
+    if (change)
+        return hand_to_routes(stream, change, FOR_ALL_ROUTES);
+    stream->announced = NULL;
+    return hand_to_routes(stream, event, stream->announced_for);
+}
+
+static walsift_status give_noted(walsift_stream *stream, walsift_error *error)
+{
+    const walsift_event *event;
+    TRY(walsift_schema_log_next(&stream->schema, &event, error));
+    return event ? hand_to_routes(stream, event, FOR_ALL_ROUTES) : MOVED;
+}
+
+static walsift_status pass_gate(walsift_stream *stream, const walsift_event *event, bool is_repeat)
 {
     if (!stream->sync)
         return pass_to_routes(stream, event, FOR_ALL_ROUTES);
-    sync_accept(stream->sync, event);
+    sync_accept(stream->sync, event, is_repeat);
     return MOVED;
 }
 
@@ -92,8 +126,9 @@ static walsift_status admit_relation(walsift_stream *stream, const walsift_event
         return WALSIFT_NEED_FACTS;
     }
     stream->asked = NULL;
-    walsift_relation_settle_facts(event->relation, stream->catalog);
-    return pass_gate(stream, event);
+    walsift_relation_settle_facts(event, stream->catalog);
+    stream->doubts_are_old = stream->doubt_until != 0;
+    return pass_gate(stream, event, false);
 }
 
 static walsift_status admit_keepalive(walsift_stream *stream, const walsift_event *event,
@@ -104,6 +139,12 @@ static walsift_status admit_keepalive(walsift_stream *stream, const walsift_even
             walsift_router_skip(stream->router, event->lsn);
         note_received(stream, event->lsn);
         stream->counters.lag_microseconds = 0;
+        if (!stream->queue.events)
+            walsift_fetched_clear(&stream->router->matcher.fetched);
+        /* Routes that have joined wait for a position past their copy. */
+        if (stream->sync &&
+            stream->router->reached >= sync_awaited_position(stream->sync, stream_delivered(stream)))
+            walsift_stream_flush_idle(stream);
     }
     if (!stream_has_flag(stream, WALSIFT_STREAM_KEEPALIVES))
         return MOVED;
@@ -116,6 +157,10 @@ static inline void note_finished(walsift_stream *stream, const walsift_event *ev
     stream->in_transaction = stream->repeated = false;
     if (has_changes)
         history_note(&stream->history, event, stream->router->progress.furthest);
+    if (has_changes && UNLIKELY(stream->sync_state.passed.enabled))
+        walsift_passed_add(&stream->sync->passed, event->xid);
+    if (UNLIKELY(stream->schema.changed))
+        walsift_schema_log_end(&stream->schema, event->kind == WALSIFT_EVENT_DISCARD);
     note_received(stream, event->position);
     if (event->commit_time > 0 && event->send_time > event->commit_time)
         stream->counters.lag_microseconds = event->send_time - event->commit_time;
@@ -128,12 +173,12 @@ static bool has_changes(const walsift_stream *stream, const walsift_event *end)
     return end->kind == WALSIFT_EVENT_PREPARE || end->kind == WALSIFT_EVENT_COMMIT_PREPARED;
 }
 
-static walsift_status check_history(walsift_stream *stream, const walsift_event *event)
+static walsift_status check_history(walsift_stream *stream, const walsift_event *event, bool ends_changes)
 {
     commit_history *history = &stream->history;
     bool idle = event->kind == WALSIFT_EVENT_KEEPALIVE && !stream->in_transaction;
     TRY(walsift_history_reach(history, idle ? event->lsn : finishing_record(event), &stream->failure));
-    if (history->check_until && has_changes(stream, event))
+    if (history->check_until && ends_changes)
         TRY(walsift_history_check(history, event, &stream->failure));
     return history->check_until ? walsift_history_reach(history, event->position, &stream->failure)
                                 : WALSIFT_OK;
@@ -148,10 +193,11 @@ static bool is_repeat(const walsift_stream *stream, const walsift_event *event, 
             (history->check_until && (history->awaits_newest || record > history->newest.lsn)));
 }
 
-static walsift_status admit(walsift_stream *stream, const walsift_event *event, const walsift_event **out)
+static walsift_status admit(walsift_stream *stream, gate_input input, const walsift_event **out)
 {
+    const walsift_event *event = input.event;
     if (UNLIKELY(stream->history.check_until) &&
-        (stream->outcome = check_history(stream, event)) != WALSIFT_OK)
+        (stream->outcome = check_history(stream, event, input.ends_changes)) != WALSIFT_OK)
         return MOVED;
     if (event->kind == WALSIFT_EVENT_KEEPALIVE)
         return admit_keepalive(stream, event, out);
@@ -172,8 +218,33 @@ static walsift_status admit(walsift_stream *stream, const walsift_event *event, 
     bool passes =
         !stream->repeated || event->kind == WALSIFT_EVENT_RELATION || event->kind == WALSIFT_EVENT_TYPE;
     if (event->position || event->kind == WALSIFT_EVENT_DISCARD)
-        note_finished(stream, event, has_changes(stream, event));
-    return passes ? pass_gate(stream, event) : MOVED;
+        note_finished(stream, event, input.ends_changes);
+    /* A copy that goes on after a restart holds its changes again. */
+    return passes || (stream->sync && stream->sync->holding) ? pass_gate(stream, event, !passes) : MOVED;
+}
+
+static bool may_fetch_for(walsift_stream *stream, const walsift_event *event)
+{
+    route_matcher *matcher = &stream->filter->matcher;
+    const matched_table *table =
+        event_is_row(event) ? oid_map_get(&matcher->tables, event->relation->oid) : NULL;
+    if (table && table->only && !table->only->binding.actions && !table->stale)
+        return false;
+    table = table ? oid_map_get(&stream->router->matcher.tables, event->relation->oid) : NULL;
+    return stream->router->matcher.fetching == FETCH_ALL || !table || table->holders.entries.first;
+}
+
+/* Takes the event that has arrived through the gate. */
+static walsift_status admit_arrived(walsift_stream *stream, const walsift_event **out, walsift_error *error)
+{
+    gate_input input = stream->arrived;
+    bool is_queued = false;
+    if (UNLIKELY(stream->router->matcher.fetching) && stream_has_flag(stream, WALSIFT_STREAM_TWO_PHASE))
+        TRY(walsift_queue_follow_prepared(&stream->queue, input.event, may_fetch_for(stream, input.event),
+                                          input.event->commit_lsn >= stream_delivered(stream),
+                                          walsift_router_position(stream->router), &is_queued, error));
+    stream->arrived.event = NULL;
+    return is_queued ? MOVED : admit(stream, input, out);
 }
 
 /* A replay from a spool can run long without giving the caller an event. */
@@ -208,10 +279,25 @@ static walsift_status from_sync(walsift_stream *stream, const walsift_event **ou
     if (sync_is_replaying(stream->sync) && is_keepalive_due(stream))
         return give_keepalive(stream, out);
     const walsift_event *event;
-    uint32_t audience;
+    cohort_set audience;
     stream_place place = walsift_stream_place(stream);
     TRY(walsift_tables_next(stream->sync, &place, &event, &audience, error));
     return pass_to_routes(stream, event, audience);
+}
+
+/* Reading ahead ends the life of the row in hand, so the router gets a copy. */
+static walsift_status await_values(walsift_stream *stream, walsift_router *router, walsift_error *error)
+{
+    stream->gathers = !stream->queue.events && !stream->announced &&
+                      !(stream->sync && (stream->sync->input || stream->sync->active));
+    if (stream->gathers && router->input != stream->kept_row) {
+        const walsift_event *copy;
+        TRY(walsift_event_copy(router->input, &stream->allocator, &copy, error));
+        walsift_event_free(stream->kept_row);
+        router_replace_input(router, stream->kept_row = copy);
+    }
+    stream->fetching_for = router;
+    return MOVED;
 }
 
 /* The stream asks once for fresher facts. Without any, a filter fails, and so do the routes that need them.
@@ -220,6 +306,10 @@ static walsift_status from_router(walsift_stream *stream, walsift_router *router
                                   walsift_error *error)
 {
     walsift_status status = walsift_router_next(router, out, error);
+    if (UNLIKELY(router->matcher.outdated))
+        walsift_tables_repeat_soon(stream->sync, matcher_take_outdated(&router->matcher));
+    if (UNLIKELY(status == WALSIFT_NEED_VALUES))
+        return await_values(stream, router, error);
     stream->asked_again = status == WALSIFT_ERR_STALE_FACTS &&
                           stream_has_flag(stream, WALSIFT_STREAM_ASK_FOR_FACTS) && !stream->asked_again;
     if (UNLIKELY(stream->asked_again)) {
@@ -227,6 +317,12 @@ static walsift_status from_router(walsift_stream *stream, walsift_router *router
         return WALSIFT_NEED_FACTS;
     }
     if (status == WALSIFT_OK && router != stream->router) {
+        uint32_t flags = (*out)->flags;
+        matcher_supply(&stream->router->matcher,
+                       flags & WALSIFT_FLAG_FETCHED
+                           ? (fetched_row){ ROW_FOUND, router->matcher.filter.supplied }
+                       : flags & WALSIFT_FLAG_OUTDATED ? (fetched_row){ ROW_GONE, NULL }
+                                                       : (fetched_row){ ROW_UNAVAILABLE, NULL });
         router_accept(stream->router, *out, stream->audience);
         *out = NULL;
         return MOVED;
@@ -237,6 +333,12 @@ static walsift_status from_router(walsift_stream *stream, walsift_router *router
 /* The input has ended, well or badly. What the routes have to report comes before the outcome. */
 static walsift_status conclude(walsift_stream *stream, walsift_error *error)
 {
+    if (stream->doubt_until && stream->outcome >= 0) {
+        TRY(walsift_stream_review_doubts(stream, true, error));
+        return MOVED;
+    }
+    if (stream->schema.noted && stream->outcome >= 0)
+        return give_noted(stream, error);
     if (walsift_stream_flush_idle(stream))
         return MOVED;
     if (stream->outcome < 0)
@@ -269,15 +371,49 @@ static walsift_status from_parser(walsift_stream *stream, walsift_error *error)
     return MOVED;
 }
 
+/* Moves the input on, until an assembled event has `arrived`. */
+static walsift_status from_input(walsift_stream *stream, const walsift_event **out, walsift_error *error)
+{
+    if (!stream->assembler->input)
+        return from_parser(stream, error);
+    if (stream->assembler->replaying && is_keepalive_due(stream))
+        return give_keepalive(stream, out);
+    const walsift_event *event;
+    walsift_status status = walsift_assembler_next(stream->assembler, &event, error);
+    if (status == WALSIFT_OK)
+        stream->arrived = (gate_input){ event, has_changes(stream, event) };
+    return status == WALSIFT_OK || status == WALSIFT_AGAIN ? MOVED : status;
+}
+
+/* While a row waits for values, what follows it goes into the queue. Bad input fails again once that is
+ * empty. */
+static walsift_status gather(walsift_stream *stream, const walsift_event **out, walsift_error *error)
+{
+    if (stream->arrived.event) {
+        TRY(walsift_queue_add(&stream->queue, stream->arrived, error));
+        stream->arrived.event = NULL;
+    }
+    if (!stream->gathers || stream->parser->finished ||
+        walsift_queue_is_full(&stream->queue, stream->fetching_for->matcher.fetched.batch_rows))
+        return WALSIFT_NEED_VALUES;
+    walsift_status status = from_input(stream, out, error);
+    stream->gathers = status >= 0 || status == WALSIFT_ERR_NOMEM;
+    return stream->gathers ? status : MOVED;
+}
+
 /* Moves one event by one stage. */
 static walsift_status step(walsift_stream *stream, const walsift_event **out, walsift_error *error)
 {
     walsift_router *router = stream->router;
+    if (UNLIKELY(stream->fetching_for))
+        return gather(stream, out, error);
     if (!router_is_idle(router))
         return from_router(stream, router, out, error);
     if (!router_is_idle(stream->filter))
         return from_router(stream, stream->filter, out, error);
-    if (stream->idle_due && !(stream->sync && stream->sync->input)) {
+    if (UNLIKELY(stream->announced))
+        return announce(stream, error);
+    if (stream->idle_due && !(stream->sync && (stream->sync->input || stream->sync->active))) {
         stream->idle_due = false;
         stream->made = event_beside(NULL, WALSIFT_EVENT_POSITION);
         stream->made.position = router->reached;
@@ -291,21 +427,33 @@ static walsift_status step(walsift_stream *stream, const walsift_event **out, wa
         return from_sync(stream, out, error);
     if (stream->asked)
         return admit_relation(stream, stream->asked, out);
+    if (UNLIKELY(walsift_stream_merge_is_due(stream))) {
+        TRY(walsift_stream_merge_cohort(stream, error));
+        return MOVED;
+    }
     if (stream->ended || stream->outcome != WALSIFT_OK)
         return conclude(stream, error);
-    if (!stream->assembler->input)
-        return from_parser(stream, error);
-    if (stream->assembler->replaying && is_keepalive_due(stream))
-        return give_keepalive(stream, out);
-    const walsift_event *event;
-    walsift_status status = walsift_assembler_next(stream->assembler, &event, error);
-    return status == WALSIFT_OK ? admit(stream, event, out) : status == WALSIFT_AGAIN ? MOVED : status;
+    if (UNLIKELY(stream->doubt_until) &&
+        (stream->doubts_are_old ||
+         (!stream->in_transaction && stream->counters.received >= stream->doubt_until))) {
+        TRY(walsift_stream_review_doubts(stream, !stream->doubts_are_old, error));
+        stream->doubts_are_old = false;
+        return MOVED;
+    }
+    if (UNLIKELY(stream->schema.noted) && !stream->in_transaction &&
+        walsift_schema_log_due_at(&stream->schema) <= stream->counters.received)
+        return give_noted(stream, error);
+    if (!stream->arrived.event && stream->queue.events)
+        stream->arrived = walsift_queue_take(&stream->queue);
+    walsift_status status = stream->arrived.event ? MOVED : from_input(stream, out, error);
+    return stream->arrived.event ? admit_arrived(stream, out, error) : status;
 }
 
 bool walsift_stream_is_empty(const walsift_stream *stream)
 {
     /* What the assembler holds after the end is never given. */
-    return !stream->router->input && (!stream->assembler->input || stream->ended) && !stream->filter->input &&
+    return stream_is_settled(stream) &&
+           (stream->ended || !(stream->assembler->input || stream->queue.events || stream->arrived.event)) &&
            !stream->row_after_begin && !stream->asked &&
            !(stream->router->discard_due && stream->router->open_count) && !is_sync_busy(stream);
 }
@@ -315,7 +463,8 @@ static bool is_clear(const walsift_stream *stream)
     const walsift_router *router = stream->router;
     return router_is_idle(router) && walsift_stream_is_empty(stream) && !stream->idle_due && !stream->ended &&
            !stream->repeated && stream->outcome == WALSIFT_OK && !stream->history.check_until &&
-           !router->repaired && !stream_separate_filter(stream) &&
+           !router->repaired && !stream_separate_filter(stream) && !stream->doubt_until &&
+           !stream->schema.noted && !router->joining_count && !stream->queue.open_xid &&
            (!stream->sync ||
             (sync_is_transparent(stream->sync, router->reached) && !router_is_replaying(router)));
 }
@@ -327,6 +476,8 @@ walsift_status walsift_stream_step(walsift_stream *stream, const walsift_event *
         !(stream->ahead.space = walsift_alloc(&stream->allocator, sizeof *stream->ahead.space)))
         return FAIL_NOMEM(error);
     walsift_status status = step(stream, out, error);
+    if (stream->sync)
+        walsift_stream_update_cap(stream);
     stream->clear = is_clear(stream);
     return status;
 }

@@ -6,14 +6,24 @@
 
 #include <inttypes.h>
 
-void walsift_tables_init(walsift_sync *sync, pager *pages, bool strict)
+void walsift_tables_init(walsift_sync *sync, pager *pages, const walsift_catalog *catalog, uint32_t flags)
 {
-    *sync = (walsift_sync){ .pages = pages, .strict = strict, .first_due = UINT64_MAX, .fresh = true };
-    sync->allocator = sync->scratch.allocator = sync->gid.allocator = sync->replay.record.allocator =
-        pages->allocator;
-    sync->counters.struct_size = sizeof sync->counters;
-    walsift_oid_map_init(&sync->tables, sync->allocator);
-    walsift_oid_map_init(&sync->outcomes, sync->allocator);
+    const walsift_allocator *allocator = pages->allocator;
+    bool strict = flags & WALSIFT_STREAM_STRICT;
+    *sync = (walsift_sync){ .allocator = allocator,
+                            .pages = pages,
+                            .strict = strict,
+                            .resumes = strict && (flags & WALSIFT_STREAM_RESUME_COPIES),
+                            .cohorts = { .open = COHORT_BIT(MAIN_COHORT), .merge_due_at = UINT64_MAX },
+                            .tester.options = { sizeof sync->tester.options, .allocator = allocator,
+                                                .catalog = catalog },
+                            .first_due = UINT64_MAX,
+                            .fresh = true,
+                            .counters.struct_size = sizeof sync->counters };
+    sync->scratch = sync->gid = sync->replay.record = sync->truncated = sync->passed.xids = sync->condition =
+        sync->needed_columns = (buffer){ .allocator = allocator };
+    walsift_oid_map_init(&sync->tables, allocator);
+    walsift_oid_map_init(&sync->outcomes, allocator);
 }
 
 void walsift_table_cancel_due(walsift_sync *sync, synced_table *table)
@@ -25,81 +35,80 @@ void walsift_table_cancel_due(walsift_sync *sync, synced_table *table)
     table->due_stamp = (walsift_bytes){ 0 };
 }
 
-void walsift_table_set_phase(walsift_sync *sync, synced_table *table, uint32_t phase)
-{
-    walsift_sync_counters *counters = &sync->counters;
-    bool was_pending = table->public.phase != 0 && table->public.phase != WALSIFT_SYNC_STREAMING;
-    bool is_pending = phase != WALSIFT_SYNC_STREAMING;
-    if (is_pending && counters->tables_pending == 0)
-        *counters =
-            (walsift_sync_counters){ .struct_size = sizeof *counters, .surprises = counters->surprises };
-    counters->tables_pending += (uint32_t)is_pending - (uint32_t)was_pending;
-    table->public.phase = phase;
-    table->started = table->repeats = false;
-    walsift_copy_reader_free(table->reader);
-    table->reader = NULL;
-    if (table->held)
-        walsift_spool_free(table->held);
-    walsift_dealloc(sync->allocator, table->held);
-    table->held = NULL;
-    walsift_list_remove(&sync->open, &table->in_open);
-    if (counters->tables_pending > 0)
-        return;
-    const prepared_outcome *outcome;
-    MAP_FOREACH(outcome, &sync->outcomes.entries)
-        walsift_dealloc(sync->allocator, outcome);
-    walsift_oid_map_clear(&sync->outcomes);
-}
-
 void walsift_table_drop(walsift_sync *sync, synced_table *table)
 {
-    walsift_table_set_phase(sync, table, WALSIFT_SYNC_STREAMING);
+    while (table->main.next)
+        walsift_copy_free(sync, table->main.next);
+    walsift_copy_free(sync, &table->main);
     walsift_table_cancel_due(sync, table);
     walsift_oid_map_remove(&sync->tables, table->public.relation->oid);
     walsift_relation_release(table->public.relation);
-    walsift_snapshot_free(table->snapshot);
+    walsift_buffer_free(&table->partitions);
     walsift_dealloc(sync->allocator, table->public.stamp.data);
     walsift_dealloc(sync->allocator, table);
 }
 
-void walsift_tables_reset(walsift_sync *sync)
+void walsift_tables_reset(walsift_sync *sync, bool settled)
 {
+    walsift_tables_repeat_due(sync);
     synced_table *table;
     MAP_FOREACH(table, &sync->tables.entries) {
-        if (table->public.phase != WALSIFT_SYNC_STREAMING)
-            walsift_table_set_phase(sync, table, WALSIFT_SYNC_REQUESTED);
+        /* The main copy comes last, because it may take the others in. */
+        for (table_copy *copy = table->main.next ? table->main.next : &table->main; copy;
+             copy = copy == &table->main ? NULL
+                    : copy->next         ? copy->next
+                                         : &table->main) {
+            if (copy->phase == WALSIFT_SYNC_STREAMING)
+                continue;
+            walsift_copy_drop_held(sync, copy);
+            walsift_copy_suspend(sync, copy, walsift_copy_is_resumable(sync, copy, settled));
+        }
     }
     walsift_event_free(sync->origin);
     sync->input = sync->origin = sync->row = NULL;
     sync->active = NULL;
     sync->begin = (walsift_event){ 0 };
-    sync->tables_sorted = 0;
-    sync->wrapping = false;
+    sync->last_described = 0;
+    sync->wrapping = sync->commit_due = false;
 }
 
 void walsift_tables_check_cuts(walsift_sync *sync, walsift_lsn shared)
 {
     sync->highest_cut = sync->highest_cut < shared ? sync->highest_cut : shared;
+    sync->main_cut = sync->main_cut < shared ? sync->main_cut : shared;
     synced_table *table;
     MAP_FOREACH(table, &sync->tables.entries) {
-        if (table->cut <= shared && table->held_up_to <= shared)
-            continue;
-        table->cut = table->held_up_to = 0;
-        walsift_table_cancel_due(sync, table);
-        walsift_table_set_phase(sync, table, WALSIFT_SYNC_REQUESTED);
+        bool is_ahead = false;
+        for (table_copy *copy = &table->main; copy; copy = copy->next) {
+            is_ahead |= copy_passed_at(copy) > shared;
+            copy->held_up_to = copy->held_up_to > shared ? 0 : copy->held_up_to;
+        }
+        if (is_ahead) {
+            walsift_table_cancel_due(sync, table);
+            walsift_copy_suspend(sync, &table->main, false);
+        }
     }
+}
+
+void walsift_tables_check_held(walsift_sync *sync, walsift_lsn earliest)
+{
+    while (sync->holding && sync_held_from(sync) < earliest)
+        walsift_copy_suspend(sync, OWNER_OF(sync->holding, table_copy, in_holding), false);
 }
 
 void walsift_tables_free(walsift_sync *sync)
 {
-    walsift_tables_reset(sync);
+    walsift_tables_reset(sync, false);
     synced_table *table;
     MAP_FOREACH(table, &sync->tables.entries)
         walsift_table_drop(sync, table);
     walsift_oid_map_clear(&sync->tables);
-    walsift_buffer_free(&sync->gid);
+    buffer *buffers[] = { &sync->gid,         &sync->scratch,   &sync->truncated,
+                          &sync->passed.xids, &sync->condition, &sync->needed_columns };
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        walsift_buffer_free(buffers[i]);
     walsift_spool_reader_free(&sync->replay);
-    walsift_buffer_free(&sync->scratch);
+    walsift_evaluator_free(sync->tester.evaluator);
     walsift_relation_release(sync->made.relation);
     walsift_dealloc(sync->allocator, sync->passing);
 }
@@ -111,46 +120,128 @@ void walsift_table_set_relation(synced_table *table, const walsift_relation *rel
     walsift_relation_release(old);
 }
 
+synced_table *walsift_tables_add(walsift_sync *sync, const walsift_relation *relation)
+{
+    synced_table *table = walsift_alloc_zeroed(sync->allocator, 1, sizeof *table);
+    if (!table || !walsift_oid_map_put(&sync->tables, relation->oid, table)) {
+        walsift_dealloc(sync->allocator, table);
+        return NULL;
+    }
+    table->public.struct_size = sizeof table->public;
+    table->public.phase = WALSIFT_SYNC_STREAMING;
+    table->partitions.allocator = sync->allocator;
+    walsift_copy_init(sync, &table->main, table);
+    walsift_table_set_relation(table, relation);
+    return table;
+}
+
 walsift_status walsift_tables_request(walsift_sync *sync, const walsift_relation *relation,
                                       walsift_error *error)
 {
     synced_table *table = oid_map_get(&sync->tables, relation->oid);
-    if (!table) {
-        table = walsift_alloc_zeroed(sync->allocator, 1, sizeof *table);
-        if (!table || !walsift_oid_map_put(&sync->tables, relation->oid, table)) {
-            walsift_dealloc(sync->allocator, table);
-            return FAIL_NOMEM(error);
-        }
-        table->public.struct_size = sizeof table->public;
-        table->needs_reset = !sync->fresh;
-    }
+    bool is_new = !table;
+    if (is_new && (table = walsift_tables_add(sync, relation)) == NULL)
+        return FAIL_NOMEM(error);
     walsift_table_set_relation(table, relation);
     walsift_table_cancel_due(sync, table);
-    walsift_table_set_phase(sync, table, WALSIFT_SYNC_REQUESTED);
+    table_copy *other = walsift_table_copy_in_round(table);
+    if (other)
+        walsift_copy_suspend(sync, other, false);
+    walsift_copy_suspend(sync, &table->main, false);
+    if (is_new) {
+        table->main.without_rows = sync->fresh ? FOR_ALL_ROUTES : sync->cohorts.unlisted & sync->cohorts.new;
+        walsift_copy_await(sync, &table->main, sync->cohorts.unlisted);
+    }
     return WALSIFT_OK;
 }
 
-void walsift_tables_repeat(walsift_sync *sync, uint32_t oid)
+walsift_status walsift_tables_request_range(walsift_sync *sync, const walsift_sync_range *range,
+                                            const stream_place *place, walsift_error *error)
+{
+    synced_table *table = oid_map_get(&sync->tables, range->relation->oid);
+    if (!table || table->main.phase != WALSIFT_SYNC_STREAMING || table->main.next ||
+        table->due == REMOVAL_DUE)
+        return walsift_tables_request(sync, range->relation, error);
+    table_copy *copy = &table->main;
+    buffer_add(&copy->stamp, range->stamp.data, range->stamp.size);
+    copy->range = copy->stamp.failed ? NULL : walsift_strdup(sync->allocator, range->filter);
+    if (!copy->range) {
+        walsift_buffer_free(&copy->stamp);
+        return FAIL_NOMEM(error);
+    }
+    walsift_table_cancel_due(sync, table);
+    walsift_copy_set_kind(sync, copy, range->flags & WALSIFT_RANGE_IS_NEW ? COPY_NEW_RANGE : COPY_RANGE,
+                          false);
+    walsift_copy_set_phase(sync, copy, WALSIFT_SYNC_REQUESTED);
+    walsift_copy_hold_from(sync, copy, place->delivered);
+    return WALSIFT_OK;
+}
+
+static void repeat(walsift_sync *sync, synced_table *table)
+{
+    table->repeat_due = false;
+    if (table->due == REMOVAL_DUE)
+        return;
+    walsift_table_cancel_due(sync, table);
+    if (sync->active && sync->active->table == table)
+        sync->active->repeats = true;
+    walsift_copy_repeat(sync, &table->main);
+}
+
+void walsift_tables_repeat_soon(walsift_sync *sync, uint32_t oid)
 {
     synced_table *table = oid_map_get(&sync->tables, oid);
-    if (table->public.phase == WALSIFT_SYNC_STREAMING && table->due != REMOVAL_DUE) {
-        walsift_table_cancel_due(sync, table);
-        walsift_table_set_phase(sync, table, WALSIFT_SYNC_REQUESTED);
-    }
-    /* A held table's snapshot may already be older than the caller's reason. */
-    table->repeats = table->public.phase == WALSIFT_SYNC_HELD || table->public.phase == WALSIFT_SYNC_COPYING;
+    /* The copies of a table must stay as they are while a change is being sorted among them. */
+    if (table && sync->input)
+        table->repeat_due = sync->repeats_due = true;
+    else if (table)
+        repeat(sync, table);
 }
 
-void walsift_sync_hold(walsift_sync *sync)
+void walsift_tables_repeat_due(walsift_sync *sync)
 {
     synced_table *table;
+    MAP_FOREACH(table, sync->repeats_due ? &sync->tables.entries : &(map){ 0 }) {
+        if (table->repeat_due)
+            repeat(sync, table);
+    }
+    sync->repeats_due = false;
+}
+
+void walsift_tables_stop_resuming(walsift_sync *sync)
+{
+    sync->resumes = false;
+}
+
+/* A round takes one copy of each table. The main one and the others take turns. */
+static table_copy *choose_copy(walsift_sync *sync, synced_table *table)
+{
+    table_copy *main = table->main.phase == WALSIFT_SYNC_REQUESTED ? &table->main : NULL;
+    if (main && main->kind == COPY_ALL)
+        walsift_copy_start_over(sync, main);
+    table_copy *other = table->main.next;
+    while (other && other->phase != WALSIFT_SYNC_REQUESTED)
+        other = other->next;
+    table_copy *chosen = other && !(main && table->main_is_next) ? other : main;
+    table->main_is_next = chosen && chosen != main;
+    return chosen;
+}
+
+void walsift_tables_hold(walsift_sync *sync, const stream_place *place)
+{
+    passed_await_all(&sync->passed);
+    synced_table *table;
     MAP_FOREACH(table, &sync->tables.entries) {
-        if (table->public.phase == WALSIFT_SYNC_REQUESTED)
-            table->public.phase = WALSIFT_SYNC_HELD;
+        table_copy *copy = walsift_table_copy_in_round(table) ? NULL : choose_copy(sync, table);
+        if (!copy)
+            continue;
+        walsift_copy_set_phase(sync, copy, WALSIFT_SYNC_HELD);
+        if (copy->kind == COPY_ALL)
+            walsift_copy_hold_from(sync, copy, place->delivered);
     }
 }
 
-static bool set_stamp(walsift_sync *sync, walsift_bytes *stamp, walsift_bytes value)
+bool walsift_table_set_stamp(walsift_sync *sync, walsift_bytes *stamp, walsift_bytes value)
 {
     char *copy = walsift_alloc(sync->allocator, value.size);
     if (!copy)
@@ -162,66 +253,126 @@ static bool set_stamp(walsift_sync *sync, walsift_bytes *stamp, walsift_bytes va
     return true;
 }
 
-walsift_status walsift_table_set_cut(walsift_sync *sync, synced_table *table, walsift_lsn cut,
-                                     const char *snapshot, walsift_bytes stamp, walsift_error *error)
+/* Whether what the copy has done, or was asked for, still fits the table. */
+static bool still_fits(const table_copy *copy, const walsift_sync_plan_options *plan)
 {
-    if (!set_stamp(sync, &table->public.stamp, stamp))
-        return FAIL_NOMEM(error);
-    walsift_snapshot *parsed = NULL;
-    if (snapshot)
-        TRY(walsift_snapshot_new(
-            snapshot, &(walsift_snapshot_options){ sizeof(walsift_snapshot_options), 0, sync->allocator },
-            &parsed, error));
-    walsift_snapshot_free(table->snapshot);
-    table->snapshot = parsed;
-    table->cut = cut;
-    sync->highest_cut = cut > sync->highest_cut ? cut : sync->highest_cut;
+    if (copy->kind == COPY_ALL || copy->kind == COPY_DIFFERENCE)
+        return true;
+    const buffer *key = &copy->parts.key;
+    bool fits =
+        copy->stamp.size == plan->stamp.size &&
+        (plan->stamp.size == 0 || memcmp(copy->stamp.data, plan->stamp.data, plan->stamp.size) == 0) &&
+        (copy->kind != COPY_IN_ORDER || key->size == plan->key_count * sizeof(uint32_t));
+    for (uint32_t i = 0; fits && copy->kind == COPY_IN_ORDER && i < plan->key_count; i++)
+        fits = load_u32(key->data + i * sizeof(uint32_t)) == plan->key_columns[i] &&
+               plan->key_columns[i] < plan->relation->column_count;
+    return fits;
+}
+
+static walsift_status add_planned_part(walsift_sync *sync, table_copy *copy,
+                                       const walsift_sync_plan_options *plan, walsift_error *error)
+{
+    if (copy->kind == COPY_IN_ORDER)
+        return walsift_parts_continue(&copy->parts, &sync->tester, plan->relation, plan->cut, plan->snapshot,
+                                      error);
+    if (copy->range)
+        return walsift_parts_add(&copy->parts, true, plan->cut, plan->snapshot, copy->range, error);
+    walsift_parts_clear(&copy->parts);
+    bool in_order = false;
+    if (sync->resumes && copy->kind == COPY_ALL && plan->key_count > 0)
+        TRY(walsift_parts_set_key(&copy->parts, &sync->tester, plan->relation, plan->key_columns,
+                                  plan->key_count, &in_order, error));
+    buffer_clear(&copy->stamp);
+    buffer_add(&copy->stamp, plan->stamp.data, in_order ? plan->stamp.size : 0);
+    TRY(copy->stamp.failed ? FAIL_NOMEM(error)
+                           : walsift_parts_add(&copy->parts, false, plan->cut, plan->snapshot, NULL, error));
+    if (in_order)
+        walsift_copy_set_kind(sync, copy, COPY_IN_ORDER, false);
+    else
+        walsift_list_remove(&sync->holding, &copy->in_holding);
     return WALSIFT_OK;
 }
 
 walsift_status walsift_tables_plan(walsift_sync *sync, const walsift_sync_plan_options *plan,
-                                   walsift_lsn seen, walsift_error *error)
+                                   const stream_place *place, walsift_lsn seen, walsift_error *error)
 {
-    if (!plan->relation || !plan->cut || plan->stamp.size > UINT32_MAX)
-        return FAIL(error, WALSIFT_ERR_USAGE, "a plan needs a relation and a cut");
+    if (!plan->relation || !plan->cut || plan->stamp.size > UINT32_MAX ||
+        (plan->key_count && !plan->key_columns))
+        return FAIL(error, WALSIFT_ERR_USAGE,
+                    "a plan needs a relation, a cut and every column of the key that it counts");
     synced_table *table = oid_map_get(&sync->tables, plan->relation->oid);
-    uint32_t phase = table ? table->public.phase : 0;
-    if (phase != WALSIFT_SYNC_HELD && (phase != WALSIFT_SYNC_REQUESTED || seen >= plan->cut))
+    table_copy *copy = table ? walsift_table_copy_in_round(table) : NULL;
+    if (!copy && table && table->main.phase == WALSIFT_SYNC_REQUESTED && seen < plan->cut)
+        copy = &table->main;
+    if (!copy || copy->phase == WALSIFT_SYNC_COPYING)
         return FAIL(error, WALSIFT_ERR_USAGE, "table \"%s.%s\" was not held before its snapshot at %s",
                     plan->relation->schema, plan->relation->name, LSN_TEXT(plan->cut));
+    if (!still_fits(copy, plan))
+        walsift_copy_start_over(sync, copy);
+    if (!copy->held_from)
+        walsift_copy_hold_from(sync, copy, place->delivered);
 
-    walsift_copy_reader_options reader = { sizeof reader, 0, sync->allocator, plan->relation,
-                                           plan->binary_kinds };
-    TRY(walsift_table_set_cut(sync, table, plan->cut, plan->snapshot, plan->stamp, error));
-    TRY(walsift_copy_reader_new(&reader, &table->reader, error));
-    walsift_table_set_relation(table, plan->relation);
-    walsift_table_cancel_due(sync, table);
-    table->public.phase = WALSIFT_SYNC_COPYING;
+    walsift_copy_reader_options options = { sizeof options, 0, sync->allocator, plan->relation,
+                                            plan->binary_kinds };
+    walsift_copy_reader *reader;
+    TRY(walsift_copy_reader_new(&options, &reader, error));
+    walsift_status status =
+        copy != &table->main || walsift_table_set_stamp(sync, &table->public.stamp, plan->stamp)
+            ? add_planned_part(sync, copy, plan, error)
+            : FAIL_NOMEM(error);
+    if (status != WALSIFT_OK) {
+        walsift_copy_reader_free(reader);
+        return status;
+    }
+    copy->reader = reader;
+    walsift_copy_set_relation(copy, plan->relation);
+    walsift_copy_set_phase(sync, copy, WALSIFT_SYNC_COPYING);
+    if (copy == &table->main) {
+        walsift_table_set_relation(table, plan->relation);
+        walsift_table_cancel_due(sync, table);
+    }
+    sync->highest_cut = plan->cut > sync->highest_cut ? plan->cut : sync->highest_cut;
+    sync->first_cut = plan->cut;
     table->public.rows = 0;
     table->public.estimated_rows = plan->estimated_rows;
-    sync->counters.estimated_rows += plan->estimated_rows;
-    sync->counters.estimated_bytes += plan->estimated_bytes;
+    sync->counters.estimated_rows += copy->has_rows ? 0 : plan->estimated_rows;
+    sync->counters.estimated_bytes += copy->has_rows ? 0 : plan->estimated_bytes;
     return WALSIFT_OK;
 }
 
-walsift_status walsift_tables_feed(walsift_sync *sync, uint32_t oid, const walsift_bytes *row,
-                                   walsift_error *error)
+static inline walsift_status find_planned(walsift_sync *sync, uint32_t oid, table_copy **out,
+                                          walsift_error *error)
 {
     synced_table *table = oid_map_get(&sync->tables, oid);
     if (UNLIKELY(!table || table->public.phase != WALSIFT_SYNC_COPYING))
         return FAIL(error, WALSIFT_ERR_USAGE, "no copy of table %" PRIu32 " is planned", oid);
+    *out = LIKELY(table->main.reader) ? &table->main : walsift_table_copy_in_round(table);
+    return WALSIFT_OK;
+}
+
+walsift_status walsift_tables_feed(walsift_sync *sync, uint32_t oid, const walsift_bytes *row,
+                                   const stream_place *place, walsift_error *error)
+{
+    table_copy *copy;
+    TRY(find_planned(sync, oid, &copy, error));
+    if (UNLIKELY(copy->kind == COPY_DIFFERENCE) && place->received < copy->parts.last_cut)
+        return FAIL(error, WALSIFT_ERR_USAGE,
+                    "the copy of table %" PRIu32 " waits for the stream to reach its cut", oid);
     sync->row = NULL;
     if (row) {
         walsift_status status =
-            walsift_copy_reader_read(table->reader, row->data, row->size, &sync->row, error);
+            walsift_copy_reader_read(copy->reader, row->data, row->size, &sync->row, error);
         if (status != WALSIFT_OK)
             return status == WALSIFT_AGAIN ? WALSIFT_OK : status;
-        table->public.rows++;
+        if (copy->kind == COPY_IN_ORDER &&
+            UNLIKELY(!walsift_parts_note_row(&copy->parts, sync->row->new_values)))
+            return FAIL_NOMEM(error);
+        copy->table->public.rows++;
         sync->counters.rows++;
         sync->counters.bytes += row->size;
     }
-    sync->active = table;
-    sync->step = !table->started ? SYNC_BEGIN : row ? SYNC_ROW : SYNC_END;
+    sync->last_fed = sync->active = copy;
+    sync->step = !copy->announced ? SYNC_BEGIN : row ? SYNC_ROW : SYNC_END;
     return WALSIFT_OK;
 }
 
@@ -238,10 +389,15 @@ walsift_status walsift_tables_update(walsift_sync *sync, const walsift_relation 
                                      walsift_bytes stamp, walsift_lsn position, walsift_error *error)
 {
     synced_table *table = oid_map_get(&sync->tables, relation->oid);
-    if (!table || table->public.phase != WALSIFT_SYNC_STREAMING)
+    if (!table && !sync->strict) {
+        table = walsift_tables_add(sync, relation);
+        return table && walsift_table_set_stamp(sync, &table->public.stamp, stamp) ? WALSIFT_OK
+                                                                                   : FAIL_NOMEM(error);
+    }
+    if (!table || table->main.phase != WALSIFT_SYNC_STREAMING)
         return FAIL(error, WALSIFT_ERR_USAGE, "table \"%s.%s\" is not streaming", relation->schema,
                     relation->name);
-    if (!set_stamp(sync, &table->due_stamp, stamp))
+    if (!walsift_table_set_stamp(sync, &table->due_stamp, stamp))
         return FAIL_NOMEM(error);
     walsift_relation_retain(relation);
     walsift_relation_release(table->due_relation);
@@ -257,7 +413,50 @@ void walsift_tables_remove(walsift_sync *sync, uint32_t oid, walsift_lsn positio
         return;
     /* Should it come back first, it has missed changes. Only a streaming table has any left to deliver. */
     table->public.stamp.size = 0;
-    make_due(sync, table, REMOVAL_DUE, table->public.phase == WALSIFT_SYNC_STREAMING ? position : 0);
+    bool streams = true;
+    for (const table_copy *copy = &table->main; copy; copy = copy->next)
+        streams &= copy->phase == WALSIFT_SYNC_STREAMING;
+    make_due(sync, table, REMOVAL_DUE, streams ? position : 0);
+}
+
+static void show_partitions(synced_table *table)
+{
+    table->public.partitions = (const void *)table->partitions.data;
+    table->public.partition_count = table->partitions.size / sizeof(walsift_sync_partition);
+}
+
+bool walsift_table_note_partition(synced_table *table, uint32_t oid, walsift_lsn commit_lsn)
+{
+    walsift_sync_partition added = { oid, 0, commit_lsn };
+    table->partitions.failed = false;
+    if (!buffer_reserve(&table->partitions, sizeof added))
+        return false;
+    walsift_sync_partition *all = (void *)table->partitions.data;
+    size_t count = table->partitions.size / sizeof added, place = count;
+    while (place > 0 && all[place - 1].oid >= oid)
+        place--;
+    if (place == count || all[place].oid != oid) {
+        memmove(all + place + 1, all + place, (count - place) * sizeof added);
+        table->partitions.size += sizeof added;
+    }
+    all[place] = added;
+    show_partitions(table);
+    return true;
+}
+
+void walsift_sync_forget_partitions(walsift_sync *sync, uint32_t table_oid, walsift_lsn position)
+{
+    synced_table *table = oid_map_get(&sync->tables, table_oid);
+    if (!table)
+        return;
+    walsift_sync_partition *all = (void *)table->partitions.data;
+    size_t kept = 0;
+    for (size_t i = 0; i < table->public.partition_count; i++) {
+        if (all[i].commit_lsn >= position)
+            all[kept++] = all[i];
+    }
+    table->partitions.size = kept * sizeof *all;
+    show_partitions(table);
 }
 
 const walsift_sync_table *walsift_sync_get_table(walsift_sync *sync, uint32_t table_oid)
@@ -271,10 +470,4 @@ const walsift_sync_table *walsift_sync_next_table(walsift_sync *sync, const wals
     map_entry *position =
         previous ? walsift_map_after(entries, &previous->relation->oid, sizeof(uint32_t)) : entries->first;
     return walsift_map_step(&position);
-}
-
-const walsift_sync_counters *walsift_sync_get_counters(walsift_sync *sync)
-{
-    sync->counters.tables = (uint32_t)walsift_map_count(&sync->tables.entries);
-    return &sync->counters;
 }

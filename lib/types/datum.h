@@ -146,6 +146,4 @@ static inline bool server_at_least(const type_context *context, uint32_t major)
             return FAIL_NOMEM((context)->error);                                                             \
     } while (0)
 
-#define THREE_WAY(a, b) (((a) > (b)) - ((a) < (b)))
-
 #endif

@@ -156,7 +156,9 @@ static void add_route(world *w)
     t->text = random_spec(w);
     const walsift_spec *spec = routing_spec(t->text, "3");
     uint32_t policy = (uint32_t)random_below(&w->random, 4);
-    walsift_route_options options = { sizeof options, policy, chance(w, 8) ? w->reached + 250 : 0, t, NULL };
+    walsift_route_options options = {
+        sizeof options, policy, chance(w, 8) ? w->reached + 250 : 0, t, NULL, 0, 0
+    };
     walsift_status status;
     while ((status = walsift_router_add_route(w->router, spec, &options, &t->route, &t->first, NULL)) ==
            WALSIFT_ERR_NOMEM) {

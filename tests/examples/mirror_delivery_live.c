@@ -154,7 +154,7 @@ Test(mirror, starts_an_unfinished_copy_again_and_keeps_the_old_rows_for_readers)
     mirror_run(s, "");
     expect_mirrored(s, "t");
 
-    server_sql(s, "ALTER TABLE t ADD w int DEFAULT 1");
+    server_sql(s, "ALTER TABLE t ADD w int DEFAULT random()");
     expect_mirror_rows(NOTE_COMMITS FAIL_AT_HANDOVER, "");
     crash_in_state(s, "replacing");
     expect_mirror_rows("SELECT state FROM _walsift_tables; DROP TRIGGER crash", "replacing\n");
@@ -238,12 +238,12 @@ Test(mirror, acknowledges_only_what_is_stored_and_stays_connected_while_locked_o
 
 Test(mirror, draws_a_progress_bar_on_a_terminal)
 {
-    test_server *s = mirror_server("CREATE TABLE t (id int); CREATE TABLE busy (id int);" PUBLISH_ALL);
+    test_server *s = mirror_server("CREATE TABLE t (id int);" PUBLISH_ALL);
     mirror_run(s, "");
-    /* An open writer holds up the snapshot for the new table. */
+    /* A lock holds up the copy of the new table. */
     PGconn *writer = server_connect(s, NULL);
-    connection_sql(writer, "BEGIN; INSERT INTO busy VALUES (1)");
     server_sql(s, "CREATE TABLE later AS SELECT 1 AS id");
+    connection_sql(writer, "BEGIN; LOCK later");
     const char *command = mirror_command(s, format_text("-E %s", server_lsn_text(s)));
     test_process *p =
         process_start(ARGS("script", "--quiet", "--flush", "--return", "--command", command, "/dev/null"),

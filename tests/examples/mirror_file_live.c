@@ -4,8 +4,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define FIXTURE SOURCE_ROOT "/tests/examples/fixtures/mirror-1.db"
-
 /* The source that the fixture mirrors. */
 #define FIXTURE_SOURCE                                                                                       \
     "CREATE SCHEMA shop; CREATE TABLE shop.orders (id bigint PRIMARY KEY, total numeric, weight real,"       \
@@ -59,15 +57,17 @@ Test(mirror, refuses_a_file_that_is_not_its_own)
     expect_refused_untouched(s, "", "resync needed");
     expect_mirror_rows("UPDATE _walsift_mirror SET checkpoint = substr(checkpoint, 1, 30)", "");
     expect_refused_untouched(s, "", "checkpoint");
-    expect_mirror_rows("PRAGMA user_version = 2", "");
-    expect_refused_untouched(s, "", "has format 2");
+    expect_mirror_rows("PRAGMA user_version = 3", "");
+    expect_refused_untouched(s, "", "has format 3");
 }
 
-Test(mirror, writes_and_resumes_the_frozen_format)
+static const char format[] = "PRAGMA application_id; PRAGMA user_version; PRAGMA journal_mode;"
+                             "SELECT sql FROM sqlite_master WHERE type = 'table' ORDER BY name;"
+                             "SELECT name, stored_as, state, indexed FROM _walsift_tables";
+
+/* Mirrors the source, and then goes on with the fixture in that mirror's place. */
+static void resume_from(const char *name, bool is_current)
 {
-    static const char format[] = "PRAGMA application_id; PRAGMA user_version; PRAGMA journal_mode;"
-                                 "SELECT sql FROM sqlite_master WHERE type = 'table' ORDER BY name;"
-                                 "SELECT name, stored_as, state, indexed, fetched FROM _walsift_tables";
     test_server *s = mirror_server(FIXTURE_SOURCE);
     mirror_run(s, "");
     const char *written = mirror_rows(format);
@@ -75,15 +75,29 @@ Test(mirror, writes_and_resumes_the_frozen_format)
         mirror_rows("SELECT 'UPDATE _walsift_mirror SET checkpoint = ' || quote(checkpoint) ||"
                     " '; UPDATE _walsift_tables SET oid = ' || oid"
                     " FROM _walsift_mirror, _walsift_tables");
-    blob fixture = file_read(FIXTURE);
+    blob made = file_read(mirror_path());
+    blob fixture = frozen_fixture(format_text("tests/examples/fixtures/%s", name), made.data, made.size);
     file_write(mirror_path(), fixture.data, fixture.size);
-    expect_mirror_rows(format, written);
+    cr_expect_eq(strcmp(mirror_rows(format), written) == 0, is_current);
     expect_mirrored(s, "shop.orders");
 
     /* Its own checkpoint is readable, and names the cluster that it came from. */
-    expect_refused_untouched(s, "", "another cluster");
+    expect_mirror_exit(mirror_try(s, ""), 1, "another cluster");
+    expect_mirrored(s, "shop.orders");
     expect_mirror_rows(adoption, "");
+    expect_mirror_rows(
+        "PRAGMA user_version; UPDATE _walsift_columns SET oid = (SELECT oid FROM _walsift_tables)", "2\n");
     server_sql(s, "UPDATE shop.orders SET total = 2.50 WHERE id = 2; DELETE FROM shop.orders WHERE id = 1");
     cr_expect_str_empty(mirror_run(s, ""));
     expect_mirrored(s, "shop.orders");
+}
+
+Test(mirror, writes_and_resumes_the_frozen_format)
+{
+    resume_from("mirror-2.db", true);
+}
+
+Test(mirror, resumes_the_first_format)
+{
+    resume_from("mirror-1.db", false);
 }

@@ -43,7 +43,8 @@ void expect_mirror_rows(const char *sql, const char *rows);
 
 /* The names of the mirrored tables, in order, each with a newline. */
 #define MIRRORED_NAMES                                                                                       \
-    "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB '_walsift_[mt]*' ORDER BY 1"
+    "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT IN ('_walsift_columns', "              \
+    "'_walsift_mirror', '_walsift_tables') ORDER BY 1"
 
 /* Compares column names, rows and storage classes with a query's on the source. */
 void expect_mirrored_as(test_server *s, const char *table, const char *query);

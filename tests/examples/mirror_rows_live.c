@@ -137,7 +137,6 @@ Test(mirror, finds_rows_under_every_replica_identity)
                         rows[i].table),
             rows[i].indexed);
     }
-    expect_mirror_rows("SELECT name FROM _walsift_tables WHERE fetched", "");
 }
 
 Test(mirror, follows_a_keyless_table_of_the_greatest_width)
@@ -188,7 +187,6 @@ Test(mirror, fetches_what_a_row_lacks_when_it_enters_a_filter)
         server_sql(s, "%s", rows[i].changes);
         stream_quietly(s, more);
         expect_mirrored_as(s, "t", rows[i].query);
-        expect_mirror_rows("SELECT fetched FROM _walsift_tables", "1\n");
         mirror_erase(s);
     }
 }
@@ -202,12 +200,13 @@ Test(mirror, fetches_with_settings_that_end_with_their_transaction)
     mirror_run(s, more);
     server_sql(s, "UPDATE t SET shown = true WHERE id = 1");
     stream_quietly(s, more);
-    const char *pattern = "s/.*\\(\\[[0-9]*\\]\\) LOG: .*found\\.\\* FROM.*/\\1/p";
+    const char *pattern = "s/.*\\(\\[[0-9]*\\]\\) LOG: .*WITH ORDINALITY k.*/\\1/p";
     const char *log = s->process->err_path;
     const char *sent = shell_run("grep -F \"$(sed -n '%s' %s | tail -n 1)\" %s", pattern, log, log).out.data;
     cr_expect(count_matches(sent, "SET LOCAL ") > 0 &&
-                  count_matches(sent, "SET ") == count_matches(sent, "SET LOCAL ") &&
-                  count_matches(sent, "statement: BEGIN") == count_matches(sent, "statement: COMMIT"),
+                  count_matches(sent, "SET ") - count_matches(sent, "OFFSET ") ==
+                      count_matches(sent, "SET LOCAL ") &&
+                  count_matches(sent, "statement: BEGIN") == count_matches(sent, "COMMIT\n"),
               "%s", sent);
 }
 
@@ -234,15 +233,14 @@ Test(mirror, waits_until_a_commit_is_visible_before_it_fetches)
     PGconn *writer = server_connect(s, NULL);
     PQsendQuery(writer, "SET synchronous_commit = on; UPDATE t SET shown = true WHERE id = 1");
     server_await(s, "SELECT count(*) = 2 FROM pg_stat_activity WHERE wait_event = 'SyncRep' OR"
-                    " (application_name = 'walsift-mirror' AND query = 'COMMIT' AND state = 'idle')");
+                    " (application_name = 'walsift' AND query = 'COMMIT' AND state = 'idle')");
     server_sql(s, "SELECT pg_cancel_backend(%d)", PQbackendPID(writer));
     mirror_await(p, "SELECT id, length(big) FROM t", "1|3000\n");
     mirror_stop(p);
 }
 
-Test(mirror, copies_a_table_again_when_it_cannot_fetch_or_find_a_row)
+Test(mirror, needs_no_copy_to_fetch_past_a_dropped_column_or_to_use_a_partitions_key)
 {
-    /* The root has no key, so a partition's changes name no row. */
     test_server *s = mirror_server(
         DOCUMENTS
         "CREATE TABLE root (id int, v int) PARTITION BY LIST (id);"
@@ -252,8 +250,7 @@ Test(mirror, copies_a_table_again_when_it_cannot_fetch_or_find_a_row)
     mirror_run(s, specs);
     server_sql(s, "UPDATE t SET shown = true WHERE id = 1; UPDATE root SET v = 1 WHERE id = 2");
     server_sql(s, "ALTER TABLE t DROP days");
-    const char *said = mirror_run(s, specs);
-    cr_expect(strstr(said, "could not be fetched") && strstr(said, "does not identify its row"), "%s", said);
+    stream_quietly(s, specs);
     expect_mirrored_as(s, "t", "SELECT id, big FROM t WHERE shown");
     expect_mirrored(s, "root");
 }

@@ -24,11 +24,11 @@ static const struct {
     { "dropped", "DROP b", true },
     { "identity", "REPLICA IDENTITY FULL", true },
     { "key_dropped", "REPLICA IDENTITY FULL, DROP id", true },
-    { "defaulted", "ADD c int DEFAULT 7", false },
+    { "defaulted", "ADD c int DEFAULT 7", true },
     { "computed", "ADD c float8 DEFAULT random()", false },
     { "retyped", "ALTER a TYPE numeric USING a + 0.12345678901234567890", false },
     { "rewritten", "ALTER a TYPE int USING a * 2", false },
-    { "renamed", "RENAME b TO \"B\"", false },
+    { "renamed", "RENAME b TO \"B\"", true },
     { "readded", "DROP b, ADD b text", false },
 };
 

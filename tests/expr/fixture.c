@@ -45,7 +45,7 @@ void fixture_row(const char *text, walsift_value *values)
 walsift_status fixture_compile(filter_setup *t, const char *filter, walsift_program **out)
 {
     walsift_expr_options parsing = { sizeof parsing, t->parameter_count, t->allocator, t->parameters };
-    walsift_program_options binding = { sizeof binding, 0, t->allocator, t->catalog, t->collation };
+    walsift_program_options binding = { sizeof binding, 0, t->allocator, t->catalog, t->collation, 0, 0 };
     walsift_expr *expr;
     *out = NULL;
     walsift_status status = walsift_expr_new(filter, &parsing, &expr, &t->error);

@@ -97,7 +97,8 @@ static void load_types(oracle *o)
                                      number_at(r, i, 3),
                                      (int32_t)number_at(r, i, 4),
                                      (uint32_t)PQntuples(rows),
-                                     labels };
+                                     labels,
+                                     NULL };
         require_ok(o, walsift_catalog_set_type(o->catalog, &facts, &o->error));
         PQclear(rows);
     }

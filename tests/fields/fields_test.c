@@ -28,7 +28,7 @@
     }
 #define COLUMN(name, type, flags)                                                                            \
     {                                                                                                        \
-        sizeof(walsift_column), flags, name, WALSIFT_OID_##type, -1, NULL, NULL                              \
+        sizeof(walsift_column), flags, name, WALSIFT_OID_##type, -1, NULL, NULL, 0, 0                        \
     }
 
 enum {

@@ -22,7 +22,7 @@ if get_option('c_args').contains('-fsanitize=fuzzer-no-link')
     fuzz_targets,
     '../support/allocator.c',
     c_args: test_args + ['-fno-sanitize=fuzzer-no-link'],
-    dependencies: core_deps + [libpq],
+    dependencies: core_deps + [libpq, sqlite, dependency('threads')],
     include_directories: test_include,
     link_args: '-fsanitize=fuzzer',
     link_whole: fuzz_entry,

@@ -4,7 +4,7 @@
  */
 #include "base/sealed.h"
 #include "fuzz/fuzz.h"
-#include "pq/copy/table_fingerprint.h"
+#include "pq/poll/partition_changes.h"
 
 #include <stdlib.h>
 
@@ -195,14 +195,17 @@ static void check_lsn(state_case *c)
 static void check_stamp(state_case *c)
 {
     walsift_bytes stored = take_rest(&c->input);
-    char *fresh = kept_memory(walsift_fingerprint_size(3));
-    walsift_fingerprint_set_head(fresh, &(fingerprint_head){ 0 });
-    walsift_fingerprint_set_column(fresh, 1, 0);
-    walsift_fingerprint_set_column(fresh, 3, 0);
-    walsift_bytes now = { fresh, walsift_fingerprint_size(3) };
-    fingerprint_difference difference = walsift_fingerprint_compare(stored, now, c->options % 8);
-    REQUIRE((difference == FINGERPRINT_SAME) == same_bytes(stored, now));
-    REQUIRE(difference == FINGERPRINT_OUTDATED || memcmp(stored.data, fresh, 1 + sizeof(uint64_t)) == 0);
+    const walsift_column *columns[] = { &(walsift_column){ sizeof(walsift_column), .name = "v",
+                                                           .number = 2 } };
+    walsift_relation_options options = { sizeof options, 1, .name = "t", .column_count = 1,
+                                         .columns = columns };
+    published_table table = { .columns = &(published_column){ 0 }, .highest_number = 2 };
+    REQUIRE(walsift_relation_new(&options, &table.relation, NULL) == WALSIFT_OK);
+    REQUIRE(walsift_stamp_find_damage(stored, &table, NULL, 0) || load_u64(stored.data + 1) == 0);
+    partition_changes changes = walsift_partitions_compare(stored, &table);
+    for (partition_change change; (change = walsift_partitions_next_change(&changes)).kind != 0;)
+        REQUIRE(change.kind == WALSIFT_PARTITION_REMOVED && strlen(change.before.bounds) < stored.size);
+    walsift_relation_release(table.relation);
 }
 
 void fuzz_state(cursor input)

@@ -2,7 +2,7 @@
 #include "support/support.h"
 
 #include <string.h>
-#include <walsift/pq.h>
+#include <walsift/consumer.h>
 
 /* Hands a struct to the call that reads it, and frees what that made. */
 typedef walsift_status taker(const void *given);
@@ -154,6 +154,29 @@ static walsift_status take_sync_plan(const void *given)
     return status;
 }
 
+static walsift_status take_sync_range(const void *given)
+{
+    walsift_stream *stream = syncing_stream();
+    walsift_status status = walsift_sync_request_range(walsift_stream_sync(stream), given, NULL);
+    walsift_stream_free(stream);
+    return status;
+}
+
+static walsift_status take_row_store(const void *given)
+{
+    walsift_stream_options options = { sizeof options, WALSIFT_STREAM_SYNC | WALSIFT_STREAM_STRICT,
+                                       .row_store = given };
+    return take_stream(&options);
+}
+
+static walsift_status take_consumer(const void *given)
+{
+    walsift_consumer *consumer;
+    walsift_status status = walsift_consumer_new(given, &consumer, NULL);
+    walsift_consumer_free(consumer);
+    return status;
+}
+
 /* Options that were accepted lead to a connection, which fails in a folder without a server. */
 static walsift_status take_slot(const void *given)
 {
@@ -208,6 +231,8 @@ static walsift_status take_sized(const struct_row *row, uint32_t size, size_t by
 Test(growth, every_struct_that_a_caller_fills_may_be_older_or_newer, .init = make_fixture,
      .fini = free_fixture)
 {
+    walsift_row_store *store;
+    cr_assert_eq(walsift_memory_store_new(NULL, &store, NULL), WALSIFT_OK);
     const struct_row rows[] = {
         OPTIONS(assembler),
         OPTIONS(catalog),
@@ -243,6 +268,10 @@ Test(growth, every_struct_that_a_caller_fills_may_be_older_or_newer, .init = mak
           offsetof(walsift_event, reserved) },
         { NEEDING(column, walsift_column, name, .name = "c") },
         { NEEDING(spill_store, walsift_spill_store, read, .write = never_write, .read = never_read) },
+        { NEEDING(consumer, walsift_consumer_options, publication, .slot = "s", .publication = "p"),
+          offsetof(walsift_consumer_options, reserved) },
+        { NEEDING(sync_range, walsift_sync_range, filter, .relation = fixture.table, .filter = "true") },
+        { "row store", take_row_store, sizeof *store, sizeof *store, store, 0 },
         { "segment", take_segment, sizeof segment, sizeof segment, &segment, 0 },
         { NEEDING(database_facts, walsift_database_facts, struct_size, 0) },
         { NEEDING(type_facts, walsift_type_facts, name, .schema = "public", .name = "mood") },
@@ -264,6 +293,7 @@ Test(growth, every_struct_that_a_caller_fills_may_be_older_or_newer, .init = mak
         if (row->reserved)
             cr_expect_eq(take_sized(row, size, row->reserved), WALSIFT_ERR_UNSUPPORTED, "%s", row->name);
     }
+    walsift_memory_store_free(store);
 }
 
 Test(growth, a_segment_is_filled_as_far_as_the_caller_knows_it)
@@ -287,6 +317,6 @@ Test(growth, no_struct_has_padding)
     if (sizeof(void *) == 8)
         process_output(ARGS("cc", "-Wpadded", "-Werror", "-fsyntax-only", "-I",
                             format_text("%s/include", SOURCE_ROOT), "-xc", "-"),
-                       blob_of("#include <walsift/pq.h>\n"));
+                       blob_of("#include <walsift/consumer.h>\n"));
     cr_expect_eq(sizeof(walsift_error), 512);
 }

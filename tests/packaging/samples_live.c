@@ -164,11 +164,11 @@ Test(packaging, python_creates_its_slot_and_reports_errors)
 {
     test_server *s = enter_shell();
     server_sql(s, "CREATE TABLE orders (id integer PRIMARY KEY); CREATE PUBLICATION shop FOR TABLE orders");
-    test_process *p = process_start(ARGS(PYTHON_EXAMPLE, "", "made", "shop", BIG_ORDERS), NULL);
+    test_process *p = process_start(ARGS(PYTHON_EXAMPLE, "", "made", "shop", "orders"), NULL);
     server_await(s,
                  "SELECT count(confirmed_flush_lsn) = 1 FROM pg_replication_slots WHERE slot_name = 'made'");
-    server_sql(s, "INSERT INTO orders VALUES (1)");
-    process_result result = process_wait(p, PATIENCE);
+    process_signal(p, SIGINT);
+    process_result result = process_run(ARGS(PYTHON_EXAMPLE, "", "other", "shop", BIG_ORDERS), NO_INPUT);
     cr_expect_eq(result.status, 1);
     cr_expect(count_matches(result.err.data, "\n") == count_matches(result.err.data, "tail.py: ") &&
                   count_matches(result.err.data, "\"total\"") == 1,

@@ -42,10 +42,19 @@ static void add_table(reader *r)
     EXPECT_TAKES(r, 1, "B 7 C");
 }
 
+/* A poll would make its own check, at a moment that the test does not choose. */
+static reader *connect_without_polls(test_server *s)
+{
+    reader *r = READER(s, .spec = NULL);
+    r->client->poll.due_at = NEVER;
+    reader_connect(r);
+    return r;
+}
+
 Test(drop_detector, memory_stays_level_while_tables_come_and_go)
 {
-    test_server *s =
-        publishing_all(NULL, "CREATE TYPE mood AS ENUM (); CREATE TABLE t (); CREATE TABLE quiet (id int)");
+    test_server *s = publishing_all(
+        NULL, "CREATE TYPE mood AS ENUM ('ok'); CREATE TABLE t (m mood); CREATE TABLE quiet (id int)");
     test_allocator a;
     reader *r = READER(s, .client.allocator = test_allocator_init(&a, 0, FAIL_NEVER),
                        .spec = "t WHERE (m = 'ok'), quiet");
@@ -78,14 +87,13 @@ Test(drop_detector, a_dropped_table_stays_until_its_drop_is_acknowledged)
     test_server *s = publishing_all(NULL, MANY_TYPES "CREATE TABLE t (id int)");
     uint32_t table = oid_of(s, "'t'::regclass");
     uint32_t type = oid_of(s, "'e1'::regtype");
-    reader *r = READER(s, .spec = NULL);
-    reader_connect(r);
+    reader *r = connect_without_polls(s);
     /* The check at table u finds t missing, while a change of it is still to come. */
     server_sql(s, "INSERT INTO t VALUES (1); CREATE TABLE u (id int); INSERT INTO u VALUES (2); CREATE TABLE "
                   "v (id int);"
                   "INSERT INTO v VALUES (3); INSERT INTO t VALUES (4); DROP TABLE t; DROP TYPE e1");
     EXPECT_TAKES(r, 1, "B 1..4 C");
-    cr_assert_neq(r->client->drops.missed_at, 0);
+    cr_assert_neq(r->client->objects.missed_at, 0);
     add_table(r);
     cr_expect(has_table(r, table));
     reader_ack(r);
@@ -100,14 +108,13 @@ Test(drop_detector, a_table_that_is_not_visible_yet_is_not_taken_for_dropped)
 {
     test_server *s =
         publishing_all("synchronous_standby_names = 'absent'\nsynchronous_commit = local", MANY_TYPES);
-    reader *r = READER(s, .spec = NULL);
-    reader_connect(r);
+    reader *r = connect_without_polls(s);
     PGconn *waiting = server_connect(s, NULL);
     cr_assert(PQsendQuery(waiting,
                           "SET synchronous_commit = on; CREATE TABLE t (id int); INSERT INTO t VALUES (1)"));
     EXPECT_TAKES(r, 1, "B 1 C");
     cr_assert_null(server_value(s, "SELECT to_regclass('t')"));
-    const drop_detector *c = &r->client->drops;
+    const known_objects *c = &r->client->objects;
     cr_expect(c->kept > 0 && c->objects[c->count - 1].xid != 0 && c->missed_at == 0);
     PQfinish(waiting);
     reader_free(r);
@@ -116,14 +123,13 @@ Test(drop_detector, a_table_that_is_not_visible_yet_is_not_taken_for_dropped)
 Test(drop_detector, a_lost_connection_voids_the_marks)
 {
     test_server *s = publishing_all(NULL, MANY_TYPES "CREATE TABLE t (id int)");
-    reader *r = READER(s, .spec = NULL);
-    reader_connect(r);
+    reader *r = connect_without_polls(s);
     server_sql(s, "DROP TABLE t");
     add_table(r);
-    cr_assert_neq(r->client->drops.missed_at, 0);
+    cr_assert_neq(r->client->objects.missed_at, 0);
     server_sql(s, "SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots");
     reader_await_notice(r, "connecting again");
-    cr_expect_eq(r->client->drops.missed_at, 0);
+    cr_expect_eq(r->client->objects.missed_at, 0);
     reader_free(r);
 }
 
@@ -137,7 +143,7 @@ Test(drop_detector, finds_tables_that_only_table_sync_has_seen)
     follower_start(&f);
     follower_catch_up(&f);
     server_sql(s, "DROP TABLE gone");
-    f.client->drops.kept = 0;
+    f.client->objects.kept = 0;
     for (deadline d = deadline_in(PATIENCE);
          walsift_catalog_get_table(walsift_client_catalog(f.client), gone);) {
         cr_assert(deadline_pause(&d));
@@ -158,7 +164,7 @@ Test(drop_detector, forgets_a_table_that_was_gone_before_it_came_whichever_alloc
     reader *r =
         READER(s, .client = { .allocator = test_allocator_init(&a, 0, FAIL_ONCE), .reconnect_min_ms = 1 });
     reader_connect(r);
-    drop_detector *c = &r->client->drops;
+    known_objects *c = &r->client->objects;
     size_t failing = 0;
     size_t types = c->count;
     do {

@@ -133,7 +133,7 @@ Test(live_facts, tell_keys_identities_and_generated_columns)
         uint32_t flags;
     } rows[] = {
         { "plain", "id", 'd', KEY | IDENTITY },
-        { "plain", "twice", 'd', WALSIFT_COLUMN_GENERATED },
+        { "plain", "twice", 'd', WALSIFT_COLUMN_GENERATED | WALSIFT_COLUMN_UNPUBLISHED },
         { "indexed", "id", 'i', KEY },
         { "indexed", "u", 'i', IDENTITY },
         { "whole", "id", 'f', DEFERRABLE | IDENTITY },

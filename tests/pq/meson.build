@@ -1,7 +1,7 @@
 unit_sources += files(
   'options_test.c',
   'pacing_test.c',
-  'table_fingerprint_test.c',
+  'table_stamp_test.c',
 )
 live_sources += files(
   'aborts_live.c',

@@ -25,11 +25,12 @@ Test(sync, workers_are_reused_and_share_the_largest_table_first)
     const char *log = server_log(s) + before;
     cr_expect_leq(count_matches(log, "connection authorized"), 3 + 2);
     cr_expect_eq(count_matches(log, "exported logical decoding snapshot"), 1);
-    cr_expect_eq(count_matches(log, "to_copy AS"), 1);
+    cr_expect_eq(count_matches(log, "AS may_have_been_unlogged"), 1);
     size_t parts = s->version >= 14 ? 3 : 1;
     cr_expect_eq(count_matches(log, "TO STDOUT"), 20 + parts);
     cr_expect_eq(count_matches(log, "ctid >="), parts - 1);
-    cr_expect(s->version < 14 || strstr(log, "\"large\" LIMIT") < strstr(log, "\"small19\" LIMIT"));
+    cr_expect(s->version < 14 ||
+              strstr(log, "\"large\" WHERE false") < strstr(log, "\"small19\" WHERE false"));
 
     const walsift_sync_counters *counters =
         walsift_sync_get_counters(walsift_stream_sync(walsift_client_stream(f.client)));
@@ -218,14 +219,12 @@ Test(sync, makes_do_with_few_connections_and_says_when_slots_are_short)
     cr_expect_str_eq(f.replica.log.data, "", "it must fail before the copy");
     follower_crash(&f);
 
-    /* With checkpoints one slot does for the first copy. A table that joins waits for a second. */
+    /* With checkpoints one slot does for the first copy, and a table that joins needs no other. */
     f.stream = (walsift_stream_options){ .flags = WALSIFT_STREAM_STRICT };
     follower_start(&f);
     follower_catch_up(&f);
     make_table(s, "late", 3);
-    follower_await_notice(&f, "max_replication_slots");
-    server_sql(s, "INSERT INTO t0 VALUES (0, 'streams'); INSERT INTO late VALUES (0, 'waits')");
-    follower_await_words(&f, "It0(0,streams)");
+    follower_await_words(&f, "Handover(late)");
     server_sql(s, "SELECT pg_drop_replication_slot('taken')");
     follower_catch_up(&f);
     follower_expect_table(&f, "few slots", "late");

@@ -114,15 +114,14 @@ void follower_await_query(follower *f, const char *query)
 
 static bool is_idle(const copier *c)
 {
-    return c->state == COPIER_IDLE && c->poll.state == POLL_IDLE;
+    return c->state == COPIER_IDLE && c->poll->state == POLL_IDLE;
 }
 
 /* No public call says whether a poll has ended. */
 static bool is_settled(follower *f)
 {
     const copier *c = f->client->copier;
-    bool polled = !context_is_strict(c->context) || c->poll.due_at != 0;
-    return !f->last_kind && context_is_replicating(c->context) && is_idle(c) && polled &&
+    return !f->last_kind && context_is_replicating(c->context) && is_idle(c) && c->poll->due_at != 0 &&
            walsift_sync_get_counters(c->sync)->tables_pending == 0;
 }
 
@@ -131,7 +130,7 @@ void follower_catch_up(follower *f)
     double start = seconds_now();
     while (!is_idle(f->client->copier))
         step_towards(f, start, "a pause");
-    f->client->copier->poll.due_at = 0;
+    f->client->poll.due_at = 0;
     while (!is_settled(f))
         step_towards(f, start, "the copies");
     walsift_lsn end = server_lsn(f->server);

@@ -51,7 +51,7 @@ Test(sync, a_joining_table_waits_for_an_open_writer_while_the_others_stream)
     start(&f);
     connection_sql(writer, "BEGIN; INSERT INTO b VALUES (4, 'unpublished')");
     server_sql(f.server, "ALTER PUBLICATION p ADD TABLE b");
-    follower_await_query(&f, SLOT_WAITS);
+    follower_await_notice(&f, "has an open writing transaction");
     server_sql(f.server,
                "INSERT INTO a VALUES (4, 'meanwhile'); UPDATE b SET v = 'held and in the copy' WHERE id = 1");
     follower_await_words(&f, "Ia(4,meanwhile)");
@@ -107,7 +107,7 @@ Test(sync, a_commit_that_is_streamed_but_not_visible_comes_once)
                "SET synchronous_commit = on; INSERT INTO a VALUES (4, 'x'); INSERT INTO b VALUES (4, 'x')");
     server_await(f.server, "SELECT count(*) > 0 FROM pg_stat_activity WHERE wait_event = 'SyncRep'");
     follower_await_words(&f, "Ia(4,x)");
-    follower_await_query(&f, SLOT_WAITS);
+    follower_await_notice(&f, "a transaction that was delivered");
     cr_expect_str_eq(server_value(f.server, "SELECT count(*) FROM b"), "3");
     server_sql(f.server, "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'");
     server_await(f.server, "SELECT count(*) = 4 FROM b");
@@ -122,7 +122,7 @@ Test(sync, a_table_joins_while_commits_wait_for_this_client)
     PGconn *writer = server_connect(f.server, NULL);
     connection_sql(writer, "BEGIN; SET LOCAL synchronous_commit = on; INSERT INTO b VALUES (4, 'before')");
     server_sql(f.server, "ALTER PUBLICATION p ADD TABLE b");
-    follower_await_query(&f, SLOT_WAITS);
+    follower_await_notice(&f, "has an open writing transaction");
     cr_assert(PQsendQuery(writer, "INSERT INTO b VALUES (5, 'held'); COMMIT"));
     follower_await_words(&f, "Handover(b)");
     cr_expect_eq(follower_count(&f, "+b("), 5);
@@ -153,7 +153,6 @@ Test(sync, held_changes_spill_and_a_lost_worker_leaves_the_stream_alone)
         cr_expect_eq(follower_count(&f, "(b)"), 0);
         cr_expect_gt(walsift_stream_get_counters(walsift_client_stream(f.client))->spilled_bytes, 200000);
         follower_await_query(&f, "SELECT count(*) > 0 FROM pg_locks WHERE NOT granted");
-        /* The round's slot has gone already, since it would only hold WAL. */
         server_await(f.server, "SELECT count(*) = 1 FROM pg_replication_slots");
         if (killed == 0) {
             server_sql(f.server, "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE NOT granted");
@@ -170,9 +169,9 @@ Test(sync, held_changes_spill_and_a_lost_worker_leaves_the_stream_alone)
     finish(&f, "spilled");
 }
 
-Test(sync, tables_that_join_together_share_one_slot)
+Test(sync, tables_that_join_together_share_one_snapshot_and_take_no_slot)
 {
-    follower f = prepare(NULL);
+    follower f = prepare(&(server_options){ .settings = "log_statement = all" });
     start(&f);
     size_t before = strlen(server_log(f.server));
     server_sql(
@@ -181,7 +180,9 @@ Test(sync, tables_that_join_together_share_one_slot)
         " ALTER PUBLICATION p ADD TABLE t%%1$s', i); END LOOP; END $$; ALTER PUBLICATION p ADD TABLE b");
     follower_await_words(&f, "Synced");
     cr_expect_eq(follower_count(&f, "Handover("), 32);
-    cr_expect_eq(count_matches(server_log(f.server) + before, "logical decoding found consistent point"), 1);
+    cr_expect_eq(count_matches(server_log(f.server) + before, "CREATE_REPLICATION_SLOT"), 0);
+    cr_expect_eq(count_matches(server_log(f.server) + before, "logical decoding found consistent point"), 0);
+    cr_expect_eq(count_matches(server_log(f.server) + before, "pg_export_snapshot"), 1);
     follower_expect_table(&f, "together", "t30");
     finish(&f, "together");
 }
@@ -281,6 +282,10 @@ Test(sync, a_table_that_left_and_came_back_is_copied_again)
           1, "t" },
         { "unlogged", 15, "ALTER TABLE t SET UNLOGGED|" WRITE "|ALTER TABLE t SET LOGGED", 1, "t" },
     };
+    static const change without_toast[] = {
+        { "unlogged", 15, "ALTER TABLE t SET UNLOGGED|" WRITE "|ALTER TABLE t SET LOGGED", 1, "t" },
+        { "truncated", 15, "TRUNCATE t|" WRITE, 0, "t" },
+    };
     follower f = prepare(NULL);
     f.options.poll_interval_ms = INT32_MAX;
     follower_start(&f);
@@ -292,6 +297,7 @@ Test(sync, a_table_that_left_and_came_back_is_copied_again)
         "INSERT INTO t VALUES (1);" PUBLISH_T);
     expect_changes(&f, by_schema, COUNT_OF(by_schema),
                    TABLE_T "ALTER PUBLICATION p SET TABLES IN SCHEMA public");
+    expect_changes(&f, without_toast, COUNT_OF(without_toast), "CREATE TABLE t (id int PRIMARY KEY)");
 
     blob_clear(&f.replica.log);
     follower_crash(&f);
@@ -304,7 +310,7 @@ Test(sync, a_table_that_left_and_came_back_is_copied_again)
     follower_finish(&f);
 }
 
-Test(sync, partitions_come_and_go_without_events_until_the_root_is_repeated)
+Test(sync, partitions_that_come_and_go_bring_a_copy_with_checkpoints_and_a_notice_without)
 {
     follower f = prepare(NULL);
     server_sql(f.server,
@@ -317,8 +323,12 @@ Test(sync, partitions_come_and_go_without_events_until_the_root_is_repeated)
         start(&f);
         server_sql(f.server, "TRUNCATE high; ALTER TABLE t ATTACH PARTITION b FOR VALUES FROM (1) TO (10)");
         follower_catch_up(&f);
-        cr_expect_str_eq(replica_rows(&f.replica, "t"), "10|x\n");
-        repeat(&f, "t");
+        if (!strict) {
+            follower_await_notice(&f, "partition \"b\" of table \"public.t\" was attached");
+            follower_await_notice(&f, "partition \"high\" of table \"public.t\" was truncated");
+            cr_expect_str_eq(replica_rows(&f.replica, "t"), "10|x\n");
+            repeat(&f, "t");
+        }
         follower_catch_up(&f);
         follower_expect_table(&f, "repeated", "t");
         follower_finish(&f);

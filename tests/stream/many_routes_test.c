@@ -212,6 +212,8 @@ static void change_routes(world *w)
     if (!w->handles[route] && !w->calm && w->checkpoint.size > 0) {
         *r = (route_store){ .exists = true };
         r->rows = filtered(route, model_tables_at(&w->server, add_route(w, route), true));
+        if (has(w, WALSIFT_STREAM_SYNC))
+            memset(&r->rows, ABSENT, sizeof r->rows);
     } else if (w->handles[route] &&
                walsift_route_get_state(w->handles[route])->phase == WALSIFT_ROUTE_FAILED) {
         const walsift_spec *spec = spec_of(route, true);
@@ -297,6 +299,14 @@ static void take_snapshot(world *w, walsift_sync *sync)
     w->written = w->cut = w->cut > MODEL_RECORDS ? MODEL_RECORDS + 1 : w->cut;
 }
 
+static bool has_phase(walsift_sync *sync, uint32_t phase)
+{
+    const walsift_sync_table *table = NULL;
+    while ((table = walsift_sync_next_table(sync, table)) != NULL && table->phase != phase)
+        continue;
+    return table != NULL;
+}
+
 static void advance_copy(world *w, walsift_sync *sync, int table, const walsift_relation *relation)
 {
     const walsift_sync_table *known = walsift_sync_get_table(sync, relation->oid);
@@ -304,9 +314,9 @@ static void advance_copy(world *w, walsift_sync *sync, int table, const walsift_
     REQUIRE_OK(walsift_sync_select(sync, relation, &selected, NULL));
     if (!known || (!w->calm && random_one_in(w->random, 150))) {
         REQUIRE_OK(walsift_sync_request(sync, relation, NULL));
-    } else if (known->phase == WALSIFT_SYNC_REQUESTED) {
-        const walsift_sync_table *other = walsift_sync_get_table(sync, SCRIPT_TABLE_OID('b' - table));
-        if (!other || other->phase == WALSIFT_SYNC_REQUESTED || other->phase == WALSIFT_SYNC_STREAMING)
+    } else if (!has_phase(sync, WALSIFT_SYNC_HELD) && !has_phase(sync, WALSIFT_SYNC_COPYING)) {
+        const walsift_sync_counters *counters = walsift_sync_get_counters(sync);
+        if (counters->tables == MODEL_TABLES && (counters->tables_pending || counters->routes_waiting))
             take_snapshot(w, sync);
     } else if (known->phase == WALSIFT_SYNC_HELD) {
         walsift_sync_plan_options plan = { sizeof plan, .relation = relation, .cut = w->cut * UINT64_C(100),
@@ -322,6 +332,8 @@ static void advance_copy(world *w, walsift_sync *sync, int table, const walsift_
         else if (rows.n[table][id] != ABSENT)
             REQUIRE_OK(walsift_sync_feed(sync, relation->oid, row, strlen(row), NULL));
     }
+    if (!has_phase(sync, WALSIFT_SYNC_HELD))
+        walsift_sync_end_plans(sync);
 }
 
 static bool is_settled(world *w)
@@ -331,7 +343,8 @@ static bool is_settled(world *w)
     return w->next > MODEL_RECORDS &&
            walsift_router_get_counters(walsift_stream_router(w->stream))->failed_routes == 0 &&
            !walsift_router_wants_replay(walsift_stream_router(w->stream)) &&
-           (!sync || (copies->tables == MODEL_TABLES && copies->tables_pending == 0));
+           (!sync ||
+            (copies->tables == MODEL_TABLES && copies->tables_pending == 0 && copies->routes_waiting == 0));
 }
 
 static void run(world *w, const walsift_relation *const *relations)

@@ -50,7 +50,9 @@ Test(route_checkpoint, is_the_frozen_one_and_holds_the_slot_for_a_failed_route)
     for (const walsift_event *event; walsift_stream_next(stream, &event, NULL) == WALSIFT_OK;)
         continue;
     cr_assert_eq(walsift_stream_checkpoint(stream, &saved, NULL), WALSIFT_OK);
-    cr_expect(saved.size == frozen().size && memcmp(saved.data, frozen().data, saved.size) == 0);
+    cr_expect(
+        blob_equal((blob){ (char *)saved.data, saved.size, 0 },
+                   frozen_fixture("tests/stream/fixtures/routes-2.checkpoint", saved.data, saved.size)));
     cr_expect_eq(walsift_route_ack(sound, 310, NULL), WALSIFT_ERR_USAGE);
     cr_expect_eq(walsift_stream_ack(stream, 310, NULL), WALSIFT_OK);
     cr_expect_eq(walsift_stream_position(stream), 110);

@@ -184,7 +184,9 @@ static void expect_resumes_at_210(blob frozen)
 
 Test(stream, a_checkpoint_is_the_frozen_one_and_each_version_resumes_exactly)
 {
-    cr_expect(blob_equal(checkpoint_at_210(), file_read(FROZEN_CHECKPOINT)));
+    blob now = checkpoint_at_210();
+    cr_expect(
+        blob_equal(now, frozen_fixture("tests/stream/fixtures/version-2.checkpoint", now.data, now.size)));
     expect_resumes_at_210(file_read(FROZEN_CHECKPOINT));
     expect_resumes_at_210(file_read(FIRST_CHECKPOINT));
 }

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* What the test keeps stays reachable from here, so the leak checker passes over it. */
 static _Atomic(struct kept *) all_kept;
@@ -192,4 +193,12 @@ const char *text_tail(blob text)
 const char *file_tail(const char *path)
 {
     return text_tail(file_read(path));
+}
+
+blob frozen_fixture(const char *path, const void *data, size_t size)
+{
+    const char *whole = format_text("%s/%s", SOURCE_ROOT, path);
+    if (getenv("WALSIFT_FREEZE") && access(whole, F_OK) != 0)
+        file_write(whole, data, size);
+    return file_read(whole);
 }

@@ -45,6 +45,10 @@ void expect_same_lines(const char *name, const char *got, const char *want);
 blob file_read(const char *path);
 void file_write(const char *path, const void *data, size_t size);
 
+/* The fixture at this path in the project. With WALSIFT_FREEZE=1, one that is missing is first made of
+ * `data`. */
+blob frozen_fixture(const char *path, const void *data, size_t size);
+
 /* The last few lines, for a failure message. */
 const char *text_tail(blob text);
 const char *file_tail(const char *path);

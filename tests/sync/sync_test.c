@@ -135,7 +135,8 @@ static void expect_resumes_from(blob frozen)
 {
     transport t = { .stream = NULL };
     play(&t, A_STREAMS "request b|request c|hold|plan b 300|plan c 300|row c 1|finish b|B1 Ra Ia(1,x) C");
-    cr_expect(blob_equal(t.replica.checkpoint, file_read(FROZEN_CHECKPOINT)));
+    blob now = t.replica.checkpoint;
+    cr_expect(blob_equal(now, frozen_fixture("tests/stream/fixtures/sync-2.checkpoint", now.data, now.size)));
 
     blob_clear(&t.replica.checkpoint);
     blob_add(&t.replica.checkpoint, frozen.data, frozen.size);

@@ -219,12 +219,13 @@ walsift_status walsift_binding_open(binding *b, const walsift_expr *expr, const 
                     .context = { .arena = &b->memory, .error = error, .workspace = &b->workspace } };
     walsift_program_options settings;
     TRY(walsift_options_load(&settings, sizeof settings, options, error));
-    TRY(walsift_options_check_flags(settings.flags, 0, error));
+    TRY(walsift_options_check_flags(settings.flags | settings.reserved, 0, error));
     if (!expr || !relation)
         return FAIL(error, WALSIFT_ERR_USAGE, "a program needs an expression and a relation");
     b->allocator = allocator_or_default(settings.allocator);
     b->catalog = settings.catalog;
     b->fallback_collation = settings.collation;
+    b->named_at = settings.named_at;
     const walsift_database_facts *database = walsift_catalog_get_database(b->catalog);
     b->context.server_version = database ? database->server_version : 0;
     b->session = walsift_session_from_facts(database);

@@ -25,24 +25,29 @@ bool walsift_casts_implicitly(bound_type from, bound_type to)
     return cast && cast->flags & FUNCTION_IMPLICIT;
 }
 
-static bool check_label(binding *b, const user_type *type, walsift_bytes label, uint32_t offset)
+/* A label that was renamed becomes its present one, as it does in the rows. */
+static bool check_label(binding *b, const user_type *type, walsift_bytes *label, uint32_t offset)
 {
-    for (uint32_t i = 0; i < type->facts->label_count; i++)
-        if (bytes_compare(bytes_of(type->facts->labels[i]), label) == 0)
-            return true;
-    walsift_bind_fail(b, "22P02", offset, "invalid input value for enum %s: \"%.*s\"", type->name,
-                      (int)label.size, label.data);
-    return false;
+    const char *current = walsift_catalog_current_label(b->catalog, type->facts, *label);
+    if (!current) {
+        walsift_bind_fail(b, "22P02", offset, "invalid input value for enum %s: \"%.*s\"", type->name,
+                          (int)label->size, label->data);
+        return false;
+    }
+    *label = bytes_of(current);
+    b->uses_labels = true;
+    return true;
 }
 
-static bool check_labels(binding *b, bound_type type, const datum *value, uint32_t offset)
+static bool check_labels(binding *b, bound_type type, datum *value, uint32_t offset)
 {
     if (!type.user || !type.user->facts)
         return true;
     if (!type.sql->element)
-        return check_label(b, type.user, value->bytes, offset);
+        return check_label(b, type.user, &value->bytes, offset);
+    datum *items = (datum *)value->array->items;
     for (uint32_t i = 0; i < value->array->count; i++)
-        if (!value->array->nulls[i] && !check_label(b, type.user, value->array->items[i].bytes, offset))
+        if (!value->array->nulls[i] && !check_label(b, type.user, &items[i].bytes, offset))
             return false;
     return true;
 }

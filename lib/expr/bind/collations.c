@@ -111,16 +111,12 @@ void walsift_derive_collation(binding *b, bound_node *node)
     }
 }
 
-void walsift_bind_column_collation(binding *b, bound_node *column)
+void walsift_bind_column_collation(binding *b, bound_node *column, const walsift_column *definition)
 {
-    const walsift_column *definition = b->relation->columns[column->column.index];
-    const walsift_column_facts *facts =
-        walsift_catalog_find_column(b->catalog, b->relation->oid, definition->name);
-    bool known =
-        facts && facts->collation_oid && (!facts->type_oid || facts->type_oid == definition->type_oid);
+    uint32_t known = walsift_catalog_column_collation(b->catalog, b->relation, definition);
     /* An opaque type such as citext may have a collation too, and passes it to its text. */
-    if (known && facts->collation_oid != WALSIFT_DEFAULT_COLLATION_OID) {
-        column->collation = collation_by_oid(b, facts->collation_oid);
+    if (known && known != WALSIFT_DEFAULT_COLLATION_OID) {
+        column->collation = collation_by_oid(b, known);
         column->collation_strength = STRENGTH_IMPLICIT;
     } else if (!known && column->type.sql->collatable && !column->collation) {
         column->collation = collation_named(b, b->fallback_collation);

@@ -141,26 +141,59 @@ static bool qualifiers_match(const binding *b, const syntax *reference)
             (reference->count == 1 || strcmp(reference->first->text, b->relation->schema) == 0));
 }
 
-/*
- * A filter on a partitioned table is bound to each partition, and may name the table that it was written for.
- */
-static bool names_an_ancestor(const binding *b, const syntax *reference)
+/* A filter may name the table under a former name, or the partitioned table that it was written for. */
+static bool names_the_table_otherwise(const binding *b, const syntax *reference)
 {
     const walsift_table_facts *table = walsift_catalog_get_table(b->catalog, b->relation->oid);
-    for (uint32_t i = 0; table && i < table->ancestor_count; i++) {
-        const walsift_table_facts *ancestor = walsift_catalog_get_table(b->catalog, table->ancestor_oids[i]);
-        if (ancestor && strcmp(ancestor->name, reference->last->text) == 0)
+    for (uint32_t i = 0; table && i <= table->ancestor_count; i++) {
+        const walsift_table_facts *named =
+            i ? walsift_catalog_get_table(b->catalog, table->ancestor_oids[i - 1]) : table;
+        if (named &&
+            walsift_catalog_table_has_name(b->catalog, named->oid,
+                                           reference->count == 2 ? reference->first->text : named->schema,
+                                           reference->last->text, b->named_at))
             return true;
     }
     return false;
 }
 
+/* Rows from before ADD COLUMN all have the value that the column was added with. */
+static bound_node *bind_added_column(binding *b, const walsift_column_facts *facts, uint32_t offset)
+{
+    walsift_column column = walsift_catalog_stream_column(b->catalog, facts);
+    bound_type type = type_of_column(b, &column);
+    if (facts->missing_is_unknown ||
+        (facts->missing_value && type.sql && !type.sql->read_text && !type.sql->element))
+        return walsift_bind_fail(
+            b, "42703", offset,
+            "column \"%s\" is newer than this change, and the server no longer tells what older "
+            "rows got; leave it out of the filter until these changes have passed, or make a new copy",
+            facts->name);
+    datum value = { 0 };
+    if (!type.sql ||
+        (facts->missing_value &&
+         !walsift_bind_check(b, type_read_text(type.sql, bytes_of(facts->missing_value), &value, &b->context),
+                             offset)))
+        return NULL;
+    bound_node *node = walsift_node_constant(b, type, facts->missing_value ? &value : NULL, offset);
+    if (!node)
+        return NULL;
+    /* The server would compute with it for each row, and so fail only where a row gets that far. */
+    node->late = b->uses_facts = true;
+    walsift_bind_column_collation(b, node, &column);
+    return b->status == WALSIFT_OK ? node : NULL;
+}
+
 bound_node *walsift_bind_column(binding *b, const syntax *reference)
 {
-    if (!qualifiers_match(b, reference) && !names_an_ancestor(b, reference))
+    if (!qualifiers_match(b, reference) && !names_the_table_otherwise(b, reference))
         return walsift_bind_fail(b, "42P01", reference->offset, "missing FROM-clause entry for table \"%s\"",
                                  reference->last->text);
-    int32_t index = walsift_relation_find_column(b->relation, reference->text);
+    const walsift_column_facts *added;
+    int32_t index =
+        walsift_catalog_resolve_column(b->catalog, b->relation, reference->text, b->named_at, &added);
+    if (added)
+        return bind_added_column(b, added, reference->offset);
     if (index < 0)
         return walsift_bind_fail(b, "42703", reference->offset, "column \"%s\" does not exist",
                                  reference->text);
@@ -171,7 +204,7 @@ bound_node *walsift_bind_column(binding *b, const syntax *reference)
     node->reads_row = true;
     node->column.index = (uint32_t)index;
     node->column.stored = type.sql;
-    walsift_bind_column_collation(b, node);
+    walsift_bind_column_collation(b, node, b->relation->columns[index]);
     return b->status == WALSIFT_OK ? node : NULL;
 }
 
@@ -260,7 +293,7 @@ const enum_order *walsift_bind_enum_order(binding *b, user_type *type, uint32_t 
     for (uint32_t i = 0; i < order->count; i++)
         order->labels[i] =
             (walsift_bytes){ walsift_bind_keep_text(b, facts->labels[i]), strlen(facts->labels[i]) };
-    b->uses_facts = true;
+    b->uses_facts = b->uses_labels = true;
     type->order = order;
     return order;
 }

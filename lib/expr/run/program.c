@@ -208,6 +208,7 @@ static walsift_program *pack_program(generator *g, const quick_plan *plan)
                                       .allocator = b->allocator,
                                       .session = settings,
                                       .uses_facts = b->uses_facts,
+                                      .uses_labels = b->uses_labels,
                                       .zone_used = b->zone_used,
                                       .entry = plan->entry };
     for (uint8_t i = 0; i < plan->count; i++) {
@@ -282,6 +283,11 @@ bool walsift_program_reads(const walsift_program *program, uint32_t column)
             return true;
     }
     return false;
+}
+
+bool walsift_program_uses_labels(const walsift_program *program)
+{
+    return program->uses_labels;
 }
 
 bool walsift_program_uses_facts(const walsift_program *program)

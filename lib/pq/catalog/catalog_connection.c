@@ -22,28 +22,63 @@ void walsift_catalog_connection_reset(catalog_connection *c)
 {
     walsift_catalog_connection_close(c);
     memset(&c->request, 0, sizeof c->request);
+    walsift_fetch_reset(&c->fetch);
 }
 
-void walsift_catalog_connection_request_facts(catalog_connection *c, const walsift_event *event,
-                                              walsift_lsn facts_position, bool synchronous)
+static bool facts_describe(const walsift_catalog *catalog, const walsift_relation *relation)
 {
-    drop_detector *drops = c->context->drops;
-    /* What committed before the catalog was read is in it, or has changed again since. */
-    if (event->kind == WALSIFT_EVENT_RELATION && event->commit_lsn < facts_position &&
-        walsift_catalog_get_table(c->context->catalog, event->relation->oid))
-        return;
-    c->request.table = event->relation->oid;
-    c->request.xid = event->xid;
+    for (uint32_t i = 0; i < relation->column_count; i++) {
+        const walsift_column_facts *facts =
+            walsift_catalog_find_column(catalog, relation->oid, relation->columns[i]->name);
+        if (!facts || facts->type_oid != relation->columns[i]->type_oid)
+            return false;
+    }
+    return true;
+}
+
+walsift_status walsift_catalog_connection_request_facts(catalog_connection *c, const walsift_event *event,
+                                                        walsift_error *error)
+{
+    const client_context *context = c->context;
+    uint32_t oid = event->relation->oid;
+    bool is_relation = event->kind == WALSIFT_EVENT_RELATION;
+    const walsift_table_facts *facts = walsift_catalog_get_table(context->catalog, oid);
+    const known_object *known = facts ? walsift_objects_find(context->objects, oid) : NULL;
+    bool was_read_since = known && event->commit_lsn < known->flushed;
+    /* What committed before the facts were read is in them, or has changed again, unless it was not visible
+     * yet. */
+    if (is_relation && was_read_since &&
+        (event->xid == c->visible_xid || walsift_xid_precedes(event->xid, known->horizon) ||
+         facts_describe(context->catalog, event->relation)))
+        return walsift_catalog_note_relation(context->catalog, event, error);
+    c->request.event = event;
+    /* The other partitions have most likely changed too, and one query for each would take quadratic time. */
+    bool has_family = is_relation && known && !was_read_since &&
+                      (facts->ancestor_count > 0 || (facts->flags & WALSIFT_TABLE_PARTITIONED));
+    /* The facts of a published root take in all its partitions anyway. */
+    c->request.scope =
+        (table_scope){ oid, has_family &&
+                                ((event->changes & ~(uint32_t)WALSIFT_CHANGE_NEW) ||
+                                 !facts_describe(context->catalog, event->relation) ||
+                                 (facts->flags & (WALSIFT_TABLE_PUBLISHED | WALSIFT_TABLE_PARTITIONED)) !=
+                                     WALSIFT_TABLE_PUBLISHED) };
     c->request.pause_ms = 1;
-    c->request.longest_pause_ms = synchronous ? 1 : LONGEST_PAUSE_MS;
+    c->request.longest_pause_ms = context->server->is_synchronous ? 1 : LONGEST_PAUSE_MS;
     /* Without the memory to note it, the table is merely never forgotten. */
-    if (event->kind == WALSIFT_EVENT_RELATION && walsift_drops_note(drops, event->relation->oid, event->xid))
+    if (is_relation && walsift_objects_note_shown(context->objects, oid, event->xid))
         walsift_catalog_connection_request_drops(c);
+    return WALSIFT_OK;
+}
+
+void walsift_catalog_connection_request_values(catalog_connection *c)
+{
+    c->request.values = true;
+    c->request.pause_ms = 1;
 }
 
 bool walsift_catalog_connection_request_drops(catalog_connection *c)
 {
-    return c->request.drops = walsift_drops_check_is_due(c->context->drops, c->context->stream);
+    return c->request.drops = walsift_drops_check_is_due(c->context->objects, c->context->stream);
 }
 
 void walsift_catalog_connection_request_aborts(catalog_connection *c)
@@ -88,37 +123,63 @@ static walsift_status take_aborts(catalog_connection *c, walsift_error *error)
 static walsift_status send_queries(catalog_connection *c, walsift_error *error)
 {
     buffer command = session_new_command(&c->session);
-    if (c->request.table) {
+    if (c->request.event) {
         /* A commit reaches us before others see it. Its lock goes only after that. */
         walsift_buffer_format(&command,
                               "SELECT EXISTS (SELECT FROM pg_locks WHERE transactionid = '%" PRIu32 "'::xid"
-                              " AND mode = 'ExclusiveLock' AND pid IS NOT NULL);",
-                              c->request.xid);
-        walsift_facts_add_queries(&command, &c->session, c->context->publications, c->request.table);
+                              " AND mode = 'ExclusiveLock' AND pid IS NOT NULL), " FLUSHED_WAL_SQL
+                              " AS flushed,"
+                              " pg_snapshot_xmin(pg_current_snapshot()) AS horizon;",
+                              c->request.event->xid);
+        walsift_facts_add_queries(&command, &c->session, c->context->publications, c->request.scope);
+    } else if (c->request.values) {
+        if (!c->fetch.request)
+            TRY(walsift_stream_fetch_start(c->context->stream, &c->fetch.request, error));
+        walsift_fetch_add_lookup(&c->fetch, c->context, &command);
     } else if (c->request.aborts) {
         add_aborts_query(c, &command);
     } else {
-        walsift_drops_add_queries(&command, c->context->drops);
+        walsift_drops_add_queries(&command, c->context->objects);
     }
-    buffer_add_text(&command, ";COMMIT");
+    buffer_add_text(&command, c->request.values ? "" : ";COMMIT");
     TRY(walsift_session_send(&c->session, &command, error));
     walsift_session_set_deadline(&c->session, deadline_after(c->session.connect_timeout_ms));
     c->task = CATALOG_QUERYING;
     return WALSIFT_OK;
 }
 
+static walsift_status ask_again_later(catalog_connection *c)
+{
+    c->resume_at = clock_now() + earlier(c->request.pause_ms, LONGEST_PAUSE_MS);
+    c->request.pause_ms = earlier(c->request.pause_ms, LONGEST_PAUSE_MS) * 2;
+    c->task = CATALOG_PAUSING;
+    return WALSIFT_OK;
+}
+
 static walsift_status take_facts(catalog_connection *c, walsift_error *error)
 {
     TRY(walsift_session_expect(&c->session, 1 + FACTS_RESULTS, error));
-    TRY(walsift_facts_store(c->context, &c->session, 1, error));
-    bool invisible = row_bool(session_row(&c->session, 0), NULL);
-    if (invisible && c->request.pause_ms <= c->request.longest_pause_ms) {
-        c->resume_at = clock_now() + c->request.pause_ms;
-        c->request.pause_ms *= 2;
-        c->task = CATALOG_PAUSING;
-    } else {
-        c->request.table = 0;
-    }
+    result_row before = session_row(&c->session, 0);
+    bool is_invisible = row_bool(before, NULL);
+    if (is_invisible && c->request.pause_ms <= c->request.longest_pause_ms)
+        return ask_again_later(c);
+    facts_read read = { .first = 1,
+                        .taken_after = UINT64_MAX,
+                        .flushed = is_invisible ? 0 : row_lsn(before, "flushed"),
+                        .horizon = row_u32(before, "horizon") };
+    TRY(walsift_facts_store(c->context, &c->session, &read, error));
+    TRY(walsift_catalog_note_relation(c->context->catalog, c->request.event, error));
+    c->visible_xid = c->request.event->xid;
+    c->request.event = NULL;
+    return WALSIFT_OK;
+}
+
+static walsift_status take_values(catalog_connection *c)
+{
+    if (!c->fetch.is_finished)
+        return ask_again_later(c);
+    walsift_fetch_reset(&c->fetch);
+    c->request.values = false;
     return WALSIFT_OK;
 }
 
@@ -126,11 +187,13 @@ static walsift_status take_answer(catalog_connection *c, walsift_error *error)
 {
     c->task = CATALOG_UNUSED;
     c->close_at = deadline_after(LINGER_MS);
-    if (c->request.table)
+    if (c->request.event)
         return take_facts(c, error);
+    if (c->request.values)
+        return take_values(c);
     if (c->request.aborts)
         return take_aborts(c, error);
-    TRY(walsift_drops_take(c->context->drops, c->context, &c->session, error));
+    TRY(walsift_drops_take(c->context->objects, c->context, &c->session, error));
     c->request.drops = false;
     return WALSIFT_OK;
 }
@@ -149,7 +212,8 @@ static walsift_status advance(catalog_connection *c, walsift_error *error)
         TRY(walsift_session_open_beside(s, c->context->replication, false, error));
     if (c->task != CATALOG_QUERYING)
         c->task = CATALOG_CONNECTING;
-    TRY(walsift_session_step(s, error));
+    TRY(c->task == CATALOG_QUERYING && c->request.values ? walsift_fetch_step(&c->fetch, c->context, s, error)
+                                                         : walsift_session_step(s, error));
     return c->task == CATALOG_QUERYING ? take_answer(c, error) : send_queries(c, error);
 }
 
@@ -160,7 +224,14 @@ walsift_status walsift_catalog_connection_answer(catalog_connection *c, walsift_
         status = advance(c, error);
     if (status >= 0)
         return status;
-    walsift_error_prefix(error, "cannot read the catalog on a second connection: ");
+    const walsift_relation *table = c->fetch.request ? c->fetch.request->relation : NULL;
+    if (table)
+        walsift_error_prefix(
+            error,
+            "cannot fetch the values that a change of table \"%s.%s\" left out, which takes SELECT on it: ",
+            table->schema, table->name);
+    else
+        walsift_error_prefix(error, "cannot read the catalog on a second connection: ");
     return error->status = status == WALSIFT_ERR_TIMEOUT ? WALSIFT_ERR_RETRY : status;
 }
 
@@ -195,7 +266,7 @@ walsift_status walsift_catalog_connection_tend(catalog_connection *c, instant no
 
 void walsift_catalog_connection_watch(const catalog_connection *c, wait_list *list)
 {
-    if (session_is_working(&c->session))
+    if (session_is_working(&c->session) || c->session.state == SESSION_COPYING)
         walsift_session_watch(&c->session, list);
     else if (c->session.state != SESSION_CLOSED)
         list->deadline = earlier(list->deadline, c->task == CATALOG_PAUSING ? c->resume_at : c->close_at);

@@ -1,34 +1,38 @@
 /*
  * A second, ordinary connection, for what the stream needs to know while the first one is busy with it: facts
- * about a table, which tables are dropped, which subtransactions were rolled back, and whether the server is
- * shutting down. It is open only around its use.
+ * about a table, which tables are dropped, which subtransactions were rolled back, TOAST values, and whether
+ * the server is shutting down. It is open only around its use.
  */
 #ifndef WALSIFT_PQ_CATALOG_CATALOG_CONNECTION_H
 #define WALSIFT_PQ_CATALOG_CATALOG_CONNECTION_H
 
-#include "pq/context.h"
+#include "pq/catalog/fetch_query.h"
+#include "pq/catalog/members_sql.h"
 
 typedef enum {
     CATALOG_UNUSED,
     CATALOG_PROBING, /* Connecting, only to see whether the server is shutting down. */
     CATALOG_CONNECTING,
     CATALOG_QUERYING,
-    CATALOG_PAUSING /* Until the transaction that made the table is visible. */
+    CATALOG_PAUSING /* Until the transaction that the request is about is visible. */
 } catalog_task;
 
-/* It starts as zero but for the context. While a request is open, the stream must not move. */
+/* It starts as zero but for the context and `fetch`. While a request is open, the stream must not move. */
 typedef struct {
     const client_context *context;
     session session;
     catalog_task task;
     struct {
-        uint32_t table;   /* Whose facts the stream waits for; 0 if none. */
-        uint32_t xid;     /* The transaction that showed it. */
+        const walsift_event *event; /* Whose table's facts the stream waits for; NULL if none. */
+        table_scope scope;
         instant pause_ms; /* Before the next attempt, while that transaction is not visible. */
         instant longest_pause_ms;
         bool drops;
         bool aborts;
+        bool values;
     } request;
+    fetch_query fetch;
+    uint32_t visible_xid; /* The last transaction for which facts were read. */
     instant resume_at;
     instant close_at;
     instant probe_at;
@@ -36,15 +40,15 @@ typedef struct {
 
 static inline bool catalog_connection_is_awaited(const catalog_connection *c)
 {
-    return c->request.table || c->request.drops || c->request.aborts;
+    return c->request.event || c->request.drops || c->request.aborts || c->request.values;
 }
 
-/*
- * Takes the event of WALSIFT_NEED_FACTS. The catalog already shows what committed before `facts_position`.
- * `synchronous` says that the commit may be waiting for our acknowledgement.
- */
-void walsift_catalog_connection_request_facts(catalog_connection *c, const walsift_event *event,
-                                              walsift_lsn facts_position, bool synchronous);
+/* Takes the event of WALSIFT_NEED_FACTS, which must last until the request is answered. */
+walsift_status walsift_catalog_connection_request_facts(catalog_connection *c, const walsift_event *event,
+                                                        walsift_error *error);
+
+/* For a stream in which a change waits for values. */
+void walsift_catalog_connection_request_values(catalog_connection *c);
 
 /* True if a check for dropped tables is due, and the stream now waits for it. */
 bool walsift_catalog_connection_request_drops(catalog_connection *c);

@@ -5,30 +5,28 @@
 #ifndef WALSIFT_PQ_CATALOG_FACTS_H
 #define WALSIFT_PQ_CATALOG_FACTS_H
 
-#include "pq/catalog/drop_detector.h"
+#include "pq/catalog/known_objects.h"
+#include "pq/catalog/members_sql.h"
 
-/* A format that takes the publications, and lists those that do not exist. */
-#define MISSING_PUBLICATIONS_SQL                                                                             \
-    "SELECT wanted FROM unnest(ARRAY[%s]::name[]) wanted WHERE wanted NOT IN (SELECT pubname FROM "          \
-    "pg_publication);"
-
+/* The first result has a row for each column number of each table, in order. */
 enum {
-    FACTS_RESULTS = 3
+    FACTS_OF_TABLES,
+    FACTS_OF_TYPES,
+    FACTS_OF_COLLATIONS,
+    FACTS_RESULTS
 };
 
-/*
- * Adds the statements for one table and its ancestors, or with `table` 0 for all that the publications touch.
- */
-void walsift_facts_add_queries(buffer *command, const session *s, const char *publications, uint32_t table);
+void walsift_facts_add_queries(buffer *command, const session *s, const char *publications,
+                               table_scope scope);
 
-/*
- * Starts a statement with a WITH list: `lineage` (each table's ancestors), `candidates` (tables that can be
- * published), `pubs`, and `members` (each table that a publication takes in, itself or as a partition).
- */
-void walsift_facts_add_members(buffer *command, const session *s, const char *publications, uint32_t table);
-
-/* Takes their results, which start at index `first` of the session's, and tells the drop detector of them. */
-walsift_status walsift_facts_store(const client_context *context, const session *s, size_t first,
+/* Takes their results into the catalog, and names the tables of the specs that are not published. */
+walsift_status walsift_facts_store(const client_context *context, const session *s, facts_read *read,
                                    walsift_error *error);
+
+/* The row after the last that has the same OID as `row`. */
+result_row walsift_facts_next_object(result_row row);
+
+/* Whether the stream carries the column of a row of the first result. */
+bool walsift_facts_is_sent(const session *s, result_row column);
 
 #endif

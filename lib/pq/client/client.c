@@ -95,6 +95,9 @@ static walsift_status make_stream(walsift_client *client, walsift_error *error)
                     "a client's stream is neither offline nor asks the caller for facts");
     walsift_catalog_options catalog = { sizeof catalog, 0, &context->endpoint.allocator };
     TRY(walsift_catalog_new(&catalog, &context->catalog, error));
+    /* A row that enters a filter, or a part of a copy, has to come whole. */
+    if (options.row_store || (options.flags & WALSIFT_STREAM_RESUME_COPIES))
+        options.flags |= WALSIFT_STREAM_FETCH_ENTERING;
     context->stream_flags = options.flags | (options.checkpoint.size ? WALSIFT_STREAM_STRICT : 0U);
     context->end_lsn = options.end_lsn;
     options.flags |= WALSIFT_STREAM_KEEPALIVES | WALSIFT_STREAM_ASK_FOR_FACTS | WALSIFT_STREAM_ASK_FOR_ABORTS;
@@ -103,7 +106,8 @@ static walsift_status make_stream(walsift_client *client, walsift_error *error)
     options.framing = WALSIFT_FRAMING_PAYLOAD;
     options.allocator = &context->endpoint.allocator;
     options.catalog = context->catalog;
-    return walsift_stream_new(&options, &context->stream, error);
+    TRY(walsift_stream_new(&options, &context->stream, error));
+    return walsift_stream_share_history(context->stream, context->catalog, error);
 }
 
 static walsift_status set_up(walsift_client *client, walsift_error *error)
@@ -124,7 +128,7 @@ static walsift_status set_up(walsift_client *client, walsift_error *error)
     }
     TRY(keep_strings(context, &client->strings, error));
     if (walsift_stream_sync(context->stream) &&
-        !(client->copier = walsift_copier_new(context, &client->catalog)))
+        !(client->copier = walsift_copier_new(context, &client->poll)))
         return FAIL_NOMEM(error);
     client->startup.copier = client->copier;
     int sockets[2];
@@ -151,15 +155,21 @@ walsift_status walsift_client_new(const walsift_client_options *options, walsift
                                    &client->notices },
                      .replication = &client->replication,
                      .notices = &client->notices,
-                     .drops = &client->drops },
+                     .server = &client->server,
+                     .objects = &client->objects },
         .strings.allocator = &context->endpoint.allocator,
         .notices.allocator = &context->endpoint.allocator,
-        .drops.allocator = &context->endpoint.allocator,
-        .catalog.context = context,
-        .startup = { .context = context, .session = &client->replication, .feedback = &client->feedback },
+        .objects.allocator = &context->endpoint.allocator,
+        .catalog = { .context = context, .fetch.snapshot.allocator = &context->endpoint.allocator },
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .startup = { .context = context,
+                     .server = &client->server,
+                     .session = &client->replication,
+                     .feedback = &client->feedback },
         .feedback.context = context,
         .wait.sockets = { -1, -1 },
     };
+    walsift_poll_init(&client->poll, context);
     walsift_status status = set_up(client, error);
     if (status == WALSIFT_OK)
         *out = client;
@@ -178,10 +188,12 @@ void walsift_client_free(walsift_client *client)
     for (int i = 0; i < 2 && client->wait.sockets[i] >= 0; i++)
         close(client->wait.sockets[i]);
     walsift_copier_free(client->copier);
+    walsift_poll_free(&client->poll);
     walsift_intake_reset(&client->intake);
     walsift_stream_free(client->context.stream);
     walsift_catalog_free(client->context.catalog);
-    walsift_drops_free(&client->drops);
+    walsift_objects_free(&client->objects);
+    pthread_mutex_destroy(&client->lock);
     walsift_buffer_free(&client->strings);
     walsift_dealloc(&client->context.endpoint.allocator, client);
 }
@@ -205,11 +217,13 @@ const walsift_catalog *walsift_client_catalog(const walsift_client *client)
 
 const walsift_client_counters *walsift_client_get_counters(walsift_client *client)
 {
+    pthread_mutex_lock(&client->lock);
     client->counters = (walsift_client_counters){
         .struct_size = sizeof client->counters,
         .replicating = context_is_replicating(&client->context),
         .confirmed = client->feedback.confirmed,
         .reconnects = client->startup.starts ? client->startup.starts - 1 : 0,
     };
+    pthread_mutex_unlock(&client->lock);
     return &client->counters;
 }

@@ -2,11 +2,12 @@
 #ifndef WALSIFT_PQ_CLIENT_CLIENT_H
 #define WALSIFT_PQ_CLIENT_CLIENT_H
 
-#include "pq/catalog/drop_detector.h"
+#include "pq/catalog/catalog_connection.h"
 #include "pq/client/intake.h"
 #include "pq/client/reconnect.h"
 #include "pq/client/startup.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 typedef enum {
@@ -22,10 +23,10 @@ typedef struct {
     client_phase phase;
     walsift_error failure; /* Why the connection is lost, or the client over. */
     instant tended_at;
-    bool waiting; /* The last step gave WALSIFT_AGAIN. */
-    bool more;    /* It did so only to take turns. */
-    bool copiers_turn;
-    bool ended; /* The stream has, and wants no more input. */
+    bool waiting;       /* The last step gave WALSIFT_AGAIN. */
+    bool more;          /* It did so only to take turns. */
+    bool is_sides_turn; /* That of the poll and the copier. */
+    bool ended;         /* The stream has, and wants no more input. */
 } loop_state;
 
 /* Changed by wait.c. Other threads and signal handlers use only the atomics and `sockets[1]`. */
@@ -34,17 +35,21 @@ typedef struct {
     atomic_bool sleeping;
     atomic_bool woken;
     atomic_bool interrupted;
-    /* For the workers, `sockets[0]`, and the replication, catalog and exporting sessions. */
-    walsift_descriptor descriptors[MOST_WORKERS + 4];
+    /* For the workers, `sockets[0]`, and the replication, catalog, polling and exporting sessions. */
+    walsift_descriptor descriptors[MOST_WORKERS + 5];
     walsift_watch watch;
 } wait_state;
 
 struct walsift_client {
+    pthread_mutex_t
+        lock; /* Held by whichever call uses the connections, since any thread may keep them alive. */
     client_context context;
     buffer strings; /* Those that the context points to. */
     session replication;
     notice_queue notices;
-    drop_detector drops;
+    server_role server;
+    known_objects objects;
+    publication_poll poll;
     catalog_connection catalog;
     copier *copier; /* NULL without table sync. */
     startup startup;
@@ -55,6 +60,9 @@ struct walsift_client {
     wait_state wait;
     walsift_client_counters counters;
 };
+
+/* As walsift_client_next(), for a caller that holds the lock. */
+walsift_status walsift_loop_next(walsift_client *client, const walsift_event **out, walsift_error *error);
 
 /* Adds what the parts wait for. */
 void walsift_loop_watch(const walsift_client *client, wait_list *list);

@@ -44,13 +44,23 @@ static void send_status(feedback *f, walsift_lsn write, walsift_lsn flush, bool 
     walsift_session_flush(f->context->replication);
 }
 
+void walsift_feedback_note_received(feedback *f)
+{
+    f->received = walsift_stream_get_counters(f->context->stream)->received;
+}
+
+static void report(feedback *f, bool reply_wanted)
+{
+    f->confirmed = walsift_stream_position(f->context->stream);
+    f->reported = f->received > f->confirmed ? f->received : f->confirmed;
+    f->sent_at = clock_now();
+    send_status(f, f->reported, f->confirmed, reply_wanted);
+}
+
 void walsift_feedback_send(feedback *f, bool reply_wanted)
 {
-    const walsift_stream_counters *counters = walsift_stream_get_counters(f->context->stream);
-    f->received = counters->received;
-    f->confirmed = counters->acknowledged;
-    f->sent_at = clock_now();
-    send_status(f, f->received, f->confirmed, reply_wanted);
+    walsift_feedback_note_received(f);
+    report(f, reply_wanted);
 }
 
 static instant ping_interval(const feedback *f)
@@ -72,7 +82,7 @@ void walsift_feedback_start(feedback *f)
 void walsift_feedback_take_keepalive(feedback *f, const walsift_event *keepalive)
 {
     /* It got through what may have silenced it. */
-    if (keepalive->lsn > f->received)
+    if (keepalive->lsn > f->reported)
         f->silent_losses = 0;
     if (!(keepalive->flags & WALSIFT_FLAG_REPLY_WANTED) || !context_is_replicating(f->context))
         return;
@@ -114,7 +124,7 @@ static void report_if_due(feedback *f, instant now, bool dry)
     if (f->context->replication->wanted & WALSIFT_WAIT_WRITE)
         walsift_session_flush(f->context->replication);
     else if (now >= next_status(f, dry))
-        walsift_feedback_send(f, false);
+        report(f, false);
 }
 
 void walsift_feedback_tend(feedback *f, instant now)
@@ -153,6 +163,7 @@ walsift_status walsift_feedback_note_dry(feedback *f, bool paced, walsift_error 
         return FAIL_SQL(error, WALSIFT_ERR_RETRY, "08006", "the server has been silent for %u ms",
                         f->silence_limit_ms);
     }
+    walsift_feedback_note_received(f);
     f->dry_at = now;
     f->paced = paced;
     if (now >= next_ping(f)) {

@@ -8,8 +8,8 @@
 /* It starts as zero but for the context. It sends only while replication runs. */
 typedef struct {
     const client_context *context;
-    walsift_lsn received; /* These two as last reported. */
-    walsift_lsn confirmed;
+    walsift_lsn received;  /* As last noted. */
+    walsift_lsn confirmed; /* As last reported. */
     instant sent_at;
     instant heard_at;
     instant dry_at; /* When the socket was last found empty. */
@@ -17,6 +17,7 @@ typedef struct {
     instant ping_at; /* After `heard_at` while a reply is awaited. */
     uint32_t interval_ms;
     uint32_t silence_limit_ms;
+    walsift_lsn reported;   /* The last `received` that was sent. */
     unsigned silent_losses; /* Since the stream last moved on. */
     bool synchronous;       /* Commits may be waiting for us. */
     bool paced;             /* The client sleeps between reads, so reports are gathered. */
@@ -25,6 +26,8 @@ typedef struct {
 /* Takes the server's wal_sender_timeout, and whether it has synchronous standbys. */
 void walsift_feedback_configure(feedback *f, instant sender_timeout, bool synchronous);
 void walsift_feedback_start(feedback *f);
+/* Takes the stream's position, which only the thread that takes events may read. */
+void walsift_feedback_note_received(feedback *f);
 void walsift_feedback_send(feedback *f, bool reply_wanted);
 void walsift_feedback_take_keepalive(feedback *f, const walsift_event *keepalive);
 

@@ -6,6 +6,7 @@ enum {
     READS_PER_TURN = 64,
     PROBE_STEP_MS = 20,
     LONGEST_KEEPALIVE_MS = 500,
+    BUSY_KEEPALIVE_MS = 100,
     BEHIND_AFTER_MS = 1000,
     /* A connection that lasted this long, or moved the slot, was no failed attempt. */
     STABLE_MS = 1000
@@ -28,6 +29,7 @@ static walsift_status lose(walsift_client *client, const walsift_error *cause)
         client->backoff = (backoff){ 0 };
     walsift_startup_close(&client->startup, cause->status < 0 && !may_pass(cause->status));
     walsift_catalog_connection_close(&client->catalog);
+    walsift_poll_reset(&client->poll);
     if (client->copier)
         walsift_copier_stop(client->copier);
     client->loop.failure = *cause;
@@ -45,7 +47,7 @@ static walsift_status start_over(walsift_client *client, const walsift_error *ca
         lose(client, cause);
     walsift_stream_reset(client->context.stream);
     walsift_catalog_connection_reset(&client->catalog);
-    walsift_drops_reset(&client->drops);
+    walsift_objects_reset(&client->objects);
     client->loop.phase = may_pass(failure->status) ? PHASE_WAITING : PHASE_OVER;
     bool has_worked = client->startup.starts > 0 || (client->copier && client->copier->has_copied);
     if (client->loop.phase == PHASE_OVER ||
@@ -54,17 +56,24 @@ static walsift_status start_over(walsift_client *client, const walsift_error *ca
     return repeat_failure(error, failure);
 }
 
-/* Does what falls due with time. */
-static void tend(walsift_client *client, instant now)
+/* Does what falls due with time. Of the stream it uses only what any thread may. */
+static void keep_alive(walsift_client *client, instant now)
 {
     if (!context_is_replicating(&client->context))
         return;
     walsift_feedback_tend(&client->feedback, now);
-    client->loop.more |= walsift_feedback_flush_idle(&client->feedback, now);
     walsift_error cause;
     bool behind = now - client->feedback.dry_at >= BEHIND_AFTER_MS;
     if (walsift_catalog_connection_tend(&client->catalog, now, behind, &cause) != WALSIFT_OK)
         lose(client, &cause);
+}
+
+static void tend(walsift_client *client, instant now)
+{
+    walsift_feedback_note_received(&client->feedback);
+    if (context_is_replicating(&client->context))
+        client->loop.more |= walsift_feedback_flush_idle(&client->feedback, now);
+    keep_alive(client, now);
 }
 
 static walsift_status take_keepalive(walsift_client *client, const walsift_event *keepalive,
@@ -81,25 +90,55 @@ static walsift_status take_keepalive(walsift_client *client, const walsift_event
     return client->loop.more ? WALSIFT_AGAIN : CONTINUE;
 }
 
-static bool copier_can_work(const walsift_client *client)
+/* The poll and the copier work beside the stream, on connections of their own. */
+static bool sides_can_work(const walsift_client *client)
 {
-    return client->copier &&
-           (client->loop.phase == PHASE_STARTING || context_is_replicating(&client->context)) &&
-           walsift_sync_is_ready(client->copier->sync);
+    return (client->loop.phase == PHASE_STARTING || context_is_replicating(&client->context)) &&
+           !catalog_connection_is_awaited(&client->catalog) &&
+           !walsift_stream_fetch_is_due(client->context.stream) &&
+           (!client->copier || walsift_sync_is_ready(client->copier->sync));
 }
 
-/* The copier's turn is one pass over its connections. It comes again when the stream pauses, or in a moment.
- */
-static bool copier_moves(walsift_client *client)
+static bool is_copying(const walsift_client *client)
+{
+    return client->copier && client->copier->state != COPIER_IDLE;
+}
+
+static instant next_round(const walsift_client *client)
+{
+    return client->copier ? walsift_copier_due_at(client->copier) : NEVER;
+}
+
+/* A poll goes before a round, so that tables that join together share one. */
+static walsift_status step_sides(walsift_client *client, walsift_error *error)
+{
+    if (is_copying(client))
+        return walsift_copier_step(client->copier, &client->loop.more, error);
+    if (client->poll.state != POLL_IDLE)
+        return walsift_poll_step(&client->poll, client->loop.ended, error);
+    if (!context_is_replicating(&client->context))
+        return WALSIFT_AGAIN;
+    instant now = clock_now();
+    if (now < walsift_poll_due_at(&client->poll, client->loop.ended))
+        return now >= next_round(client) ? walsift_copier_step(client->copier, &client->loop.more, error)
+                                         : WALSIFT_AGAIN;
+    /* Polls also find tables that never come in the stream. */
+    return walsift_catalog_connection_request_drops(&client->catalog)
+               ? WALSIFT_OK
+               : walsift_poll_step(&client->poll, client->loop.ended, error);
+}
+
+/* Their turn is one pass over their connections. It comes again when the stream pauses, or in a moment. */
+static bool sides_move(walsift_client *client)
 {
     walsift_error cause;
-    walsift_status status = walsift_copier_step(client->copier, &client->loop.more, &cause);
+    walsift_status status = step_sides(client, &cause);
     if (status == WALSIFT_ERR_TIMEOUT && client->loop.phase == PHASE_STREAMING)
         cause.status = WALSIFT_ERR_RETRY;
     if (status < 0)
         lose(client, &cause);
-    client->loop.copiers_turn = status != WALSIFT_AGAIN;
-    return client->loop.copiers_turn;
+    client->loop.is_sides_turn = status != WALSIFT_AGAIN;
+    return client->loop.is_sides_turn;
 }
 
 static walsift_status start(walsift_client *client)
@@ -129,7 +168,7 @@ static bool is_reading(const walsift_client *client)
 static walsift_status supply(walsift_client *client, unsigned *reads_left, walsift_error *error)
 {
     client_phase phase = client->loop.phase;
-    if (client->loop.copiers_turn && copier_can_work(client) && copier_moves(client))
+    if (client->loop.is_sides_turn && sides_can_work(client) && sides_move(client))
         return CONTINUE;
     if (phase >= PHASE_LOST)
         return start_over(client, &client->loop.failure, error);
@@ -140,6 +179,11 @@ static walsift_status supply(walsift_client *client, unsigned *reads_left, walsi
         return WALSIFT_AGAIN;
     walsift_error cause;
     walsift_status status = walsift_intake_next(&client->intake, &client->feedback, reads_left, &cause);
+    /* Waiting for more changes would make the batch larger, but hold up those that have come. */
+    if (status == WALSIFT_AGAIN && *reads_left > 0 && walsift_stream_fetch_is_due(client->context.stream)) {
+        walsift_catalog_connection_request_values(&client->catalog);
+        return CONTINUE;
+    }
     if (status != WALSIFT_OK) {
         client->loop.more |= *reads_left == 0;
         return status < 0 ? lose(client, &cause) : status;
@@ -167,9 +211,12 @@ static walsift_status await_catalog(walsift_client *client, walsift_error *error
 static bool may_end(walsift_client *client)
 {
     client->loop.ended = true;
+    bool has_polled = walsift_poll_due_at(&client->poll, true) == NEVER &&
+                      !(client->poll.after_end && client->poll.state != POLL_IDLE);
     if (client->copier)
-        return walsift_copier_conclude(client->copier) && context_is_replicating(&client->context);
-    return client->loop.phase >= PHASE_STREAMING;
+        return walsift_copier_conclude(client->copier) && has_polled &&
+               context_is_replicating(&client->context);
+    return client->loop.phase >= PHASE_STREAMING && (has_polled || !context_is_replicating(&client->context));
 }
 
 static walsift_status step(walsift_client *client, unsigned *reads_left, const walsift_event **out,
@@ -186,8 +233,11 @@ static walsift_status step(walsift_client *client, unsigned *reads_left, const w
     if (status == WALSIFT_AGAIN || (status == WALSIFT_END && !may_end(client)))
         return supply(client, reads_left, error);
     if (status == WALSIFT_NEED_FACTS) {
-        walsift_catalog_connection_request_facts(&client->catalog, *out, client->startup.facts_position,
-                                                 client->feedback.synchronous);
+        TRY(walsift_catalog_connection_request_facts(&client->catalog, *out, error));
+        return CONTINUE;
+    }
+    if (status == WALSIFT_NEED_VALUES) {
+        walsift_catalog_connection_request_values(&client->catalog);
         return CONTINUE;
     }
     if (status == WALSIFT_NEED_ABORTS) {
@@ -204,7 +254,7 @@ static walsift_status step(walsift_client *client, unsigned *reads_left, const w
     return status < 0 ? repeat_failure(error, &cause) : status;
 }
 
-walsift_status walsift_client_next(walsift_client *client, const walsift_event **out, walsift_error *error)
+walsift_status walsift_loop_next(walsift_client *client, const walsift_event **out, walsift_error *error)
 {
     loop_state *loop = &client->loop;
     walsift_wait_end(&client->wait);
@@ -218,13 +268,33 @@ walsift_status walsift_client_next(walsift_client *client, const walsift_event *
     instant now = clock_now();
     if (now != loop->tended_at || status != WALSIFT_OK) {
         loop->tended_at = now;
-        loop->copiers_turn = true;
+        loop->is_sides_turn = true;
         tend(client, now);
     }
     if (status != WALSIFT_OK)
         *out = NULL;
     loop->waiting = status == WALSIFT_AGAIN;
     return status;
+}
+
+walsift_status walsift_client_next(walsift_client *client, const walsift_event **out, walsift_error *error)
+{
+    pthread_mutex_lock(&client->lock);
+    walsift_status status = walsift_loop_next(client, out, error);
+    pthread_mutex_unlock(&client->lock);
+    return status;
+}
+
+static void watch_sides(const walsift_client *client, wait_list *list)
+{
+    if (client->copier)
+        walsift_copier_watch(client->copier, list);
+    if (client->poll.state != POLL_IDLE)
+        walsift_session_watch(&client->poll.session, list);
+    else if (!is_copying(client) && context_is_replicating(&client->context))
+        list->deadline =
+            earlier(list->deadline,
+                    earlier(walsift_poll_due_at(&client->poll, client->loop.ended), next_round(client)));
 }
 
 void walsift_loop_watch(const walsift_client *client, wait_list *list)
@@ -239,8 +309,8 @@ void walsift_loop_watch(const walsift_client *client, wait_list *list)
     if (s->state != SESSION_CLOSED && s->state != SESSION_IDLE && is_reading(client))
         walsift_session_watch(s, list);
     walsift_catalog_connection_watch(&client->catalog, list);
-    if (copier_can_work(client))
-        walsift_copier_watch(client->copier, list);
+    if (sides_can_work(client))
+        watch_sides(client, list);
     if (!client->loop.waiting || client->loop.more || client->loop.phase >= PHASE_LOST ||
         client->notices.count > client->notices.first_is_given)
         list->deadline = 0;
@@ -254,20 +324,24 @@ uint32_t walsift_loop_pause(const walsift_client *client)
 
 int32_t walsift_client_keepalive(walsift_client *client)
 {
+    /* Whoever holds the lock keeps the connection alive, but may leave it at any moment. */
+    if (pthread_mutex_trylock(&client->lock) != 0)
+        return BUSY_KEEPALIVE_MS;
     instant now = clock_now();
-    tend(client, now);
+    keep_alive(client, now);
     client->loop.waiting = false;
-    if (!context_is_replicating(&client->context))
-        return LONGEST_KEEPALIVE_MS;
-    instant latest = now + (client->catalog.task == CATALOG_PROBING ? PROBE_STEP_MS : LONGEST_KEEPALIVE_MS);
-    int32_t left = clock_until(earlier(walsift_feedback_deadline(&client->feedback, false), latest));
-    return left > 0 ? left : 1;
+    instant next = now + (client->catalog.task == CATALOG_PROBING ? PROBE_STEP_MS : LONGEST_KEEPALIVE_MS);
+    if (context_is_replicating(&client->context))
+        next = earlier(walsift_feedback_deadline(&client->feedback, false), next);
+    pthread_mutex_unlock(&client->lock);
+    return clock_until(next) > 0 ? clock_until(next) : 1;
 }
 
 walsift_status walsift_client_close(walsift_client *client, int32_t timeout_ms, walsift_error *error)
 {
     walsift_stream *stream = client->context.stream;
     walsift_status status = WALSIFT_OK;
+    pthread_mutex_lock(&client->lock);
     if (context_is_replicating(&client->context))
         status =
             walsift_intake_end(&client->feedback, timeout_ms < 0 ? NEVER : clock_now() + timeout_ms, error);
@@ -277,5 +351,6 @@ walsift_status walsift_client_close(walsift_client *client, int32_t timeout_ms, 
     lose(client, &(walsift_error){ .status = WALSIFT_END });
     if (stream)
         start_over(client, &client->loop.failure, NULL);
+    pthread_mutex_unlock(&client->lock);
     return status;
 }

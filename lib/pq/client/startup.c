@@ -14,7 +14,6 @@ enum {
 };
 
 enum {
-    COMMAND_TIMEOUT_FACTOR = 4,
     SLOW_CREATION_MS = 2000
 };
 
@@ -47,8 +46,7 @@ static walsift_status check_features(const startup *s, walsift_error *error)
 static walsift_status await(startup *s, startup_step next, walsift_status sent)
 {
     TRY(sent);
-    walsift_session_set_deadline(s->session, clock_now() + (instant)s->session->connect_timeout_ms *
-                                                               COMMAND_TIMEOUT_FACTOR);
+    walsift_session_set_deadline(s->session, session_command_deadline(s->session));
     s->step = next;
     return WALSIFT_OK;
 }
@@ -61,7 +59,11 @@ static walsift_status inspect(startup *s, walsift_error *error)
     buffer_add_text(
         &command,
         "SELECT r.*, synchronous_standby_names <> '' AS synchronous, pg_is_in_recovery() AS standby,"
-        " CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END"
+        " EXISTS (SELECT FROM regexp_matches(synchronous_standby_names, "
+        "'\"((?:[^\"]|\"\")*)\"|([^\\s,()]+)', 'g') m"
+        " WHERE lower(coalesce(replace(m[1], '\"\"', '\"'), m[2])) IN ('*', "
+        "lower(current_setting('application_name')))) AS awaited,"
+        " pg_current_snapshot() AS snapshot, " FLUSHED_WAL_SQL
         " AS flushed, n::money AS positive, (-n)::money AS negative"
         " FROM CAST(repeat('1', 19 - scale(0::money::numeric)) AS numeric) n,"
         " jsonb_to_record((SELECT jsonb_object_agg(lower(name), reset_val) FROM pg_settings))"
@@ -77,7 +79,7 @@ static walsift_status inspect(startup *s, walsift_error *error)
         " CASE WHEN active_pid = %d THEN pg_terminate_backend(active_pid) END"
         " FROM (SELECT *, to_jsonb(s) AS j FROM pg_replication_slots s) s WHERE slot_name = '%s';",
         s->last_backend, s->context->options.slot);
-    walsift_facts_add_queries(&command, s->session, s->context->publications, 0);
+    walsift_facts_add_queries(&command, s->session, s->context->publications, (table_scope){ 0 });
     return await(s, STARTUP_INSPECTING, walsift_session_send(s->session, &command, error));
 }
 
@@ -102,9 +104,19 @@ static walsift_status take_settings(startup *s, walsift_error *error)
         TRY(walsift_require_version(s->session, 16, "decoding on a standby", error));
     walsift_feedback_configure(s->feedback, (instant)row_number(settings, "wal_sender_timeout"),
                                row_bool(settings, "synchronous"));
-    s->facts_position = row_lsn(settings, "flushed");
+    *s->server = (server_role){ standby, !standby && row_bool(settings, "awaited") };
+    if (s->server->is_synchronous && (s->context->stream_flags & WALSIFT_STREAM_FETCH_UNCHANGED))
+        return FAIL_SQL(error, WALSIFT_ERR_UNSUPPORTED, "55000",
+                        "synchronous_standby_names takes in this client, so fetching unchanged values would "
+                        "wait for a commit that "
+                        "waits for the client; set an application_name that the list does not match, or use "
+                        "REPLICA IDENTITY FULL");
+    /* From here on the sync notes which transactions a copy's snapshot has to see. */
+    if (s->copier && !standby)
+        TRY(walsift_sync_see(s->copier->sync, row_string(settings, "snapshot"), NULL, error));
     s->source = (walsift_source){ .struct_size = sizeof s->source,
-                                  .flags = standby ? WALSIFT_SOURCE_STANDBY : 0,
+                                  .flags = (standby ? WALSIFT_SOURCE_STANDBY : 0U) |
+                                           (s->server->is_synchronous ? WALSIFT_SOURCE_SYNCHRONOUS : 0U),
                                   .slot = s->context->options.slot,
                                   .plugin_options = s->context->plugin_options };
     walsift_database_facts database = {
@@ -191,7 +203,7 @@ static walsift_status create_slot(startup *s, walsift_error *error)
                         s->context->options.slot);
     if (s->copier) {
         s->step = STARTUP_EXPORTING;
-        return walsift_copier_start_round(s->copier, true, error);
+        return walsift_copier_start_first(s->copier, error);
     }
     TRY(walsift_slot_send_create(s->session, s->context->options.slot, s->context->options.slot_flags,
                                  s->context->options.slot_timeout_ms, error));
@@ -204,11 +216,14 @@ static walsift_status take_inspection(startup *s, walsift_error *error)
 {
     TRY(walsift_session_expect(s->session, RESULT_FACTS + FACTS_RESULTS, error));
     TRY(take_settings(s, error));
-    TRY(walsift_facts_store(s->context, s->session, RESULT_FACTS, error));
-    TRY(walsift_filter_resolve(walsift_stream_filter(s->context->stream), error));
-    if (walsift_stream_router(s->context->stream))
-        TRY(walsift_router_resolve(walsift_stream_router(s->context->stream), error));
-    result_row slot = session_row(s->session, RESULT_SLOT);
+    result_row settings = session_row(s->session, RESULT_SETTINGS),
+               slot = session_row(s->session, RESULT_SLOT);
+    /* The snapshot's text starts with its xmin. */
+    facts_read read = {
+        RESULT_FACTS, true, UINT64_MAX, row_lsn(settings, "flushed"), row_u32(settings, "snapshot"), false
+    };
+    TRY(walsift_facts_store(s->context, s->session, &read, error));
+    TRY(walsift_stream_check_specs(s->context->stream, PQntuples(slot.result) > 0 ? read.flushed : 0, error));
     if (PQntuples(slot.result) == 0)
         return create_slot(s, error);
     TRY(take_slot(s, slot, error));
@@ -258,10 +273,8 @@ static walsift_status start_replication(startup *s, walsift_error *error)
 
 static walsift_status attach(startup *s, const char *history, walsift_error *error)
 {
-
     s->source.timeline_history = history;
     s->step = STARTUP_COPYING;
-
     return walsift_stream_attach(s->context->stream, &s->source, &s->start, error);
 }
 

@@ -21,15 +21,15 @@ typedef enum {
 /* It starts as zero but for its pointers, and outlasts each connection. */
 typedef struct {
     const client_context *context;
-    session *session; /* The context's `replication`. */
+    session *session;    /* The context's `replication`. */
+    server_role *server; /* The context's. */
     feedback *feedback;
     copier *copier; /* NULL without table sync. */
     startup_step step;
     walsift_source source;
-    walsift_lsn start;          /* Where the stream wants replication to start. */
-    walsift_lsn facts_position; /* The catalog shows what committed before this. */
-    bool created_slot;          /* And has not streamed from it yet. */
-    bool omits_streaming;       /* At the next start only. */
+    walsift_lsn start;    /* Where the stream wants replication to start. */
+    bool created_slot;    /* And has not streamed from it yet. */
+    bool omits_streaming; /* At the next start only. */
     instant slow_notice_at;
     int last_backend; /* The walsender of the last start. */
     uint64_t starts;

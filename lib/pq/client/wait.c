@@ -15,7 +15,7 @@ void walsift_wait_end(wait_state *w)
         atomic_store(&w->woken, false);
 }
 
-const walsift_watch *walsift_client_get_watch(walsift_client *client)
+static const walsift_watch *make_watch(walsift_client *client)
 {
     wait_state *w = &client->wait;
     /* Either an acknowledging thread sees this, or the deadline below sees its position. */
@@ -30,6 +30,14 @@ const walsift_watch *walsift_client_get_watch(walsift_client *client)
     return &w->watch;
 }
 
+const walsift_watch *walsift_client_get_watch(walsift_client *client)
+{
+    pthread_mutex_lock(&client->lock);
+    const walsift_watch *watch = make_watch(client);
+    pthread_mutex_unlock(&client->lock);
+    return watch;
+}
+
 static void block(walsift_client *client, instant deadline)
 {
     uint32_t pause_us = walsift_loop_pause(client);
@@ -38,7 +46,7 @@ static void block(walsift_client *client, instant deadline)
         nanosleep(&(struct timespec){ .tv_nsec = (long)earlier(pause_us, left_us) * 1000 }, NULL);
         return;
     }
-    const walsift_watch *watch = walsift_client_get_watch(client);
+    const walsift_watch *watch = make_watch(client);
     struct pollfd watched[COUNT_OF(client->wait.descriptors)];
     for (uint32_t i = 0; i < watch->descriptor_count; i++) {
         uint32_t events = watch->descriptors[i].events;
@@ -58,14 +66,14 @@ static bool take_interrupt(walsift_client *client)
            atomic_exchange(&client->wait.interrupted, false);
 }
 
-walsift_status walsift_client_wait(walsift_client *client, int32_t timeout_ms, const walsift_event **out,
-                                   walsift_error *error)
+static walsift_status await_event(walsift_client *client, int32_t timeout_ms, const walsift_event **out,
+                                  walsift_error *error)
 {
     *out = NULL;
     /* Most calls find an event at hand, and need not read the clock. */
     if (!client->loop.waiting || timeout_ms == 0) {
         walsift_status status =
-            take_interrupt(client) ? WALSIFT_INTERRUPTED : walsift_client_next(client, out, error);
+            take_interrupt(client) ? WALSIFT_INTERRUPTED : walsift_loop_next(client, out, error);
         if (status != WALSIFT_AGAIN || timeout_ms == 0)
             return status;
     }
@@ -75,10 +83,19 @@ walsift_status walsift_client_wait(walsift_client *client, int32_t timeout_ms, c
             block(client, deadline);
         if (take_interrupt(client))
             return WALSIFT_INTERRUPTED;
-        walsift_status status = walsift_client_next(client, out, error);
+        walsift_status status = walsift_loop_next(client, out, error);
         if (status != WALSIFT_AGAIN || clock_now() >= deadline)
             return status;
     }
+}
+
+walsift_status walsift_client_wait(walsift_client *client, int32_t timeout_ms, const walsift_event **out,
+                                   walsift_error *error)
+{
+    pthread_mutex_lock(&client->lock);
+    walsift_status status = await_event(client, timeout_ms, out, error);
+    pthread_mutex_unlock(&client->lock);
+    return status;
 }
 
 /* At most one byte is under way, so writing neither blocks nor fails. */

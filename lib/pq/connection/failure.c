@@ -111,6 +111,16 @@ walsift_status walsift_failure_of_connect(const PGconn *connection, walsift_erro
     return FAIL_SQL(error, lasting ? WALSIFT_ERR_SERVER : WALSIFT_ERR_RETRY, "08001", "%s", message);
 }
 
+bool walsift_failure_is_from_ddl(const walsift_error *failure)
+{
+    static const char *const codes[] = { "42P01", "3F000", "42703", "42704", "42809" };
+    for (size_t i = 0; i < COUNT_OF(codes); i++) {
+        if (strcmp(failure->sqlstate, codes[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
 /* Whether the text has the shape "user:password@", with an '@' or a '/' that ends the password early. */
 static bool has_broken_credentials(const char *conninfo)
 {

@@ -16,6 +16,9 @@ walsift_status walsift_failure_of_result(const PGconn *connection, const PGresul
 /* The connection must have had PQERRORS_VERBOSE, the only way to learn the SQLSTATE of a refused login. */
 walsift_status walsift_failure_of_connect(const PGconn *connection, walsift_error *error);
 
+/* Whether a query failed because a table, a schema, a column or a type is gone, or has another kind. */
+bool walsift_failure_is_from_ddl(const walsift_error *failure);
+
 /* Refuses a malformed conninfo here, because libpq's own message could quote the password. */
 walsift_status walsift_failure_check_conninfo(const char *conninfo, walsift_error *error);
 

@@ -6,6 +6,7 @@
 
 #include <libpq-fe.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct {
     const PGresult *result;
@@ -40,6 +41,16 @@ static inline uint64_t row_number(result_row row, const char *name)
 static inline uint32_t row_u32(result_row row, const char *name)
 {
     return (uint32_t)row_number(row, name);
+}
+
+/* The list has numbers with a space between them. */
+static inline bool list_has_number(const char *list, uint32_t number)
+{
+    for (; list; list = strchr(list + 1, ' ')) {
+        if (strtoul(list, NULL, 10) == number)
+            return true;
+    }
+    return false;
 }
 
 static inline walsift_lsn row_lsn(result_row row, const char *name)

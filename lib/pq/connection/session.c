@@ -351,6 +351,25 @@ bool walsift_session_receive(session *s)
     return PQconsumeInput(s->connection) != 0;
 }
 
+walsift_status walsift_session_next_row(session *s, char **row, size_t *size, walsift_error *error)
+{
+    for (;;) {
+        int result = PQgetCopyData(s->connection, row, 1);
+        *size = result > 0 ? (size_t)result : 0;
+        if (result == -1)
+            walsift_session_end_copy(s, NEVER);
+        if (result > 0 || result == -1)
+            return WALSIFT_OK;
+        /* Encryption can hold back bytes where poll() does not see them; a second read gets those. */
+        if (result == 0 && s->reads++ > (unsigned)session_is_encrypted(s)) {
+            s->reads = 0;
+            return WALSIFT_AGAIN;
+        }
+        if (result == -2 || !walsift_session_receive(s))
+            return close_after(s, walsift_failure_of_result(s->connection, NULL, error));
+    }
+}
+
 /* True if the result starts a COPY. */
 static bool keep_result(session *s, PGresult *result)
 {
@@ -373,6 +392,7 @@ static walsift_status collect(session *s, walsift_error *error)
             continue;
         s->state = result ? SESSION_COPYING : SESSION_IDLE;
         s->deadline = NEVER;
+        s->reads = 0;
         if (result || !s->refusal)
             return WALSIFT_OK;
         walsift_status status = walsift_failure_of_result(s->connection, s->refusal, error);

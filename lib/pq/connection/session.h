@@ -13,6 +13,10 @@
 #define END_OF_WAL_SQL                                                                                       \
     "CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_insert_lsn() END"
 
+/* A session that starts now sees all that has committed before this position, but for commits in flight. */
+#define FLUSHED_WAL_SQL                                                                                      \
+    "CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END"
+
 /* The lc_monetary to pin. It also decides where the decimal point goes, so C fits only some currencies. */
 #define MONETARY_SQL "CASE scale(0::money::numeric) WHEN 2 THEN 'C' ELSE current_setting('lc_monetary') END"
 
@@ -35,7 +39,8 @@ typedef enum {
 } session_state;
 
 enum {
-    MOST_RESULTS = 8
+    MOST_RESULTS = 12,
+    COMMAND_TIMEOUT_FACTOR = 4
 };
 
 /* It starts as zero, and is zero again once closed. `connection` is NULL exactly then. */
@@ -47,6 +52,7 @@ typedef struct {
     uint32_t connect_timeout_ms;
     bool replication;
     bool timed_out;
+    unsigned reads;                  /* Of a COPY, since it last gave WALSIFT_AGAIN. */
     char monetary[128];              /* The pinned lc_monetary; empty until it is chosen. */
     PGresult *results[MOST_RESULTS]; /* The last command's results that have rows to give. */
     size_t result_count;
@@ -83,8 +89,18 @@ walsift_status walsift_session_send_format(session *s, walsift_error *error, con
 /* Limits the command that was just sent, which has no limit otherwise. */
 void walsift_session_set_deadline(session *s, instant deadline);
 
+/* A deadline for a command that should be quick, but may have a large catalog to read. */
+static inline instant session_command_deadline(const session *s)
+{
+    return clock_now() + (instant)s->connect_timeout_ms * COMMAND_TIMEOUT_FACTOR;
+}
+
 /* After the last CopyData, makes the session wait for the command's result. */
 void walsift_session_end_copy(session *s, instant deadline);
+
+/* Takes a row of a COPY, for the caller to free with PQfreemem(). After the last it gives NULL, and the
+ * session is busy. */
+walsift_status walsift_session_next_row(session *s, char **row, size_t *size, walsift_error *error);
 
 /* Sends what libpq still holds, as far as the socket takes it. */
 void walsift_session_flush(session *s);

@@ -5,40 +5,49 @@
 #include <stdio.h>
 
 enum {
-    SLOW_EXPORT_MS = 2000,
+    SLOW_SNAPSHOT_MS = 2000,
+    LONGEST_PAUSE_MS = 128,
     RETRY_PAUSE_MS = 250,
+    STALL_PAUSE_MS = 30,
     MOST_DOUBLINGS = 5,
-    MOST_RESTARTS = 5
+    MOST_STALL_DOUBLINGS = 7,
+    MOST_RESTARTS = 5,
+    REPORT_INTERVAL_MS = 60000,
+    /* A copy in order keeps a snapshot for a part of the time that it has run, so that it needs few of them.
+     */
+    SNAPSHOT_AGE_PART = 8,
+    LEAST_SNAPSHOT_AGE_MS = 1000,
+    MOST_SNAPSHOT_AGE_MS = 600000
 };
 
-copier *walsift_copier_new(const client_context *context, catalog_connection *catalog)
+copier *walsift_copier_new(const client_context *context, publication_poll *poll)
 {
-    const walsift_allocator *allocator = &context->endpoint.allocator;
-    copier *c = walsift_alloc(allocator, sizeof *c);
+    buffer empty = { .allocator = &context->endpoint.allocator };
+    copier *c = walsift_alloc(empty.allocator, sizeof *c);
     if (c)
         *c = (copier){ .context = context,
-                       .catalog = catalog,
+                       .poll = poll,
                        .sync = walsift_stream_sync(context->stream),
-                       .poll.context = context,
-                       .workers.context = context,
-                       .settled.allocator = allocator };
+                       .workers = { .context = context, .import = empty },
+                       .tables.memory.allocator = empty.allocator,
+                       .snapshot = empty,
+                       .writers = { .publishers = empty, .checked = empty, .busy = empty } };
     return c;
 }
 
 static void end_round(copier *c)
 {
-    /* DDL during the copy shows only to a poll after it. */
-    walsift_poll_reset(&c->poll);
+    if (c->state != COPIER_IDLE)
+        walsift_poll_after_copy(c->poll);
     walsift_workers_stop(&c->workers);
-    walsift_published_free(&c->tables, c->settled.allocator);
+    walsift_round_free(&c->tables);
     /* Closing would drop a temporary slot too, but only some time after we are gone. */
     if (c->state == COPIER_EXPORTING ? c->exporter.state == SESSION_BUSY
                                      : c->exporter_has_temporary && c->exporter.state == SESSION_IDLE)
         walsift_slot_abandon(&c->exporter, c->slot);
     walsift_session_close(&c->exporter);
-
-    walsift_buffer_free(&c->settled);
-    c->exporter_has_temporary = c->first = false;
+    walsift_buffer_free(&c->snapshot);
+    c->exporter_has_temporary = c->first = c->has_polled = false;
     c->state = COPIER_IDLE;
 }
 
@@ -53,17 +62,36 @@ void walsift_copier_free(copier *c)
     if (!c)
         return;
     walsift_copier_stop(c);
+    walsift_writers_free(&c->writers);
     PQfreemem(c->workers.payload);
-    walsift_dealloc(c->settled.allocator, c);
+    walsift_dealloc(c->snapshot.allocator, c);
 }
 
-walsift_status walsift_copier_start_round(copier *c, bool first, walsift_error *error)
+static session *reader_of(copier *c)
 {
-    if (first && (c->context->options.slot_flags & WALSIFT_SLOT_FAILOVER))
-        TRY(walsift_require_version(c->context->replication, 17, "a failover slot", error));
+    return &c->workers.workers[0].session;
+}
+
+static session *preparer_of(copier *c)
+{
+    return c->uses_slot ? &c->exporter : reader_of(c);
+}
+
+static walsift_status start_round(copier *c, bool first, walsift_error *error)
+{
     c->first = first;
+    c->uses_slot = first || c->context->server->is_standby;
+    c->busy_since = c->busy_since ? c->busy_since : clock_now();
+    c->refusal.status = WALSIFT_OK;
     c->state = COPIER_CONNECTING;
-    return walsift_session_open_beside(&c->exporter, c->context->replication, true, error);
+    return walsift_session_open_beside(preparer_of(c), c->context->replication, c->uses_slot, error);
+}
+
+walsift_status walsift_copier_start_first(copier *c, walsift_error *error)
+{
+    if (c->context->options.slot_flags & WALSIFT_SLOT_FAILOVER)
+        TRY(walsift_require_version(c->context->replication, 17, "a failover slot", error));
+    return start_round(c, true, error);
 }
 
 static bool wants_temporary(const copier *c)
@@ -77,129 +105,173 @@ static bool makes_slot_last(const copier *c)
     return c->first && !context_is_strict(c->context);
 }
 
+/* Changes that have come so far committed before the snapshot. All later ones must wait. */
 static walsift_status prepare(copier *c, walsift_error *error)
 {
-    buffer command = session_new_command(&c->exporter);
-    walsift_published_add_settled(&command, &c->exporter);
-    buffer_add_text(&command, "SELECT current_setting('max_replication_slots')::int - count(*) >= 2"
-                              " FROM pg_replication_slots");
+    if (!c->first)
+        TRY(walsift_changes_add_unknown(&c->poll->changes, &c->poll->tables, error));
+    walsift_sync_hold(c->sync);
+    buffer command = session_new_command(preparer_of(c));
+    walsift_writers_add_queries(&command, preparer_of(c), c->context, &c->poll->tables);
     c->state = COPIER_PREPARING;
-    return walsift_session_send(&c->exporter, &command, error);
+    c->slow_notice_at = deadline_after(SLOW_SNAPSHOT_MS);
+    c->pause_ms = 1;
+    return walsift_session_send(preparer_of(c), &command, error);
+}
+
+static walsift_status look(copier *c, walsift_error *error)
+{
+    buffer command = session_new_command(reader_of(c));
+    buffer_add_text(&command, c->uses_slot ? buffer_text(&c->workers.import)
+                                           : "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;");
+    command.failed |= c->workers.import.failed;
+    walsift_published_add_look(&command, reader_of(c), c->context->publications);
+    c->state = COPIER_LOOKING;
+    return walsift_session_send(reader_of(c), &command, error);
 }
 
 static walsift_status export_snapshot(copier *c, walsift_error *error)
 {
-    TRY(walsift_session_expect(&c->exporter, 2, error));
-    if (makes_slot_last(c) && !wants_temporary(c) && !row_bool(session_row(&c->exporter, 1), NULL))
+    if (makes_slot_last(c) && !wants_temporary(c) && !row_bool(session_row(&c->exporter, 0), "has_two_slots"))
         return FAIL_SQL(error, WALSIFT_ERR_SERVER, "53400",
                         "the copy needs two free replication slots, since its temporary one is copied at the "
                         "end; free one, or raise max_replication_slots");
-    buffer_add_text(&c->settled, row_string(session_row(&c->exporter, 0), NULL));
     bool own = c->first && (context_is_strict(c->context) || wants_temporary(c));
     if (own)
         snprintf(c->slot, sizeof c->slot, "%s", c->context->options.slot);
     else
         snprintf(c->slot, sizeof c->slot, "walsift_sync_%d", PQbackendPID(c->exporter.connection));
-    if (c->settled.failed)
-        return FAIL_NOMEM(error);
-    /* Changes that have come so far committed before the new slot's start. All later ones must wait. */
-    walsift_sync_hold(c->sync);
     uint32_t flags = (own ? c->context->options.slot_flags : WALSIFT_SLOT_TEMPORARY) | SLOT_EXPORTS_SNAPSHOT;
     TRY(walsift_slot_send_create(&c->exporter, c->slot, flags,
                                  c->first ? c->context->options.slot_timeout_ms : 0, error));
     c->exporter_has_temporary = flags & WALSIFT_SLOT_TEMPORARY;
-    c->slow_notice_at = deadline_after(SLOW_EXPORT_MS);
     c->state = COPIER_EXPORTING;
     return WALSIFT_OK;
 }
 
-static walsift_status await_snapshot(copier *c, walsift_error *error)
+static walsift_status take_snapshot(copier *c, walsift_error *error)
+{
+    TRY(walsift_writers_read(&c->writers, preparer_of(c), error));
+    c->origin.stores = c->context->objects->stores;
+    return c->uses_slot ? export_snapshot(c, error) : look(c, error);
+}
+
+static void report_slow_snapshot(copier *c, const char *cause)
+{
+    if (clock_now() < c->slow_notice_at)
+        return;
+    c->slow_notice_at = NEVER;
+    walsift_notify(c->context->notices, "", "the copy's snapshot waits for %s", cause);
+}
+
+static walsift_status await_export(copier *c, walsift_error *error)
 {
     walsift_status status = walsift_slot_step_create(&c->exporter, c->slot, error);
-    if (status == WALSIFT_AGAIN && clock_now() >= c->slow_notice_at) {
-        c->slow_notice_at = NEVER;
-        walsift_notify(c->context->notices, "",
-                       "the copy's snapshot waits for the cluster's open writing transactions to end");
-    }
+    if (status == WALSIFT_AGAIN)
+        report_slow_snapshot(c, "the cluster's open writing transactions to end");
     TRY(status);
     c->state = COPIER_AWAITING_WORKER;
-    const char *snapshot = row_text(session_row(&c->exporter, 0), "snapshot_name");
+    const char *name = row_text(session_row(&c->exporter, 0), "snapshot_name");
     c->cut = row_lsn(session_row(&c->exporter, 0), "consistent_point");
-    if (!snapshot || !c->cut)
+    if (!name || !c->cut)
         return FAIL(error, WALSIFT_ERR_PROTOCOL, "the server exported no snapshot");
     c->slot_is_ready |= c->first && context_is_strict(c->context);
-    return walsift_workers_open(&c->workers, snapshot, error);
+    walsift_workers_set_snapshot(&c->workers, name);
+    return walsift_session_open_beside(reader_of(c), c->context->replication, false, error);
 }
 
-static walsift_status list_tables(copier *c, session *s, walsift_error *error)
+static walsift_status take_look(copier *c, walsift_error *error)
 {
-    buffer command = session_new_command(s);
-    buffer to_copy = command;
-    buffer_add_text(&to_copy, c->first ? "true" : "oid IN (SELECT unnest('{0");
-    for (const walsift_sync_table *table = NULL;
-         !c->first && (table = walsift_sync_next_table(c->sync, table)) != NULL;) {
-        if (table->phase == WALSIFT_SYNC_HELD)
-            walsift_buffer_format(&to_copy, ",%" PRIu32, table->relation->oid);
+    catalog_look found;
+    bool sees_all = true;
+    TRY(walsift_published_read_look(&found, reader_of(c), error));
+    if (!c->uses_slot)
+        TRY(walsift_sync_see(c->sync, found.snapshot, &sees_all, error));
+    if (!sees_all) {
+        report_slow_snapshot(
+            c, "a transaction that was delivered, but is only prepared or waits for a synchronous standby");
+        c->resume_at = clock_now() + c->pause_ms;
+        c->pause_ms = earlier(c->pause_ms * 2, LONGEST_PAUSE_MS);
+        c->state = COPIER_PAUSING;
+        return walsift_session_send_format(reader_of(c), error, "COMMIT");
     }
-    buffer_add_text(&to_copy, c->first ? "" : "}'::oid[]))");
-    buffer_add_text(&command, buffer_text(&c->workers.import));
-    walsift_published_add_queries(&command, s, c->context->publications, buffer_text(&to_copy),
-                                  buffer_text(&c->settled));
-    command.failed |= to_copy.failed;
-    walsift_buffer_free(&to_copy);
-    c->state = COPIER_LISTING;
-    return walsift_session_send(s, &command, error);
+    buffer_add_text(&c->snapshot, found.snapshot);
+    c->position = found.position;
+    c->cut = c->uses_slot ? c->cut : found.position;
+    c->has_new_publishers = strcmp(found.publishers, buffer_text(&c->writers.publishers)) != 0;
+    c->state = walsift_poll_has_list(c->poll, &found, &c->origin) ? COPIER_CHOOSING : COPIER_LISTING;
+    if (c->state == COPIER_CHOOSING)
+        return WALSIFT_OK;
+    buffer command = session_new_command(reader_of(c));
+    walsift_published_add_queries(&command, reader_of(c), c->context->publications);
+    return walsift_session_send(reader_of(c), &command, error);
 }
 
-static walsift_status retry_table(copier *c, const published_table *table, walsift_error *error)
+static walsift_status take_list(copier *c, walsift_error *error)
 {
-    const walsift_relation *relation = table->relation;
-    const char *why = table->unsettled
-                          ? "was published while the copy's snapshot was being taken"
-                          : "was rewritten, truncated, altered or dropped after the copy's snapshot";
+    c->state = COPIER_CHOOSING;
+    TRY(walsift_poll_take_list(c->poll, reader_of(c), &c->origin, c->position, error));
+    /* They come in the next round, for which the routes of this one then wait too. */
+    return c->first || !context_is_strict(c->context)
+               ? WALSIFT_OK
+               : walsift_changes_add_unknown(&c->poll->changes, &c->poll->tables, error);
+}
+
+static walsift_status choose(copier *c, walsift_error *error)
+{
+    TRY(walsift_round_choose(&c->tables, c->context, &c->poll->tables, c->first, error));
+    buffer command = session_new_command(reader_of(c));
+    walsift_round_add_query(&command, reader_of(c), &c->tables);
+    buffer_add_text(&command, c->uses_slot ? "SAVEPOINT job" : "SELECT pg_export_snapshot(); SAVEPOINT job");
+    c->state = COPIER_MEASURING;
+    return walsift_session_send(reader_of(c), &command, error);
+}
+
+/* `why` is NULL for a wait that is too short to speak of. */
+static walsift_status put_off(copier *c, const copied_table *copied, const char *why, walsift_error *error)
+{
+    const walsift_relation *relation = copied->table->relation;
     c->restarts += makes_slot_last(c);
     if (makes_slot_last(c))
         return FAIL_SQL(error, c->restarts < MOST_RESTARTS ? WALSIFT_ERR_RETRY : WALSIFT_ERR_SERVER, "40001",
                         "table \"%s.%s\" %s, so the copy has to start over", relation->schema, relation->name,
                         why);
-    walsift_notify(c->context->notices, "40001", "table \"%s.%s\" %s; it gets a new one", relation->schema,
-                   relation->name, why);
-    c->resume_at = deadline_after(RETRY_PAUSE_MS);
-    return walsift_sync_request(c->sync, relation, error);
-}
-
-static walsift_status plan_table(copier *c, const published_table *table, walsift_error *error)
-{
-    if (table->unsettled)
-        return retry_table(c, table, error);
-    walsift_sync_plan_options options = {
-        .struct_size = sizeof options,
-        .relation = table->relation,
-        .binary_kinds =
-            c->context->options.flags & WALSIFT_CLIENT_BINARY ? buffer_text(&table->binary_kinds) : NULL,
-        .cut = c->cut,
-        .stamp = { table->fingerprint, table->fingerprint_size },
-        .estimated_rows = table->rows,
-        .estimated_bytes = table->bytes,
-        .snapshot = c->tables.snapshot,
-    };
-    if (c->first)
-        TRY(walsift_sync_request(c->sync, table->relation, error));
-    return walsift_sync_plan(c->sync, &options, error);
+    if (why)
+        walsift_notify(c->context->notices, "40001", "table \"%s.%s\" %s; it gets a new one",
+                       relation->schema, relation->name, why);
+    return walsift_sync_suspend(c->sync, relation->oid, false, error);
 }
 
 static walsift_status plan(copier *c, walsift_error *error)
 {
-    TRY(walsift_published_read(&c->tables, c->context, &c->workers.workers[0].session, error));
+    session *s = reader_of(c);
+    TRY(walsift_session_expect(s, c->uses_slot ? 1 : 2, error));
+    if (!c->uses_slot)
+        walsift_workers_set_snapshot(&c->workers, row_string(session_row(s, 1), NULL));
     c->has_copied = true;
-    for (published_table *table = c->tables.tables; table < c->tables.tables + c->tables.count; table++) {
-        const walsift_sync_table *known = walsift_sync_get_table(c->sync, table->relation->oid);
-        if (table->selected && (c->first || (known && known->phase == WALSIFT_SYNC_HELD)))
-            TRY(plan_table(c, table, error));
+    for (size_t i = 0; i < c->tables.count; i++) {
+        copied_table *copied = &c->tables.tables[i];
+        copied->has_failed =
+            walsift_writers_may_remain(&c->writers, c->has_new_publishers, copied->table,
+                                       walsift_sync_get_table(c->sync, copied->table->relation->oid));
+        const char *why = c->has_new_publishers ? "was published while the copy's snapshot was being taken"
+                          : c->setbacks == MOST_STALL_DOUBLINGS - 1
+                              ? "has an open writing transaction, which its snapshot has to see"
+                              : NULL;
+        if (copied->has_failed)
+            TRY(put_off(c, copied, why, error));
     }
-    walsift_published_remove_others(&c->tables, c->sync, !c->first, c->tables.position);
+    walsift_sync_plan_options common = { .struct_size = sizeof common,
+                                         .cut = c->cut,
+                                         .snapshot = buffer_text(&c->snapshot) };
+    TRY(c->snapshot.failed ? FAIL_NOMEM(error)
+                           : walsift_round_plan(&c->tables, c->context, s, &common, c->first, error));
+    walsift_sync_end_plans(c->sync);
     c->state = COPIER_COPYING;
-    return walsift_workers_start(&c->workers, &c->tables, c->sync, error);
+    instant age = earlier((clock_now() - c->busy_since) / SNAPSHOT_AGE_PART, MOST_SNAPSHOT_AGE_MS);
+    return walsift_workers_start(&c->workers, c->tables.tables, c->tables.count,
+                                 clock_now() + (age > LEAST_SNAPSHOT_AGE_MS ? age : LEAST_SNAPSHOT_AGE_MS),
+                                 error);
 }
 
 static walsift_status finish_round(copier *c)
@@ -208,9 +280,30 @@ static walsift_status finish_round(copier *c)
     if (c->first && wants_temporary(c))
         walsift_session_move(c->context->replication, &c->exporter);
     c->slot_is_ready |= c->first;
-    c->setbacks = 0;
+    uint32_t pending = walsift_sync_get_counters(c->sync)->tables_pending;
+    c->stalled = c->workers.has_copied || c->tables.count == 0 ? 0 : pending;
+    c->retry_at = deadline_after((uint32_t)STALL_PAUSE_MS << earlier(c->setbacks, MOST_STALL_DOUBLINGS));
+    c->setbacks = c->stalled ? c->setbacks + 1 : 0;
+    c->busy_since = pending ? c->busy_since : 0;
+    if (c->refusal.status == WALSIFT_OK || clock_now() >= c->report_at)
+        c->report_at = c->refusal.status == WALSIFT_OK ? 0 : deadline_after(REPORT_INTERVAL_MS);
     end_round(c);
     return WALSIFT_OK;
+}
+
+static walsift_status give_up_table(copier *c, const copied_table *copied, walsift_error *error)
+{
+    const walsift_error *refusal = &c->workers.refusal;
+    if (refusal->status == WALSIFT_OK)
+        return put_off(c, copied, "was rewritten, truncated, altered or dropped after the copy's snapshot",
+                       error);
+    if (makes_slot_last(c))
+        return repeat_failure(error, refusal);
+    c->refusal = *refusal;
+    if (clock_now() >= c->report_at)
+        walsift_notify(c->context->notices, refusal->sqlstate,
+                       "%s; the other tables go on, and this one is tried again", refusal->message);
+    return walsift_sync_suspend(c->sync, copied->table->relation->oid, false, error);
 }
 
 static walsift_status copy(copier *c, bool *more, walsift_error *error)
@@ -224,7 +317,7 @@ static walsift_status copy(copier *c, bool *more, walsift_error *error)
         return finish_round(c);
     walsift_status status = walsift_workers_step(&c->workers, c->sync, more, error);
     if (status == WALSIFT_OK && c->workers.given_up)
-        return retry_table(c, c->workers.given_up, error);
+        return give_up_table(c, c->workers.given_up, error);
     /* The slot of a later round would only hold WAL from here on. */
     if (status == WALSIFT_AGAIN && !c->first && c->exporter.state == SESSION_IDLE &&
         walsift_workers_has_imported(&c->workers))
@@ -263,30 +356,52 @@ static walsift_status await_persisted(copier *c, walsift_error *error)
                                        c->context->options.slot);
 }
 
-static instant next_round(const copier *c)
+instant walsift_copier_due_at(const copier *c)
 {
-    return walsift_sync_get_counters(c->sync)->tables_pending > 0 ? 0 : NEVER;
-}
-
-static instant next_start(const copier *c)
-{
-    instant due = earlier(walsift_poll_due_at(&c->poll, c->ending), next_round(c));
+    const walsift_sync_counters *counters = walsift_sync_get_counters(c->sync);
+    instant due = counters->routes_waiting > 0 || counters->tables_pending > c->stalled ? 0
+                  : counters->tables_pending > 0                                        ? c->retry_at
+                                                                                        : NEVER;
     return due > c->resume_at ? due : c->resume_at;
 }
 
-/* A poll goes first, so that tables that join together share a round. */
-static walsift_status start_poll_or_round(copier *c, walsift_error *error)
+static walsift_status start_next_round(copier *c, walsift_error *error)
 {
-    if (c->poll.state != POLL_IDLE)
-        return walsift_poll_step(&c->poll, c->ending, error);
-    instant now = clock_now();
-    if (!context_is_replicating(c->context) || now < next_start(c))
-        return WALSIFT_AGAIN;
-    /* Polls also find tables that never come in the stream. */
-    if (walsift_catalog_connection_request_drops(c->catalog))
+    const walsift_sync_counters *counters = walsift_sync_get_counters(c->sync);
+    /* After the end the caller waits for an outcome, and all that could be copied is. */
+    if (c->ending && c->refusal.status != WALSIFT_OK && c->stalled &&
+        counters->tables_pending <= c->stalled && counters->routes_waiting == 0)
+        return repeat_failure(error, &c->refusal);
+    /* Without checkpoints a table gets no copy unless the sync knows it when its routes join. */
+    if (!context_is_strict(c->context) && !c->has_polled) {
+        c->has_polled = true;
+        walsift_poll_reset(c->poll);
         return WALSIFT_OK;
-    return now >= walsift_poll_due_at(&c->poll, c->ending) ? walsift_poll_step(&c->poll, c->ending, error)
-                                                           : walsift_copier_start_round(c, false, error);
+    }
+    return start_round(c, false, error);
+}
+
+static walsift_status advance_reader(copier *c, walsift_error *error)
+{
+    /* A checkpoint has to name its server, so the first event waits for that. */
+    if (c->state > COPIER_LOOKING && context_is_strict(c->context) &&
+        !walsift_stream_get_source(c->context->stream))
+        return WALSIFT_AGAIN;
+    TRY(walsift_session_step(reader_of(c), error));
+    switch (c->state) {
+    case COPIER_AWAITING_WORKER:
+        return look(c, error);
+    case COPIER_PAUSING:
+        return clock_now() < c->resume_at ? WALSIFT_AGAIN : look(c, error);
+    case COPIER_LOOKING:
+        return take_look(c, error);
+    case COPIER_LISTING:
+        return take_list(c, error);
+    case COPIER_CHOOSING:
+        return choose(c, error);
+    default:
+        return plan(c, error);
+    }
 }
 
 static walsift_status advance(copier *c, bool *more, walsift_error *error)
@@ -295,32 +410,23 @@ static walsift_status advance(copier *c, bool *more, walsift_error *error)
     case COPIER_COPYING:
         return copy(c, more, error);
     case COPIER_IDLE:
-        return start_poll_or_round(c, error);
+        return start_next_round(c, error);
     case COPIER_CONNECTING:
-        TRY(walsift_session_step(&c->exporter, error));
-        return prepare(c, error);
     case COPIER_PREPARING:
-        TRY(walsift_session_step(&c->exporter, error));
-        return export_snapshot(c, error);
+        TRY(walsift_session_step(preparer_of(c), error));
+        return c->state == COPIER_CONNECTING ? prepare(c, error) : take_snapshot(c, error);
     case COPIER_EXPORTING:
-        return await_snapshot(c, error);
-    case COPIER_AWAITING_WORKER:
-        TRY(walsift_session_step(&c->workers.workers[0].session, error));
-        return list_tables(c, &c->workers.workers[0].session, error);
-    case COPIER_LISTING:
-        /* A checkpoint has to name its server, so the first event waits for that. */
-        if (context_is_strict(c->context) && !walsift_stream_get_source(c->context->stream))
-            return WALSIFT_AGAIN;
-        TRY(walsift_session_step(&c->workers.workers[0].session, error));
-        return plan(c, error);
+        return await_export(c, error);
     case COPIER_AWAITING_ACK:
         return persist(c, error);
-    default:
+    case COPIER_PERSISTING:
         return await_persisted(c, error);
+    default:
+        return advance_reader(c, error);
     }
 }
 
-/* A poll or a round that lacks a connection or a slot is tried again later, while the stream goes on. */
+/* A round that lacks a connection or a slot is tried again later, while the stream goes on. */
 static walsift_status postpone(copier *c, walsift_error *error)
 {
     uint32_t pause = (uint32_t)RETRY_PAUSE_MS << earlier(c->setbacks++, MOST_DOUBLINGS);
@@ -328,10 +434,8 @@ static walsift_status postpone(copier *c, walsift_error *error)
                    error->message, pause);
     walsift_copier_stop(c);
     c->resume_at = deadline_after(pause);
-    for (const walsift_sync_table *table = NULL; (table = walsift_sync_next_table(c->sync, table)) != NULL;) {
-        if (table->phase != WALSIFT_SYNC_STREAMING)
-            TRY(walsift_sync_request(c->sync, table->relation, error));
-    }
+    for (const walsift_sync_table *table = NULL; (table = walsift_sync_next_table(c->sync, table)) != NULL;)
+        TRY(walsift_sync_suspend(c->sync, table->relation->oid, true, error));
     return WALSIFT_OK;
 }
 
@@ -349,8 +453,7 @@ walsift_status walsift_copier_step(copier *c, bool *more, walsift_error *error)
 bool walsift_copier_conclude(copier *c)
 {
     c->ending = true;
-    return c->state == COPIER_IDLE && c->poll.state == POLL_IDLE &&
-           walsift_poll_due_at(&c->poll, c->ending) == NEVER && next_round(c) == NEVER;
+    return c->state == COPIER_IDLE && walsift_copier_due_at(c) == NEVER;
 }
 
 void walsift_copier_watch(const copier *c, wait_list *list)
@@ -358,12 +461,10 @@ void walsift_copier_watch(const copier *c, wait_list *list)
     walsift_workers_watch(&c->workers, list);
     if (session_is_working(&c->exporter))
         walsift_session_watch(&c->exporter, list);
-    if (c->poll.state != POLL_IDLE)
-        walsift_session_watch(&c->poll.session, list);
-    else if (c->state == COPIER_IDLE && context_is_replicating(c->context))
-        list->deadline = earlier(list->deadline, next_start(c));
-    else if (c->state == COPIER_EXPORTING)
+    if (c->state == COPIER_EXPORTING)
         list->deadline = earlier(list->deadline, c->slow_notice_at);
+    else if (c->state == COPIER_PAUSING && !session_is_working(&c->workers.workers[0].session))
+        list->deadline = earlier(list->deadline, c->resume_at);
     else if (c->state == COPIER_AWAITING_ACK && is_acknowledged(c))
         list->deadline = 0;
 }

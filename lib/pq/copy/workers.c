@@ -2,81 +2,99 @@
 
 #include "pq/connection/failure.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 enum {
     /* More parts than workers, so that one slow part does not leave the others idle. */
     PARTS_PER_WORKER = 4,
     FIRST_WITH_TID_RANGES = 14,
-    FIRST_USER_TYPE = 10000
+    FIRST_CHUNK_ROWS = 10000,
+    LEAST_CHUNK_ROWS = 100,
+    CHUNKS_PER_SPLIT = 4
 };
 
-/* What a job's statements give before its COPY. */
-enum {
-    RESULT_SHAPE,
-    RESULT_UNCHANGED,
-    CHECK_RESULTS
-};
+static bool goes_by_partitions(const copied_table *copied)
+{
+    return copied->table->partition_count > MOST_LOCKED_PARTITIONS &&
+           (!copied->table->is_hashed || copied->has_granted_partitions);
+}
 
-static uint64_t part_count(const copy_workers *p, const published_table *table)
+static uint64_t part_count(const copy_workers *p, const copied_table *copied)
 {
     const walsift_client_options *options = &p->context->options;
-    if (options->copy_workers == 1 || !table->splittable || table->bytes <= options->copy_split_bytes ||
+    if (goes_by_partitions(copied))
+        return (copied->table->partition_count - 1) / MOST_LOCKED_PARTITIONS + 1;
+    if (options->copy_workers == 1 || copied->is_in_order || !copied->is_granted_whole ||
+        copied->bytes <= options->copy_split_bytes ||
         session_major_version(&p->workers[0].session) < FIRST_WITH_TID_RANGES)
         return 1;
-    uint64_t parts = table->bytes / options->copy_split_bytes + 1;
+    uint64_t parts = copied->bytes / options->copy_split_bytes + 1;
     uint64_t most = (uint64_t)options->copy_workers * PARTS_PER_WORKER;
-    most = most < table->blocks ? most : table->blocks;
+    most = most < copied->blocks ? most : copied->blocks;
     return parts < most ? parts : most;
 }
 
-static int largest_first(const void *left, const void *right)
+static uint64_t chunk_rows(const copy_workers *p, uint64_t rows, uint64_t bytes)
+{
+    uint64_t fitting = p->context->options.copy_split_bytes / CHUNKS_PER_SPLIT / (bytes / rows + 1);
+    return fitting > LEAST_CHUNK_ROWS ? fitting : LEAST_CHUNK_ROWS;
+}
+
+static copy_job make_job(const copy_workers *p, copied_table *copied, uint64_t part, uint64_t parts)
+{
+    copy_job job = { .copied = copied };
+    if (goes_by_partitions(copied)) {
+        job.first_partition = (uint32_t)(copied->table->partition_count * part / parts);
+        job.end_partition = (uint32_t)(copied->table->partition_count * (part + 1) / parts);
+    } else if (copied->is_in_order) {
+        job.row_limit = (uint64_t)earlier(FIRST_CHUNK_ROWS, (instant)chunk_rows(p, 1, 0));
+    } else {
+        job.first_block = copied->blocks * part / parts;
+        job.end_block = part + 1 < parts ? copied->blocks * (part + 1) / parts : 0;
+    }
+    return job;
+}
+
+static int compare_jobs(const void *left, const void *right)
 {
     const copy_job *a = left;
     const copy_job *b = right;
-    if (a->table->bytes != b->table->bytes)
-        return a->table->bytes > b->table->bytes ? -1 : 1;
-    if (a->table != b->table)
-        return a->table < b->table ? -1 : 1;
-    return (a->first_block > b->first_block) - (a->first_block < b->first_block);
+    if (a->copied->is_in_order != b->copied->is_in_order)
+        return a->copied->is_in_order ? 1 : -1;
+    if (a->copied->bytes != b->copied->bytes)
+        return a->copied->bytes > b->copied->bytes ? -1 : 1;
+    if (a->copied != b->copied)
+        return a->copied < b->copied ? -1 : 1;
+    return a->first_block + a->first_partition < b->first_block + b->first_partition ? -1 : 1;
 }
 
-walsift_status walsift_workers_open(copy_workers *p, const char *snapshot, walsift_error *error)
+void walsift_workers_set_snapshot(copy_workers *p, const char *name)
 {
-    p->import = session_new_command(p->context->replication);
     buffer_add_text(&p->import, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET TRANSACTION SNAPSHOT ");
-    buffer_add_literal(&p->import, snapshot);
-    buffer_add_text(&p->import, "; SAVEPOINT job;");
-    if (p->import.failed)
-        return FAIL_NOMEM(error);
-    return walsift_session_open_beside(&p->workers[0].session, p->context->replication, false, error);
+    buffer_add_literal(&p->import, name);
+    buffer_add_text(&p->import, ";");
 }
 
-walsift_status walsift_workers_start(copy_workers *p, const published_tables *found, walsift_sync *sync,
+walsift_status walsift_workers_start(copy_workers *p, copied_table *tables, size_t count, instant yield_at,
                                      walsift_error *error)
 {
     size_t capacity = 0;
-    p->tables = walsift_alloc_zeroed(p->import.allocator, found->count, sizeof *p->tables);
-    if (!p->tables)
-        return FAIL_NOMEM(error);
-    for (size_t i = 0; i < found->count; i++) {
-        const published_table *table = &found->tables[i];
-        const walsift_sync_table *known = walsift_sync_get_table(sync, table->relation->oid);
-        uint64_t parts = known && known->phase == WALSIFT_SYNC_COPYING ? part_count(p, table) : 0;
+    for (copied_table *copied = tables; count > 0 && copied < tables + count; copied++) {
+        uint64_t parts = copied->has_failed ? 0 : part_count(p, copied);
         copy_job *jobs =
             walsift_grow(p->import.allocator, p->jobs, &capacity, p->job_count + parts, sizeof *jobs);
-        if (!jobs)
+        if (!jobs || p->import.failed)
             return FAIL_NOMEM(error);
         p->jobs = jobs;
-        p->tables[i].jobs_left = (uint32_t)parts;
+        copied->jobs_left = (uint32_t)parts;
+        p->unordered_left += copied->is_in_order ? 0 : parts;
         for (uint64_t part = 0; part < parts; part++)
-            jobs[p->job_count++] = (copy_job){ table, &p->tables[i], table->blocks * part / parts,
-                                               part + 1 < parts ? table->blocks * (part + 1) / parts : 0 };
+            jobs[p->job_count++] = make_job(p, copied, part, parts);
     }
     if (p->job_count > 0)
-        qsort(p->jobs, p->job_count, sizeof *p->jobs, largest_first);
+        qsort(p->jobs, p->job_count, sizeof *p->jobs, compare_jobs);
 
+    p->yield_at = yield_at;
     p->workers[0].state = WORKER_READY;
     for (size_t i = 1; i < p->context->options.copy_workers && i < p->job_count; i++) {
         if (walsift_session_open_beside(&p->workers[i].session, p->context->replication, false, NULL) ==
@@ -86,46 +104,41 @@ walsift_status walsift_workers_start(copy_workers *p, const published_tables *fo
     return WALSIFT_OK;
 }
 
-static void add_copy(buffer *command, const copy_job *job)
+static void end_job(copy_workers *p, worker *w)
 {
-    const published_table *table = job->table;
-    bool plain = !table->needs_select && !table->partitioned && table->columns.size > 0 &&
-                 table->condition.size == 0 && job->first_block == 0 && job->end_block == 0;
-    if (plain) {
-        walsift_buffer_format(command, "COPY %s (%s)", buffer_text(&table->source),
-                              buffer_text(&table->columns));
-        return;
-    }
-    walsift_buffer_format(command, "COPY (SELECT %s FROM %s%s WHERE %s", buffer_text(&table->columns),
-                          table->partitioned ? "" : "ONLY ", buffer_text(&table->source),
-                          table->condition.size ? buffer_text(&table->condition) : "true");
-    if (job->first_block)
-        walsift_buffer_format(command, " AND ctid >= '(%" PRIu64 ",0)'::tid", job->first_block);
-    if (job->end_block)
-        walsift_buffer_format(command, " AND ctid < '(%" PRIu64 ",0)'::tid", job->end_block);
-    buffer_add_text(command, ")");
+    w->state = WORKER_READY;
+    p->jobs_done++;
+    p->unordered_left -= !w->job->copied->is_in_order;
 }
 
-/*
- * One round trip a job. The rollback releases the last table's locks, and the first SELECT takes this one's,
- * so that what the checks find stays true.
- */
-static walsift_status start_job(copy_workers *p, worker *w, walsift_error *error)
+/* A snapshot that other jobs still need is held anyway. */
+static bool should_yield(const copy_workers *p, walsift_sync *sync)
 {
-    w->job = &p->jobs[p->jobs_started++];
-    const published_table *table = w->job->table;
-    if (w->job->progress->failed) {
-        p->jobs_done++;
-        return WALSIFT_OK;
+    return p->unordered_left == 0 && p->has_ended_chunk &&
+           (clock_now() >= p->yield_at || walsift_sync_get_counters(sync)->routes_waiting > 0);
+}
+
+/* The rollback releases the last query's locks. */
+static walsift_status send_query(copy_workers *p, worker *w, walsift_sync *sync, walsift_error *error)
+{
+    const copied_table *copied = w->job->copied;
+    if (copied->has_failed || (copied->is_in_order && should_yield(p, sync))) {
+        end_job(p, w);
+        return copied->has_failed ? WALSIFT_OK
+                                  : walsift_sync_suspend(sync, copied->table->relation->oid, true, error);
     }
-    buffer command = { .allocator = p->import.allocator };
-    walsift_buffer_format(&command, "ROLLBACK TO SAVEPOINT job; SELECT %s FROM %s%s LIMIT 0; SELECT %s; ",
-                          buffer_text(&table->names), table->partitioned ? "" : "ONLY ",
-                          buffer_text(&table->source), buffer_text(&table->unchanged));
-    add_copy(&command, w->job);
-    buffer_add_text(&command, p->context->options.flags & WALSIFT_CLIENT_BINARY ? " TO STDOUT (FORMAT binary)"
-                                                                                : " TO STDOUT");
-    w->state = WORKER_STARTING;
+    const walsift_sync_selection *selection;
+    TRY(walsift_sync_get_selection(sync, copied->table->relation, &selection, error));
+    buffer command = session_new_command(&w->session);
+    const char *body = w->state == WORKER_FINDING_BODY ? row_text(session_row(&w->session, 0), NULL) : NULL;
+    buffer_add_text(&command, w->state == WORKER_FINDING_BODY ? "" : "ROLLBACK TO SAVEPOINT job;");
+    w->state =
+        w->job->end_partition && w->state != WORKER_FINDING_BODY ? WORKER_FINDING_BODY : WORKER_QUERYING;
+    if (w->state == WORKER_FINDING_BODY)
+        walsift_copy_add_body_query(&command, &w->session, p->context, w->job, selection);
+    else
+        walsift_copy_add_statements(&command, &w->session, p->context, w->job, selection, body);
+    w->rows = w->bytes = 0;
     return walsift_session_send(&w->session, &command, error);
 }
 
@@ -140,7 +153,7 @@ static walsift_status join(const copy_workers *p, worker *w)
 {
     walsift_status status = walsift_session_step(&w->session, NULL);
     if (status == WALSIFT_OK && w->state == WORKER_CONNECTING)
-        status = walsift_session_send_format(&w->session, NULL, "%s", buffer_text(&p->import));
+        status = walsift_session_send_format(&w->session, NULL, "%s SAVEPOINT job", buffer_text(&p->import));
     if (status < 0 || p->jobs_started == p->job_count) {
         retire(w);
         return WALSIFT_AGAIN;
@@ -150,86 +163,71 @@ static walsift_status join(const copy_workers *p, worker *w)
     return status;
 }
 
-/* What DDL since the snapshot can cause: a table, schema or column is gone, or has another kind. */
-static bool is_overtaken(const walsift_error *cause)
+static walsift_status finish_query(copy_workers *p, worker *w, walsift_sync *sync, walsift_error *error)
 {
-    static const char *const codes[] = { "42P01", "3F000", "42703", "42809" };
-    for (size_t i = 0; i < sizeof codes / sizeof codes[0]; i++) {
-        if (strcmp(cause->sqlstate, codes[i]) == 0)
-            return true;
-    }
-    return false;
-}
-
-/*
- * A name may have passed to another column, and some changes of type need no rewrite. The server describes a
- * domain by its base type, so only built-in types can be compared.
- */
-static bool has_changed(const published_table *table, const session *s)
-{
-    if (s->result_count < CHECK_RESULTS)
-        return false;
-    const PGresult *shape = s->results[RESULT_SHAPE];
-    for (int i = 0; i < (int)table->relation->column_count; i++) {
-        uint32_t type = table->relation->columns[i]->type_oid;
-        if (PQftablecol(shape, i) != table->numbers[i] ||
-            (type < FIRST_USER_TYPE && PQftype(shape, i) != type))
-            return true;
-    }
-    return !row_bool(session_row(s, RESULT_UNCHANGED), NULL);
-}
-
-static walsift_status await_job(copy_workers *p, worker *w, walsift_sync *sync, walsift_error *error)
-{
-    const published_table *table = w->job->table;
-    copy_progress *progress = w->job->progress;
-    const walsift_relation *relation = table->relation;
-    walsift_error cause;
-    walsift_status status = walsift_session_step(&w->session, &cause);
-    if (status == WALSIFT_AGAIN)
-        return status;
-    bool overtaken = has_changed(table, &w->session) || (status < 0 && is_overtaken(&cause));
-    if (status < 0 && (w->session.state != SESSION_IDLE || !overtaken))
-        return FAIL_SQL(error, status, cause.sqlstate, "cannot copy table \"%s.%s\": %s%s", relation->schema,
-                        relation->name, cause.message,
-                        strcmp(cause.sqlstate, "42501") == 0
-                            ? "; the user needs SELECT on it, and BYPASSRLS if it has row-level security"
-                            : "");
-    if (overtaken && !progress->failed)
-        p->given_up = table;
-    progress->failed |= overtaken;
-    if (!overtaken)
-        TRY(walsift_session_expect(&w->session, CHECK_RESULTS, error));
-    if (w->session.state == SESSION_COPYING) {
-        w->state = WORKER_COPYING;
+    copied_table *copied = w->job->copied;
+    p->has_copied |= !copied->has_failed;
+    if (copied->is_in_order && w->rows == w->job->row_limit) {
+        w->job->row_limit = chunk_rows(p, w->rows, w->bytes);
+        w->state = WORKER_ASSIGNED;
+        p->has_ended_chunk = true;
         return WALSIFT_OK;
     }
-    w->state = WORKER_READY;
-    p->jobs_done++;
-    return --progress->jobs_left == 0 && !progress->failed ? walsift_sync_finish(sync, relation->oid, error)
-                                                           : WALSIFT_OK;
+    end_job(p, w);
+    return --copied->jobs_left == 0 && !copied->has_failed
+               ? walsift_sync_finish(sync, copied->table->relation->oid, error)
+               : WALSIFT_OK;
+}
+
+static walsift_status await_query(copy_workers *p, worker *w, walsift_sync *sync, walsift_error *error)
+{
+    copied_table *copied = w->job->copied;
+    const walsift_relation *relation = copied->table->relation;
+    walsift_error failure, cause = { 0 };
+    walsift_status status = walsift_session_step(&w->session, &failure);
+    if (status == WALSIFT_AGAIN)
+        return status;
+    bool overtaken = walsift_copy_is_overtaken(copied->table, &w->session) ||
+                     (status < 0 && walsift_failure_is_from_ddl(&failure));
+    if (status < 0)
+        (void)FAIL_SQL(&cause, status, failure.sqlstate, "cannot copy table \"%s.%s\": %s%s",
+                       relation->schema, relation->name, failure.message,
+                       strcmp(failure.sqlstate, "42501") == 0
+                           ? "; the user needs SELECT on it, and BYPASSRLS if it has row-level security"
+                           : "");
+    if (status < 0 && (w->session.state != SESSION_IDLE || (status != WALSIFT_ERR_SERVER && !overtaken)))
+        return repeat_failure(error, &cause);
+    if ((overtaken || status < 0) && !copied->has_failed) {
+        p->given_up = copied;
+        p->refusal = overtaken ? (walsift_error){ 0 } : cause;
+        copied->has_failed = true;
+    }
+    if (w->state == WORKER_FINDING_BODY &&
+        (copied->has_failed || row_text(session_row(&w->session, 0), NULL)))
+        return send_query(p, w, sync, error);
+    if (!copied->has_failed && w->state != WORKER_FINDING_BODY)
+        TRY(walsift_session_expect(&w->session, COPY_CHECK_RESULTS, error));
+    if (w->session.state != SESSION_COPYING)
+        return finish_query(p, w, sync, error);
+    w->state = WORKER_COPYING;
+    return WALSIFT_OK;
 }
 
 static walsift_status take_row(copy_workers *p, worker *w, walsift_sync *sync, walsift_error *error)
 {
-    for (;;) {
+    size_t size;
+    do {
         PQfreemem(p->payload);
-        int size = PQgetCopyData(w->session.connection, &p->payload, 1);
-        if (size > 0 && w->job->progress->failed)
-            continue;
-        if (size > 0)
-            return walsift_sync_feed(sync, w->job->table->relation->oid, p->payload, (size_t)size, error);
-        if (size == -1) {
-            walsift_session_end_copy(&w->session, NEVER);
-            w->state = WORKER_FINISHING;
-            return WALSIFT_OK;
-        }
-        /* Encryption can hold back bytes where poll() does not see them; a second read gets those. */
-        if (size == 0 && w->reads++ > (unsigned)session_is_encrypted(&w->session))
-            return WALSIFT_AGAIN;
-        if (size == -2 || !walsift_session_receive(&w->session))
-            return walsift_failure_of_result(w->session.connection, NULL, error);
+        TRY(walsift_session_next_row(&w->session, &p->payload, &size, error));
+    } while (p->payload && w->job->copied->has_failed);
+    if (!p->payload) {
+        w->state = WORKER_QUERYING;
+        return WALSIFT_OK;
     }
+    w->bytes += size;
+    /* The binary format's trailer of two bytes is no row. */
+    w->rows += !(p->context->options.flags & WALSIFT_CLIENT_BINARY) || size > 2;
+    return walsift_sync_feed(sync, w->job->copied->table->relation->oid, p->payload, size, error);
 }
 
 static walsift_status step_worker(copy_workers *p, worker *w, walsift_sync *sync, walsift_error *error)
@@ -241,13 +239,18 @@ static walsift_status step_worker(copy_workers *p, worker *w, walsift_sync *sync
     case WORKER_IMPORTING:
         return join(p, w);
     case WORKER_READY:
-        if (p->jobs_started < p->job_count)
-            return start_job(p, w, error);
-        retire(w);
-        return WALSIFT_AGAIN;
-    case WORKER_STARTING:
-    case WORKER_FINISHING:
-        return await_job(p, w, sync, error);
+        if (p->jobs_started == p->job_count) {
+            retire(w);
+            return WALSIFT_AGAIN;
+        }
+        w->job = &p->jobs[p->jobs_started++];
+        w->state = WORKER_ASSIGNED;
+        return send_query(p, w, sync, error);
+    case WORKER_ASSIGNED:
+        return send_query(p, w, sync, error);
+    case WORKER_FINDING_BODY:
+    case WORKER_QUERYING:
+        return await_query(p, w, sync, error);
     default:
         return WALSIFT_AGAIN;
     }
@@ -257,13 +260,11 @@ walsift_status walsift_workers_step(copy_workers *p, walsift_sync *sync, bool *m
 {
     p->given_up = NULL;
     for (; p->turn < p->context->options.copy_workers; p->turn++) {
-        worker *w = &p->workers[p->turn];
-        walsift_status status = step_worker(p, w, sync, error);
+        walsift_status status = step_worker(p, &p->workers[p->turn], sync, error);
         if (status != WALSIFT_AGAIN) {
             p->progressed = true;
             return status;
         }
-        w->reads = 0;
     }
     *more |= p->progressed;
     p->progressed = false;
@@ -294,6 +295,5 @@ void walsift_workers_stop(copy_workers *p)
         retire(&p->workers[i]);
     walsift_buffer_free(&p->import);
     walsift_dealloc(p->import.allocator, p->jobs);
-    walsift_dealloc(p->import.allocator, p->tables);
-    *p = (copy_workers){ .context = p->context, .payload = p->payload };
+    *p = (copy_workers){ .context = p->context, .import = p->import, .payload = p->payload };
 }

@@ -2,65 +2,58 @@
 #ifndef WALSIFT_PQ_COPY_WORKERS_H
 #define WALSIFT_PQ_COPY_WORKERS_H
 
-#include "pq/copy/published_tables.h"
+#include "pq/copy/copy_query.h"
 
 enum {
     MOST_WORKERS = 64
 };
-
-/* How far a table's jobs have come. */
-typedef struct {
-    uint32_t jobs_left;
-    bool failed;
-} copy_progress;
-
-/* A table, or a range of its blocks. */
-typedef struct {
-    const published_table *table;
-    copy_progress *progress;
-    uint64_t first_block;
-    uint64_t end_block; /* 0 for no limit. */
-} copy_job;
 
 typedef enum {
     WORKER_OFF,
     WORKER_CONNECTING,
     WORKER_IMPORTING,
     WORKER_READY,
-    WORKER_STARTING,
-    WORKER_COPYING,
-    WORKER_FINISHING
+    WORKER_ASSIGNED, /* Its job's next query is not sent yet. */
+    WORKER_FINDING_BODY,
+    WORKER_QUERYING,
+    WORKER_COPYING
 } worker_state;
 
 typedef struct {
     session session;
     worker_state state;
-    const copy_job *job;
-    unsigned reads; /* In this turn. */
+    copy_job *job;
+    uint64_t rows, bytes; /* Of its query. */
 } worker;
 
-/* It starts as zero but for the context. jobs_done <= jobs_started <= job_count. */
+/* It starts as zero but for the context and the allocator of `import`. jobs_done <= jobs_started <=
+ * job_count. */
 typedef struct {
     const client_context *context;
-    worker workers[MOST_WORKERS]; /* The first also lists the tables. */
+    worker workers[MOST_WORKERS]; /* The first also takes the snapshot. */
     uint32_t turn;
     bool progressed; /* In this pass over the workers. */
     buffer import;   /* The statements that take the snapshot. */
     char *payload;   /* From libpq; the sync borrows it. */
 
-    copy_progress *tables; /* One for each published table. */
-    copy_job *jobs;        /* The largest first. */
+    copy_job *jobs; /* Those in order come last, and among each kind the largest first. */
     size_t job_count;
     size_t jobs_started;
     size_t jobs_done;
-    const published_table *given_up; /* The table that the last step had to leave for another snapshot. */
+    size_t unordered_left;
+    instant yield_at; /* From then on, copies in order leave their rest to the next round. */
+    bool has_ended_chunk;
+    bool has_copied; /* A table is finished, or has come further. */
+
+    copied_table *given_up; /* The table that the last step had to leave. */
+    walsift_error refusal;  /* Why; its status is 0 if DDL has overtaken the snapshot. */
 } copy_workers;
 
-/* Connects the first worker, whose session then lists the tables after the statements in `import`. */
-walsift_status walsift_workers_open(copy_workers *p, const char *snapshot, walsift_error *error);
+/* Has the workers take the snapshot that a session has exported under this name. */
+void walsift_workers_set_snapshot(copy_workers *p, const char *name);
 
-/* Makes jobs for the tables that the sync has a plan for, and opens as many workers as those can use. */
-walsift_status walsift_workers_start(copy_workers *p, const published_tables *found, walsift_sync *sync,
+/* Makes jobs for the tables that have not failed, and opens as many workers as those can use. */
+walsift_status walsift_workers_start(copy_workers *p, copied_table *tables, size_t count, instant yield_at,
                                      walsift_error *error);
 
 /*

@@ -1,0 +1,30 @@
+/*
+ * Turns row filters into one SQL condition for the server. It holds for every row that one of them passes,
+ * and perhaps for more. It has only comparisons that cannot fail, and that mean the same on the server.
+ */
+#ifndef WALSIFT_EXPR_PUSHDOWN_H
+#define WALSIFT_EXPR_PUSHDOWN_H
+
+#include "base/buffer.h"
+#include "base/map.h"
+
+#include <walsift/expr.h>
+
+/* It starts as zero but for the allocators of `terms` and `lists`. */
+typedef struct {
+    buffer terms; /* Each starts with " OR ". */
+    size_t term_count;
+    map lists; /* From a column and a type, as SQL, to the values that it may equal. */
+    size_t value_count;
+    bool keeps_all;
+} pushdown;
+
+/* With `among_many` it prefers one equality, which joins a list, to the whole filter. */
+walsift_status walsift_pushdown_add(pushdown *p, const walsift_expr *expr, const walsift_relation *relation,
+                                    const walsift_program_options *options, bool among_many,
+                                    walsift_error *error);
+
+/* Writes the condition, in which each value stands between two terminators, and frees `p`. */
+void walsift_pushdown_finish(pushdown *p, buffer *out);
+
+#endif

@@ -1,0 +1,162 @@
+/* The statements that read the facts. facts.c takes their results. */
+#include "pq/catalog/facts.h"
+
+#include <inttypes.h>
+
+#define KEY_OF(INDEX) "(" INDEX ".indkey::int2[])[0:" INDEX ".indnkeyatts - 1]"
+#define IS_IDENTITY(INDEX, TABLE)                                                                            \
+    " " INDEX ".indrelid = " TABLE ".oid AND " INDEX ".indisvalid AND " INDEX                                \
+    ".indimmediate AND CASE " TABLE ".relreplident"                                                          \
+    " WHEN 'd' THEN " INDEX ".indisprimary WHEN 'i' THEN " INDEX ".indisreplident END"
+
+/* Inheritance children come too, so that one outside the publications can be named. */
+static void add_wanted(buffer *command, table_scope scope)
+{
+    buffer_add_text(command, ", ruled AS MATERIALIZED (SELECT oid, bool_or(with_generated) AS with_generated,"
+                             " CASE WHEN bool_and(listed IS NOT NULL) THEN string_agg(listed, ' ') END AS "
+                             "listed FROM rules GROUP BY oid),"
+                             " wanted(oid) AS (");
+    buffer_add_text(command, scope.table
+                                 ? "SELECT oid FROM candidates)"
+                                 : "SELECT oid FROM members JOIN candidates USING (oid)"
+                                   " UNION SELECT l.ancestor FROM members m JOIN lineage l ON l.oid = m.oid"
+                                   " UNION SELECT l.oid FROM members m JOIN lineage l ON l.ancestor = m.oid"
+                                   " JOIN candidates c ON c.oid = l.oid)");
+}
+
+/* The stream names a published root, but its keys and the values of its old rows are those of the partitions.
+ */
+static void add_partition_columns(buffer *command)
+{
+    buffer_add_text(command,
+                    ", below AS MATERIALIZED (SELECT l.ancestor AS root, own.attname,"
+                    " bool_or(own.attnum <> ALL (" KEY_OF(
+                        "i") ")) AS omitted,"
+                             " bool_and(coalesce(own.attnum = ANY (" KEY_OF(
+                                 "i") "), false)) AS in_all_keys,"
+                                      " min(array_to_string(own.attmissingval, '')) AS missing, "
+                                      "max(array_to_string(own.attmissingval, '')) AS other_missing,"
+                                      " bool_or(leaf.relfilenode <> leaf.oid) AS rewritten"
+                                      " FROM ruled r JOIN above l ON l.ancestor = r.oid JOIN pg_class leaf "
+                                      "ON leaf.oid = l.oid AND leaf.relkind = 'r'"
+                                      " JOIN pg_attribute own ON own.attrelid = leaf.oid AND own.attnum > 0 "
+                                      "AND NOT own.attisdropped"
+                                      " LEFT JOIN pg_index i ON" IS_IDENTITY(
+                                          "i", "leaf") " GROUP BY 1, 2),"
+                                                       " deferred(oid) AS MATERIALIZED (SELECT l.ancestor "
+                                                       "FROM above l, LATERAL (SELECT FROM pg_index"
+                                                       " WHERE indrelid = l.oid AND indisprimary AND NOT "
+                                                       "indimmediate OFFSET 0) i)");
+}
+
+/*
+ * A default cannot refer to a column, so pg_get_expr() need not name the table, which would wait for its
+ * lock. The xmin of a frozen row can have wrapped around, and then the oldest xid that may be unfrozen stands
+ * for it.
+ */
+static void add_table_query(buffer *command, const session *s, const char *publications, table_scope scope)
+{
+    walsift_members_add_sql(command, s, publications, scope);
+    add_wanted(command, scope);
+    add_partition_columns(command);
+    walsift_buffer_format(
+        command,
+        " SELECT c.oid, n.nspname, c.relname, p.oid IS NOT NULL AS published, c.relkind = 'p' AS "
+        "partitioned, g.ancestors,"
+        " c.relreplident, p.listed, p.with_generated, (SELECT xmin FROM pg_type WHERE oid = c.reltype) AS "
+        "created,"
+        " NOT EXISTS (SELECT FROM pubs WHERE puballtables%s) AS named_alone,"
+        " NOT k.indimmediate OR c.oid IN (TABLE deferred) AS key_deferred,"
+        " a.attnum, CASE WHEN NOT a.attisdropped THEN a.attname END AS attname, a.atttypid, a.atttypmod, "
+        "a.attcollation,"
+        " a.attnotnull, a.attgenerated, a.xmin, CASE WHEN age(a.xmin) < -1000000"
+        " THEN (SELECT relfrozenxid FROM pg_class WHERE oid = 'pg_attribute'::regclass) ELSE a.xmin END AS "
+        "altered,"
+        " array_position(" KEY_OF(
+            "k") ", a.attnum) AS key_position,"
+                 " array_position(CASE c.relreplident WHEN 'f' THEN " KEY_OF("k") " ELSE " KEY_OF(
+                     "r") " END, a.attnum) AS order_position,"
+                          " CASE WHEN a.atthasdef AND a.attgenerated = '' THEN (SELECT pg_get_expr(adbin, 0) "
+                          "FROM pg_attrdef"
+                          "  WHERE adrelid = c.oid AND adnum = a.attnum) END AS default_expression,"
+                          " c.relreplident = 'f' OR a.attnum = ANY (" KEY_OF(
+                              "r") ") AS in_identity, b.omitted,"
+                                   " b.in_all_keys AND r.indrelid IS NULL AND c.relreplident <> 'f' AS "
+                                   "in_partition_key,"
+                                   " coalesce(b.missing, array_to_string(a.attmissingval, '')) AS missing,"
+                                   " coalesce(b.missing <> b.other_missing, NOT a.atthasmissing AND "
+                                   "(b.rewritten OR c.relfilenode NOT IN (0, c.oid))"
+                                   "  AND (a.atthasdef OR a.attnotnull OR a.attidentity <> '')) AS "
+                                   "missing_is_unknown"
+                                   " FROM wanted w JOIN pg_class c ON c.oid = w.oid JOIN pg_namespace n ON "
+                                   "n.oid = c.relnamespace"
+                                   " LEFT JOIN ruled p ON p.oid = c.oid"
+                                   " LEFT JOIN (SELECT oid, string_agg(ancestor::text, ' ') FROM lineage "
+                                   "GROUP BY 1) g(oid, ancestors) ON g.oid = c.oid"
+                                   " LEFT JOIN pg_index k ON k.indrelid = c.oid AND k.indisprimary LEFT JOIN "
+                                   "pg_index r ON" IS_IDENTITY(
+                                       "r",
+                                       "c") " LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0"
+                                            " LEFT JOIN below b ON b.root = c.oid AND b.attname = a.attname "
+                                            "ORDER BY c.oid, a.attnum;",
+        session_major_version(s) >= 15 ? " OR oid IN (SELECT pnpubid FROM pg_publication_namespace)" : "");
+}
+
+static void add_type_query(buffer *command, uint32_t table)
+{
+    buffer_add_text(
+        command,
+        "SET LOCAL enable_nestloop = on;"
+        " WITH RECURSIVE used(oid) AS (SELECT atttypid FROM pg_attribute WHERE atttypid >= 10000 AND ");
+    if (table)
+        walsift_buffer_format(command, "attrelid = %" PRIu32 "::oid", table);
+    else
+        buffer_add_text(command,
+                        "attrelid >= 16384 UNION SELECT oid FROM pg_type WHERE typtype IN ('e', 'd')");
+    buffer_add_text(
+        command,
+        " UNION SELECT CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.typelem END FROM used u,"
+        " LATERAL (SELECT * FROM pg_type WHERE oid = u.oid OFFSET 0) t)"
+        " SELECT t.oid, (SELECT nspname FROM pg_namespace WHERE oid = t.typnamespace), t.typname, "
+        "t.typtypmod,"
+        " e.enumlabel, e.oid AS label_oid, CASE WHEN t.typtype IN ('e', 'd', 'c') THEN t.typtype::text"
+        " WHEN t.typinput = 'array_in'::regproc THEN 'a' END AS kind,"
+        " CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.typelem END AS base"
+        " FROM used u, LATERAL (SELECT * FROM pg_type WHERE oid = u.oid OFFSET 0) t"
+        " LEFT JOIN LATERAL (SELECT * FROM pg_enum WHERE enumtypid = t.oid OFFSET 0) e ON true"
+        " WHERE t.oid >= 10000 ORDER BY t.oid, e.enumsortorder;");
+}
+
+/* The columns that name a locale changed in 15 and in 17; going through JSON reads whichever exist. */
+static void add_collation_query(buffer *command, uint32_t table)
+{
+    buffer_add_text(
+        command,
+        "WITH db AS (SELECT encoding, datcollate::text, datctype::text, to_jsonb(d) AS j FROM pg_database d"
+        " WHERE datname = current_database()),"
+        " known(oid, name, provider, deterministic, libc_collate, libc_ctype, locale) AS ("
+        " SELECT 100::oid, 'default', coalesce(j ->> 'datlocprovider', 'c'), true, datcollate, datctype,"
+        " coalesce(j ->> 'datlocale', j ->> 'daticulocale') FROM db"
+        " UNION ALL SELECT c.oid, collname::text, collprovider::text, collisdeterministic, collcollate::text,"
+        " collctype::text, coalesce(to_jsonb(c) ->> 'colllocale', to_jsonb(c) ->> 'colliculocale')"
+        " FROM pg_collation c, db WHERE c.oid <> 100 AND collencoding IN (-1, db.encoding)");
+    if (table)
+        walsift_buffer_format(
+            command,
+            " AND c.oid IN (SELECT attcollation FROM pg_attribute WHERE attrelid = %" PRIu32 "::oid)", table);
+    buffer_add_text(
+        command,
+        ") SELECT oid, name, provider, deterministic, coalesce(locale, libc_collate) AS lc_collate,"
+        " coalesce(locale, libc_ctype) AS lc_ctype,"
+        " CASE WHEN provider = 'c' AND libc_collate !~* '^(C|POSIX)([.]|$)' THEN"
+        " (SELECT pg_collation_actual_version(oid) FROM pg_collation"
+        "  WHERE collprovider = 'c' AND collcollate !~* '^(C|POSIX)([.]|$)' ORDER BY oid LIMIT 1) END"
+        " AS version, " END_OF_WAL_SQL " AS position FROM known ORDER BY oid;");
+}
+
+void walsift_facts_add_queries(buffer *command, const session *s, const char *publications, table_scope scope)
+{
+    add_table_query(command, s, publications, scope);
+    add_type_query(command, scope.table);
+    add_collation_query(command, scope.table);
+}
