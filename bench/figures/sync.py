@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from harness.bench import Bench, figure, print_table
-from harness.process import Usage, best_of, measure
+from harness.process import best_of
 from harness.server import Server, start_server
 
 WORKERS = (2, 4, 8, 16)
@@ -64,12 +64,6 @@ def _snapshot(bench: Bench, server: Server, *options: str) -> list[str]:
     return [bench.program("walsift-tail"), *server.reader_options("p", "s"), "--snapshot", "-E", "0/1", *options]
 
 
-def _copy(server: Server, command: Sequence[str]) -> Usage:
-    usage = measure(command)
-    server.drop_slot("s")
-    return usage
-
-
 @figure("sync-tables", "walsift-tail --snapshot on up to 10,000 empty tables")
 def tables(bench: Bench) -> None:
     table, rounds = [], bench.rounds(5)
@@ -78,7 +72,7 @@ def tables(bench: Bench) -> None:
         commands = {workers: _snapshot(bench, server, "-j", str(workers)) for workers in WORKERS}
         for count in _growing_tables([10, 100] if bench.quick else [10, 100, 1000, 2000, 10000], server):
             before = server.cpu()
-            costs = best_of(rounds, commands, partial(_copy, server)).values()
+            costs = best_of(rounds, commands, partial(server.copy, "s")).values()
             server_cpu = (server.cpu() - before) / rounds / len(WORKERS)
             table.append(
                 [f"{count:,}", *(f"{seconds * 1000:,.0f}" for seconds in (*(c.wall for c in costs), server_cpu))]
@@ -103,6 +97,6 @@ def rows(bench: Bench) -> None:
                 "VACUUM (FREEZE, ANALYZE) big",
                 "CHECKPOINT",
             )
-            for name, cost in best_of(bench.rounds(5), commands, partial(_copy, server)).items():
+            for name, cost in best_of(bench.rounds(5), commands, partial(server.copy, "s")).items():
                 table.append([f"{want:,}", name, f"{cost.wall * 1000:,.0f}", f"{cost.mebibytes:.1f}"])
     print_table("Copying one table to /dev/null", ["Rows", "Program", "Time, ms", "Memory, MiB"], table)

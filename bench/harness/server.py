@@ -68,6 +68,12 @@ class Server:
         with self.copy_of(slot):
             return measure(command, into)
 
+    def copy(self, slot: str, command: Sequence[str]) -> Usage:
+        """Measures a command that may create the slot, and drops that."""
+        usage = measure(command)
+        self.drop_slot(slot)
+        return usage
+
     def reader_options(self, publication: str, slot: str = "copy") -> list[str]:
         """What each example program needs to read this server."""
         return ["-d", self.conninfo, "-S", slot, "--publication", publication]

@@ -5,7 +5,7 @@
 #include <walsift/pq.h>
 
 /* Has SIGINT and SIGTERM interrupt the client, and starts the thread. It exits if that fails. */
-void signals_start(walsift_client *client);
+void signals_start(walsift_client *kept);
 
 /* After this the client may be closed. */
 void signals_stop(void);

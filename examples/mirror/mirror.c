@@ -45,7 +45,7 @@ static open_table *find_table(const mirror *m, uint32_t oid)
 
 static void close_table(mirror *m, open_table *closing)
 {
-    if (!closing)
+    if (!closing || !m->open_tables)
         return;
     HASH_DELETE(hh, m->open_tables, closing);
     table_free(closing->table);

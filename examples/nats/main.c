@@ -77,13 +77,9 @@ static walsift_status drain(outbox *o, walsift_error *error)
     return status;
 }
 
-/* A checkpoint may only cover what the broker has stored. Without one, the outbox acknowledges in its own
- * time. */
-static walsift_status commit(walsift_consumer *consumer, outbox *o, const walsift_step *step,
-                             walsift_error *error)
+/* A checkpoint may only cover what the broker has stored. */
+static walsift_status commit(walsift_consumer *consumer, outbox *o, walsift_error *error)
 {
-    if (!walsift_consumer_state(consumer))
-        return outbox_add_position(o, step->position, error);
     walsift_status status = drain(o, error);
     return status != WALSIFT_OK ? status
            : outbox_is_empty(o) ? walsift_consumer_commit(consumer, error)
@@ -101,8 +97,14 @@ static walsift_status take_step(walsift_consumer *consumer, publisher *p, walsif
         return fail(error, status, "%s; raise --max-held", error->message);
     if (status != WALSIFT_OK)
         return status;
-    return step->kind == WALSIFT_STEP_COMMIT ? commit(consumer, p->outbox, step, error)
-                                             : publisher_add(p, step->event, error);
+    bool has_state = walsift_consumer_state(consumer) != NULL;
+    if (step->kind == WALSIFT_STEP_COMMIT)
+        return has_state ? commit(consumer, p->outbox, error) : WALSIFT_OK;
+    status = publisher_add(p, step->event, error);
+    /* Without a checkpoint, each transaction is acknowledged as soon as the broker has it. */
+    return status == WALSIFT_OK && !has_state && step->event->position
+               ? outbox_add_position(p->outbox, step->event->position, error)
+               : status;
 }
 
 static walsift_status follow(walsift_consumer *consumer, publisher *p, walsift_error *error)
@@ -115,9 +117,6 @@ static walsift_status follow(walsift_consumer *consumer, publisher *p, walsift_e
     }
     /* All that came before a bad change still goes out. */
     walsift_error later;
-    const walsift_step *step;
-    if (!walsift_consumer_state(consumer) && walsift_consumer_stop(consumer, &step, NULL) == WALSIFT_OK)
-        commit(consumer, p->outbox, step, &later);
     walsift_status drained = drain(p->outbox, taken < 0 ? &later : error);
     return taken < 0 ? taken : drained;
 }

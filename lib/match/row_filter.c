@@ -360,7 +360,7 @@ static walsift_status find_holds(row_filter *f, const binding *b, row_circumstan
                                  const walsift_event *row, const movement *m, walsift_error *error)
 {
     c->holds = 0;
-    for (uint8_t bit = HOLDS_FOR_UPDATES; bit <= HOLDS_FOR_DELETES; bit++) {
+    for (uint8_t bit = HOLDS_FOR_UPDATES; bit <= (uint8_t)HOLDS_FOR_DELETES; bit++) {
         uint32_t action = bit == HOLDS_FOR_UPDATES ? WALSIFT_ACTION_UPDATE : WALSIFT_ACTION_DELETE;
         membership found = m->after;
         if (!b->same_for_all_actions && action != action_of(row))

@@ -225,7 +225,7 @@ static void open_cohorts(walsift_stream *stream, const stream_place *place)
     walsift_router_apply_changes(router, stream->ended, NULL);
     if (sync->fresh && !place->has_source)
         walsift_router_move_cohort(router, NEW_COHORT, MAIN_COHORT, NULL);
-    for (uint8_t waiting = NEW_COHORT; waiting <= RECOPIED_COHORT; waiting++) {
+    for (uint8_t waiting = NEW_COHORT; waiting <= (uint8_t)RECOPIED_COHORT; waiting++) {
         uint8_t cohort = router->cohorts[waiting] ? walsift_cohort_open(sync, waiting == NEW_COHORT) : 0;
         if (cohort && add_tables(stream, cohort, router->cohorts[waiting], offsetof(walsift_route, in_cohort),
                                  false, place) == WALSIFT_OK)

@@ -82,7 +82,7 @@ uint8_t walsift_cohorts_next_to_merge(walsift_sync *sync, walsift_lsn delivered)
         }
     }
     states->merge_due_at = UINT64_MAX;
-    for (uint8_t cohort = FIRST_JOINED_COHORT; cohort < COHORT_COUNT; cohort++) {
+    for (uint8_t cohort = FIRST_JOINED_COHORT; cohort < (uint8_t)COHORT_COUNT; cohort++) {
         if (!(states->open & ~states->unsynced & COHORT_BIT(cohort)))
             continue;
         states->merge_due_at = due_at[cohort] < states->merge_due_at ? due_at[cohort] : states->merge_due_at;

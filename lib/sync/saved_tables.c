@@ -176,7 +176,7 @@ static void restore_cohorts(cohort_states *states, cohort_set unsynced)
 {
     states->unsynced = unsynced & states->open;
     states->synced_due = 0;
-    for (uint8_t cohort = 0; cohort < COHORT_COUNT; cohort++) {
+    for (uint8_t cohort = 0; cohort < (uint8_t)COHORT_COUNT; cohort++) {
         if (states->pending[cohort] > 0)
             states->unsynced |= COHORT_BIT(cohort);
         else

@@ -20,10 +20,17 @@ if libpq.found() and not get_option('sqlite').disabled()
   assert(is_variable('sqlite') and sqlite.found(), 'the tests need SQLite 3.35 or later (libsqlite3-dev on Debian)')
   example_test_deps += sqlite
   live_sources += files(
+    'feed_fixture.c',
+    'migration_kinds_live.c',
     'mirror_fixture.c',
     'mirror_delivery_live.c',
     'mirror_file_live.c',
     'mirror_rows_live.c',
     'mirror_schema_live.c',
+    'route_join_live.c',
+    'tail_file_live.c',
   )
+  if is_variable('libnats') and libnats.found()
+    live_sources += files('migrations_live.c')
+  endif
 endif

@@ -51,25 +51,31 @@ static void await_confirmation(test_server *s)
                  server_lsn_text(s));
 }
 
-static void expect_readme_output(test_server *s, const char *command)
+static test_process *start_sample(const char *command)
 {
-    follow(README, "CREATE PUBLICATION");
-    test_process *p = process_start(ARGS("sh", "-c", sample(README, "sh", command)), NULL);
-    process_await(p, p->out_path, "\"C\"");
-    await_confirmation(s);
-    expect_same_lines(command, file_read(p->out_path).data, sample(README, "json", ""));
+    return process_start(ARGS("sh", "-c", sample(README, "sh", command)), NULL);
 }
 
-Test(packaging, the_readme_program_prints_what_the_readme_shows)
+static void await_file(test_process *p, const char *path, const char *text)
+{
+    for (deadline d = deadline_in(PATIENCE); access(path, F_OK) != 0;)
+        cr_assert(deadline_pause(&d) && process_running(p), "no %s%s", path, file_tail(p->err_path));
+    process_await(p, path, text);
+}
+
+Test(packaging, the_readme_program_and_command_write_what_the_readme_shows)
 {
     test_server *s = enter_shell();
     save_program(README, "cdc.c");
-    expect_readme_output(s, "./cdc");
-}
+    follow(README, "CREATE PUBLICATION");
+    test_process *p = start_sample("./cdc");
+    await_file(p, "orders.log", "put 2");
+    follow(README, "UPDATE orders");
+    expect_same_lines("log", process_await(p, "orders.log", "delete 2\n").data, sample(README, "text", ""));
+    await_confirmation(s);
 
-Test(packaging, the_readme_command_prints_the_same)
-{
-    expect_readme_output(enter_shell(), "walsift-tail");
+    await_file(start_sample("walsift-tail"), "orders.jsonl", "\"C\"");
+    expect_same_lines("lines", file_read("orders.jsonl").data, sample(README, "json", ""));
 }
 
 static test_process *start_revenue(void)
@@ -77,12 +83,38 @@ static test_process *start_revenue(void)
     return process_start(ARGS("./revenue"), NULL);
 }
 
-static void kill_revenue(test_server *s, test_process *p)
+static void kill_program(test_server *s, test_process *p)
 {
     process_signal(p, SIGKILL);
     process_result result = process_wait(p, PATIENCE);
     cr_assert_eq(result.status, 128 + SIGKILL, "%s", result.err.data);
     server_await(s, "SELECT count(*) = 0 FROM pg_stat_replication");
+}
+
+Test(packaging, the_readme_program_logs_each_change_once_through_kills)
+{
+    test_server *s = enter_shell();
+    save_program(README, "cdc.c");
+    follow(README, "CREATE PUBLICATION");
+    in_scratch("cc cdc.c $(pkg-config --cflags --libs walsift-pq) -o cdc");
+    server_sql(s, "TRUNCATE orders; INSERT INTO orders SELECT n, 101 FROM generate_series(1, 50000) n");
+    for (int tries = 1; tries <= 12; tries++) {
+        test_process *doomed = process_start(ARGS("./cdc"), NULL);
+        sleep_seconds(0.02 * tries);
+        kill_program(s, doomed);
+        server_sql(s, "INSERT INTO orders SELECT n + %d, 101 FROM generate_series(1, 1000) n",
+                   49000 + tries * 1000);
+    }
+    test_process *p = process_start(ARGS("./cdc"), NULL);
+    server_await(s, "SELECT count(*) = 1 FROM pg_stat_replication WHERE state = 'streaming'");
+    server_sql(s, "INSERT INTO orders VALUES (0, 999)");
+    await_file(p, "orders.log", "put 0 999\n");
+    await_confirmation(s);
+    kill_program(s, p);
+    /* A copy that is not resumed starts with another "empty". */
+    const char *counts =
+        shell_run("tac orders.log | sed /empty/q | sort | uniq -c | awk '{ print $1 }' | uniq -c").out.data;
+    cr_expect_str_eq(counts, "  62002 1\n");
 }
 
 static test_server *begin_tutorial(void)
@@ -102,7 +134,7 @@ Test(packaging, the_tutorial_prints_what_it_shows)
     follow(TUTORIAL, "UPDATE sales");
     const char *shown = sample(TUTORIAL, "text", "");
     expect_same_lines("output", process_await(p, p->out_path, " 350 cents\n").data, shown);
-    kill_revenue(s, p);
+    kill_program(s, p);
     follow(TUTORIAL, "pg_drop_replication_slot");
 }
 
@@ -128,24 +160,26 @@ Test(packaging, the_tutorial_stays_exact_through_kills_and_reconnects)
         for (int tries = 1; tries <= 3; tries++) {
             test_process *doomed = start_revenue();
             sleep_seconds(0.005 * tries * tries);
-            kill_revenue(s, doomed);
+            kill_program(s, doomed);
         }
 
-        /* Those may have stored all, and the program prints only after a change. */
         test_process *p = start_revenue();
         server_sql(s, "UPDATE sales SET cents = cents + 1 WHERE id = 11");
         await_exact_total(s, p);
         server_sql(s, "UPDATE sales SET cents = cents + 3");
         server_sql(s, "SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots");
         await_exact_total(s, p);
-        kill_revenue(s, p);
+        kill_program(s, p);
     }
 }
 
 Test(packaging, python_filters_a_live_stream_and_resumes)
 {
     test_server *s = enter_shell();
-    follow(README, "CREATE PUBLICATION");
+    server_sql(s, "CREATE TABLE orders (id integer PRIMARY KEY, total integer); CREATE PUBLICATION shop FOR "
+                  "TABLE orders");
+    server_sql(s, "SELECT pg_create_logical_replication_slot('big_orders', 'pgoutput')");
+    server_sql(s, "INSERT INTO orders VALUES (1, 281), (2, 50)");
     const char *const *arguments = ARGS(PYTHON_EXAMPLE, s->conninfo, "big_orders", "shop", BIG_ORDERS);
     test_process *p = process_start(arguments, NULL);
     await_confirmation(s);
@@ -153,10 +187,10 @@ Test(packaging, python_filters_a_live_stream_and_resumes)
     blob output = process_require_success("tail.py", process_wait(p, PATIENCE));
     expect_same_lines("output", output.data, sample(README, "json", ""));
 
-    server_sql(s, "INSERT INTO orders VALUES (3, 100), (4, 100.01)");
+    server_sql(s, "INSERT INTO orders VALUES (3, 100), (4, 101)");
     p = process_start(arguments, NULL);
     output = process_await(p, p->out_path, "\"C\"");
-    cr_expect(count_matches(output.data, "\n") == 3 && count_matches(output.data, "100.01") == 1, "%s",
+    cr_expect(count_matches(output.data, "\n") == 3 && count_matches(output.data, "101") == 1, "%s",
               output.data);
 }
 

@@ -28,3 +28,6 @@ live_sources += files(
   'sync_rows_live.c',
   'sync_tail_live.c',
 )
+if not get_option('sqlite').disabled()
+  live_sources += files('consumer_live.c')
+endif

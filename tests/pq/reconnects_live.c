@@ -147,9 +147,9 @@ Test(reconnects, the_wait_doubles_up_to_a_limit_and_an_outage_can_time_out)
     server_stop(s, STOP_IMMEDIATE);
     reader_expect_failure(r, WALSIFT_ERR_RETRY, "08001", "failed");
     long full = 8;
-    for (const char *at = r->notices.data; (at = strstr(at, "again in ")) != NULL;
+    for (const char *at = r->notices.data; (at = strstr(at, "connecting again in ")) != NULL;
          full *= full < 64 ? 2 : 1) {
-        at += strlen("again in ");
+        at += strlen("connecting again in ");
         long wait = strtol(at, NULL, 10);
         cr_expect(wait <= full && wait >= full * 3 / 4, "it waits %ld ms instead of about %ld", wait, full);
     }

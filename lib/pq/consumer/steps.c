@@ -84,9 +84,9 @@ static const walsift_event *half_of(step_maker *m, uint32_t kind)
     const walsift_event *change = m->event;
     m->made = *change;
     m->made.kind = kind;
-    m->made.old_values = kind == WALSIFT_EVENT_INSERT ? NULL
-                         : change->old_values         ? change->old_values
-                                                      : change->new_values;
+    m->made.old_values = kind == WALSIFT_EVENT_INSERT                                 ? NULL
+                         : change->old_values && change->kind == WALSIFT_EVENT_UPDATE ? change->old_values
+                                                                                      : change->new_values;
     m->made.new_values = kind == WALSIFT_EVENT_INSERT ? change->new_values : NULL;
     return &m->made;
 }
