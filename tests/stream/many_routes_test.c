@@ -134,7 +134,7 @@ static void take_change(route_store *r, const walsift_event *event)
                        number(event->new_values ? event->new_values : event->old_values, 0),
                        number(event->old_values, 1), number(event->new_values, 1) };
     if (r->open == ((event->flags & WALSIFT_FLAG_COPIED) != 0) || r->count == MOST_WAITING)
-        fail_test("a change is out of place");
+        fail_test("a change is out of place, after %zu that wait", r->count);
     if (r->open)
         r->waiting[r->count++] = (waiting_change){ event->xid, c };
     else

@@ -152,6 +152,8 @@ static walsift_status start(walsift_client *client)
     if (status == WALSIFT_OK) {
         walsift_intake_reset(&client->intake);
         client->loop.phase = PHASE_STREAMING;
+        /* This connection may have to read up to the end again. */
+        client->loop.ended = false;
     }
     /* The copier may have been waiting for this step. */
     client->loop.more |= client->startup.step != before;
@@ -246,7 +248,6 @@ static walsift_status step(walsift_client *client, unsigned *reads_left, const w
     }
     if (status == WALSIFT_ERR_RETRY && walsift_stream_router(client->context.stream)) {
         walsift_error_set(&cause, status, "a repaired route needs the changes that it missed");
-        client->loop.ended = false;
         return start_over(client, &cause, error);
     }
     if (status == WALSIFT_ERR_RESYNC)

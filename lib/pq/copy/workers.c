@@ -7,6 +7,8 @@
 enum {
     /* More parts than workers, so that one slow part does not leave the others idle. */
     PARTS_PER_WORKER = 4,
+    /* The server tests each partition of a query against the bounds of all, so its planning is quadratic. */
+    PARTITIONS_PER_PART = 20,
     FIRST_WITH_TID_RANGES = 14,
     FIRST_CHUNK_ROWS = 10000,
     LEAST_CHUNK_ROWS = 100,
@@ -23,7 +25,7 @@ static uint64_t part_count(const copy_workers *p, const copied_table *copied)
 {
     const walsift_client_options *options = &p->context->options;
     if (goes_by_partitions(copied))
-        return (copied->table->partition_count - 1) / MOST_LOCKED_PARTITIONS + 1;
+        return (copied->table->partition_count - 1) / PARTITIONS_PER_PART + 1;
     if (options->copy_workers == 1 || copied->is_in_order || !copied->is_granted_whole ||
         copied->bytes <= options->copy_split_bytes ||
         session_major_version(&p->workers[0].session) < FIRST_WITH_TID_RANGES)
