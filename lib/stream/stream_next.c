@@ -75,8 +75,13 @@ static walsift_status hand_to_routes(walsift_stream *stream, const walsift_event
 static walsift_status pass_to_routes(walsift_stream *stream, const walsift_event *event, cohort_set audience)
 {
     router_refuse_specs(stream->filter);
-    /* A position must be recorded even if it is for nobody. */
-    if (!event || !((audience & stream->router->audiences) || (audience && event->position)))
+    if (!event || !audience)
+        return MOVED;
+    /* A position must be recorded even if it is for nobody, and a transaction ended even if its routes have
+     * failed. */
+    bool ends = stream->router->in_transaction &&
+                (event->kind == WALSIFT_EVENT_COMMIT || event->kind == WALSIFT_EVENT_PREPARE);
+    if (!(audience & stream->router->audiences) && !event->position && !ends)
         return MOVED;
     if (LIKELY(!stream_has_flag(stream, WALSIFT_STREAM_SCHEMA_CHANGES)) || !event->relation)
         return hand_to_routes(stream, event, audience);

@@ -390,7 +390,7 @@ Test(many_routes, each_gets_what_the_model_gives_under_every_combination_of_flag
     const walsift_relation *relations[] = { relation_of("a"), relation_of("b") };
     test_random random = random_start();
     static world w;
-    for (size_t round = 0; round < test_size(96); round++) {
+    for (size_t round = 0; round < test_size(2880); round++) {
         w = (world){ &random,
                      .flags = WALSIFT_STREAM_ROUTER | WALSIFT_STREAM_STRICT,
                      .filtered = round >> COUNT_OF(optional) & 1,
