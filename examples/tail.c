@@ -93,6 +93,7 @@ static void write_last_events(walsift_consumer *consumer)
 static void open_file(walsift_state *state, const char *path, output_form form)
 {
     walsift_error error;
+    append_check_path(path, form);
     const char *first = walsift_state_get_checkpoint(state).size == 0 ? append_prepare_path(path, form) : "";
     cli_check(walsift_state_add_output(state, "file", path, &out.file, &error), &error);
     cli_check(walsift_output_write(out.file, NULL, (walsift_bytes){ first, strlen(first) }, &error), &error);

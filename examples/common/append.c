@@ -168,6 +168,19 @@ const char *append_prepare(int output, output_form form)
     return first;
 }
 
+void append_check_path(const char *path, output_form form)
+{
+    char start[PAYLOAD_OFFSET + 1];
+    int input = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (input < 0)
+        return;
+    ssize_t size = pread(input, start, sizeof start, 0);
+    close(input);
+    bool is_capture = size == sizeof start && frame_size((walsift_bytes){ start, sizeof start }) > 0;
+    if (size == sizeof start && (form == OUTPUT_CAPTURE ? start[0] == '{' : is_capture && start[1] == '\0'))
+        refuse(is_capture ? "it is a capture" : "it is not a capture");
+}
+
 const char *append_prepare_path(const char *path, output_form form)
 {
     int output = open(path, O_RDWR | O_APPEND | O_NONBLOCK | O_CLOEXEC);

@@ -52,6 +52,7 @@ const cli_option feed_options[] = {
 };
 
 static walsift_consumer *consumer;
+static const char *state_folder;
 static bool on_terminal;
 
 bool live_take_option(live_settings *settings, int id, const char *value)
@@ -157,6 +158,7 @@ walsift_consumer *live_open(live_settings *settings)
     settings->publications = NULL;
     walsift_client *client = walsift_consumer_client(consumer);
     stream_add_specs(&settings->shared, walsift_stream_filter(walsift_client_stream(client)));
+    state_folder = settings->consumer.state;
     on_terminal = isatty(STDERR_FILENO);
     /* A full disk or a size limit then fails the write, and is reported. */
     sigaction(SIGXFSZ, &(struct sigaction){ .sa_handler = SIG_IGN }, NULL);
@@ -185,6 +187,9 @@ int live_close(walsift_status status, const walsift_error *error)
     signals_stop();
     cli_status(NULL);
     int code = status < 0 ? stream_report(walsift_client_stream(client), error) : EXIT_SUCCESS;
+    if (status == WALSIFT_ERR_RESYNC && state_folder)
+        cli_say("to start afresh, remove %s and the slot if it is there, and run with --snapshot",
+                state_folder);
     /* Nothing is lost if this fails, so it is only worth a word. */
     walsift_error unconfirmed;
     if (walsift_client_close(client, CLOSE_TIMEOUT_MS, &unconfirmed) != WALSIFT_OK && status >= 0)

@@ -44,14 +44,19 @@ static uint32_t count_columns(const walsift_relation *relation, bool (*counts)(c
     return count;
 }
 
+static bool is_primary(const walsift_column *column)
+{
+    return walsift_column_is_key(column, WALSIFT_KEY_ANY_PRIMARY);
+}
+
 void columns_index(const walsift_relation *relation, const char *target)
 {
     /* Under FULL a primary key finds the row as quickly as all columns do, in far less space. */
-    bool by_primary = count_columns(relation, walsift_keyed_is_key) > 0 &&
+    bool by_primary = count_columns(relation, is_primary) > 0 &&
                       (relation->identity == WALSIFT_IDENTITY_FULL || count_columns(relation, is_key) == 0);
     sqlite3_str *list = sqlite3_str_new(NULL);
     for (uint32_t i = 0; i < relation->column_count; i++) {
-        if (by_primary ? walsift_keyed_is_key(relation->columns[i]) : is_key(relation->columns[i]))
+        if (by_primary ? is_primary(relation->columns[i]) : is_key(relation->columns[i]))
             sql_list_add(list, "\"%w\"", relation->columns[i]->name);
     }
     char *columns = sql_finish(list);

@@ -22,7 +22,7 @@ walsift_status key_partition(walsift_value_reader *reader, const walsift_event *
     uint64_t sum = 0;
     walsift_value_reader_reset(reader);
     for (uint32_t i = 0; i < table->column_count; i++) {
-        if (!walsift_keyed_is_key(table->columns[i]))
+        if (!walsift_column_is_key(table->columns[i], WALSIFT_KEY_ANY_PRIMARY))
             continue;
         /* A key that is stored out of line and did not change stands only in the old row. */
         const walsift_value *value =

@@ -102,7 +102,8 @@ enum walsift_table_flag {
     /** The publications name their tables one by one, so an unknown table with its columns is a partition. */
     WALSIFT_TABLE_NAMED_ALONE = 4,
     /** It is dropped, or outside the publications. Its facts are the last that were seen. */
-    WALSIFT_TABLE_LEFT = 8
+    WALSIFT_TABLE_LEFT = 8,
+    WALSIFT_TABLE_OMITS_REMOVALS = 16 /**< The publications leave out its deletes or its truncates. */
 };
 
 /** A table. Setting one forgets its columns. */

@@ -92,6 +92,12 @@ typedef struct walsift_step {
     const walsift_event *event;    /**< What it was made from; NULL for a Commit and a Roll Back. */
     walsift_bytes checkpoint;      /**< For a Commit, unless there is a state or are no checkpoints. */
     walsift_lsn position; /**< For a Commit, what it acknowledges; 0 if it holds only a part of a copy. */
+    /**
+     * For walsift_row_key(), the key that the Puts and Deletes of `table` go by. It is the primary key if
+     * every change carries that, and otherwise the replica identity.
+     */
+    uint32_t key;
+    uint32_t reserved; /**< 0. */
 } walsift_step;
 
 /** Makes a consumer, with the failures of walsift_client_new(), walsift_spec_new() and walsift_state_new().

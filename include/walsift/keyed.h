@@ -46,13 +46,10 @@ WALSIFT_API walsift_status walsift_keyed_new(const walsift_keyed_options *option
 WALSIFT_API void walsift_keyed_free(walsift_keyed *keyed);
 
 /**
- * Whether a store can hold the table by its primary key: the key is known, and every change carries it. A
- * deferrable key is known only from catalog facts, and needs REPLICA IDENTITY FULL. Any thread.
+ * Whether a store can hold the table by WALSIFT_KEY_ANY_PRIMARY: the key is known, and every change carries
+ * it. A deferrable key is known only from catalog facts, and needs REPLICA IDENTITY FULL. Any thread.
  */
 WALSIFT_API bool walsift_keyed_has_key(const walsift_relation *relation);
-
-/** Whether a column of such a table is part of that key. Any thread. */
-WALSIFT_API bool walsift_keyed_is_key(const walsift_column *column);
 
 /** Hands over an assembled event. Fails with WALSIFT_ERR_USAGE until the last one is used up. */
 WALSIFT_API walsift_status walsift_keyed_push(walsift_keyed *keyed, const walsift_event *event,

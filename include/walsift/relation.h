@@ -126,10 +126,12 @@ WALSIFT_API void walsift_relation_release(const walsift_relation *relation);
 /** The index of the column with this raw name, or -1. `relation` may be NULL. */
 WALSIFT_API int32_t walsift_relation_find_column(const walsift_relation *relation, const char *name);
 
-/** The two keys of a table. */
+/** The keys of a table. */
 enum walsift_key {
     WALSIFT_KEY_IDENTITY = 1, /**< The columns that the old row of every update and delete holds. */
-    WALSIFT_KEY_PRIMARY = 2   /**< The primary key, as far as it is known. */
+    WALSIFT_KEY_PRIMARY = 2,  /**< The primary key, as far as it is known. */
+    /** The same, also if it is deferrable. That is unique only after the stage of walsift/keyed.h. */
+    WALSIFT_KEY_ANY_PRIMARY = 3
 };
 
 /** Whether a column is part of the key that a WALSIFT_KEY_* value names. */

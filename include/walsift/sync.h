@@ -95,8 +95,11 @@ typedef struct walsift_sync_range {
 
 /** Flags of a selection. */
 enum walsift_selection_flag {
-    WALSIFT_SELECTION_IN_ORDER = 1,  /**< The rows must come in the order of the plan's key. */
-    WALSIFT_SELECTION_REMEMBERED = 2 /**< Some route has row memory for the table. */
+    WALSIFT_SELECTION_IN_ORDER = 1,   /**< The rows must come in the order of the plan's key. */
+    WALSIFT_SELECTION_REMEMBERED = 2, /**< Some route has row memory for the table. */
+    /** A spec names a column by a name that a dropped one has had, so it may have meant that one until now.
+     */
+    WALSIFT_SELECTION_NAME_REUSED = 4
 };
 
 /** What the routes do with a column. */
@@ -115,6 +118,9 @@ typedef struct walsift_sync_selection {
      * SQL, then a value that is to be quoted as a literal, then SQL again, and so on.
      */
     walsift_bytes condition;
+    uint32_t
+        renamed_label; /**< The highest OID of a label in those columns that the catalog saw renamed, or 0. */
+    uint32_t reserved; /**< 0. */
 } walsift_sync_selection;
 
 /** For progress bars. All but `tables` and `surprises` count from when the last table was up to date. */

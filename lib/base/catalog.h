@@ -55,6 +55,7 @@ struct walsift_catalog {
     map tables;
     map table_names; /* To the entries of `tables` that have not left. */
     map former_labels;
+    uint32_t label_renames; /* Counts those that it has seen. */
     uint32_t generation;
     uint64_t version; /* Grows with every call that may change what walsift_catalog_save() writes. */
 };
@@ -122,6 +123,9 @@ int32_t walsift_catalog_resolve_column(const walsift_catalog *catalog, const wal
                                        const char *name, uint32_t named_at,
                                        const walsift_column_facts **added);
 
+/* Whether a column that the table or an ancestor has lost once had this name. */
+bool walsift_catalog_name_was_dropped(const walsift_catalog *catalog, uint32_t table_oid, const char *name);
+
 /* The type itself, or what a domain comes to; NULL for a built-in one. */
 const walsift_type_facts *walsift_catalog_base_type(const walsift_catalog *catalog, uint32_t oid);
 
@@ -140,6 +144,9 @@ const uint32_t *walsift_catalog_ancestors(const walsift_catalog *catalog, uint32
 /* What an enum's label is called now, or NULL if it has never had that one. */
 const char *walsift_catalog_current_label(const walsift_catalog *catalog, const walsift_type_facts *type,
                                           walsift_bytes label);
+
+/* The highest OID among the enum's labels that have had another name, or 0. */
+uint32_t walsift_catalog_last_renamed_label(const walsift_catalog *catalog, uint32_t type_oid);
 
 /* catalog_saved.c */
 

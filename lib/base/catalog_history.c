@@ -176,6 +176,7 @@ bool walsift_history_add_label(walsift_catalog *catalog, uint32_t type_oid, cons
         return false;
     *former = (former_label){ label_oid, type_oid };
     memcpy(former->label, label, strlen(label) + 1);
+    catalog->label_renames++;
     return put(&catalog->former_labels, &former->type_oid, label_key_size(former), former);
 }
 

@@ -149,6 +149,28 @@ int32_t walsift_catalog_resolve_column(const walsift_catalog *catalog, const wal
     return index;
 }
 
+static bool has_lost_column(const walsift_catalog *catalog, uint32_t oid, const char *name)
+{
+    const table_entry *table = catalog_entry(catalog, oid);
+    const walsift_column_facts *former;
+    MAP_FOREACH(former, table && table->history ? &table->history->columns : &(map){ 0 }) {
+        if (strcmp(former->name, name) == 0 &&
+            !walsift_catalog_column_by_number(catalog, oid, former->number))
+            return true;
+    }
+    return false;
+}
+
+bool walsift_catalog_name_was_dropped(const walsift_catalog *catalog, uint32_t table_oid, const char *name)
+{
+    uint32_t count;
+    const uint32_t *ancestors = walsift_catalog_ancestors(catalog, table_oid, 0, &count);
+    bool found = has_lost_column(catalog, table_oid, name);
+    for (uint32_t i = 0; i < count && !found; i++)
+        found = has_lost_column(catalog, ancestors[i], name);
+    return found;
+}
+
 const walsift_type_facts *walsift_catalog_base_type(const walsift_catalog *catalog, uint32_t oid)
 {
     const walsift_type_facts *type = walsift_catalog_get_type(catalog, oid);
@@ -221,4 +243,14 @@ const char *walsift_catalog_current_label(const walsift_catalog *catalog, const 
             return type->labels[i];
     }
     return NULL;
+}
+
+uint32_t walsift_catalog_last_renamed_label(const walsift_catalog *catalog, uint32_t type_oid)
+{
+    const walsift_type_facts *type = walsift_catalog_base_type(catalog, type_oid);
+    uint32_t highest = 0;
+    const former_label *former;
+    MAP_FOREACH(former, type ? &catalog->former_labels : &(map){ 0 })
+        highest = former->type_oid == type->oid && former->label_oid > highest ? former->label_oid : highest;
+    return highest;
 }

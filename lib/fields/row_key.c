@@ -72,14 +72,15 @@ static walsift_status fail_without_key(const walsift_relation *table, uint32_t k
 {
     return FAIL(error, WALSIFT_ERR_BIND, "table \"%s.%s\" has no %s", table->schema, table->name,
                 key == WALSIFT_KEY_PRIMARY ? "primary key that is known, sent in full and not deferrable"
-                                           : "replica identity that the stream sends in full");
+                : key == WALSIFT_KEY_ANY_PRIMARY ? "primary key that is known and sent in full"
+                                                 : "replica identity that the stream sends in full");
 }
 
 static walsift_status gather_parts(walsift_row *row, uint32_t key, key_part **parts, walsift_error *error)
 {
     TRY(walsift_fields_check_event(row->fields, error));
-    if (key != WALSIFT_KEY_IDENTITY && key != WALSIFT_KEY_PRIMARY)
-        return FAIL(error, WALSIFT_ERR_USAGE, "the key must be WALSIFT_KEY_PRIMARY or WALSIFT_KEY_IDENTITY");
+    if (key < WALSIFT_KEY_IDENTITY || key > WALSIFT_KEY_ANY_PRIMARY)
+        return FAIL(error, WALSIFT_ERR_USAGE, "the key must be a WALSIFT_KEY_* value");
     const walsift_relation *table = row->fields->table;
     for (uint32_t i = 0; i < table->column_count; i++) {
         if (walsift_column_is_key(table->columns[i], key))

@@ -84,11 +84,6 @@ void walsift_keyed_free(walsift_keyed *keyed)
     walsift_dealloc(&keyed->allocator, keyed);
 }
 
-bool walsift_keyed_is_key(const walsift_column *column)
-{
-    return (column->flags & (WALSIFT_COLUMN_PRIMARY_KEY | WALSIFT_COLUMN_DEFERRABLE_KEY)) != 0;
-}
-
 /* Only whole old rows tell apart the rows that share a key. Under NOTHING the server sends only inserts. */
 static bool has_deferrable_key(const walsift_relation *relation)
 {

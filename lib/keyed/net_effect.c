@@ -26,7 +26,7 @@ static uint64_t size_of_values(const walsift_relation *relation, const walsift_v
 {
     uint64_t size = 0;
     for (uint32_t i = 0; i < relation->column_count; i++) {
-        if (!only_key || walsift_keyed_is_key(relation->columns[i]))
+        if (!only_key || walsift_column_is_key(relation->columns[i], WALSIFT_KEY_ANY_PRIMARY))
             size += (uint64_t)VALUE_HEADER_BYTES + values[i].size;
     }
     return size;
@@ -49,7 +49,7 @@ static size_t put_values(char *out, const walsift_relation *relation, const wals
 {
     size_t size = 0;
     for (uint32_t i = 0; i < relation->column_count; i++) {
-        if (only_key && !walsift_keyed_is_key(relation->columns[i]))
+        if (only_key && !walsift_column_is_key(relation->columns[i], WALSIFT_KEY_ANY_PRIMARY))
             continue;
         out[size] = (char)values[i].kind;
         store_u32(out + size + 1, values[i].size);

@@ -50,6 +50,12 @@ bool walsift_binding_keeps(const binding *b, uint32_t column)
     return !b->kept_columns && b->output;
 }
 
+bool walsift_binding_names(const binding *b, uint32_t column)
+{
+    return walsift_binding_reads(b, ROW_ACTIONS, column) ||
+           (b->listed && b->listed->column_count > 0 && walsift_binding_keeps(b, column));
+}
+
 static walsift_status list_columns(const walsift_spec_table *entry, const walsift_relation *relation,
                                    const walsift_program_options *options, column_set *out,
                                    walsift_error *error)
@@ -226,6 +232,8 @@ walsift_status walsift_binding_init(binding *b, const walsift_relation *relation
                                      walsift_binding_reads(b, OLD_ROW_ACTIONS & ~b->unconditional, i);
     }
     b->same_for_all_actions &= b->unconditional == 0;
+    b->keeps_deleted_rows = (~b->actions & (WALSIFT_ACTION_DELETE | WALSIFT_ACTION_TRUNCATE)) ||
+                            (table && (table->flags & WALSIFT_TABLE_OMITS_REMOVALS));
     return WALSIFT_OK;
 }
 
@@ -241,6 +249,30 @@ walsift_status walsift_binding_report(const binding *b, notice_queue *notices, w
         for (uint32_t k = 0; (text = walsift_program_notice_at(b->conditions[i].program, k)) != NULL; k++)
             TRY(walsift_notices_add(notices, error, "table \"%s.%s\": %s", b->input->schema, b->input->name,
                                     text));
+    }
+    return WALSIFT_OK;
+}
+
+walsift_status walsift_binding_report_moved_name(const binding *b, const walsift_program_options *options,
+                                                 notice_queue *notices, bool *is_given, walsift_error *error)
+{
+    const walsift_relation *table = b->input;
+    const table_entry *entry = catalog_entry(options->catalog, table->oid);
+    bool has_history = entry && entry->history && entry->history->columns.first;
+    for (uint32_t i = 0; has_history && !*is_given && i < table->column_count; i++) {
+        const walsift_column_facts *added;
+        const char *name = table->columns[i]->name;
+        int32_t meant =
+            walsift_catalog_resolve_column(options->catalog, table, name, options->named_at, &added);
+        if (meant < 0 || (uint32_t)meant == i || !walsift_binding_names(b, (uint32_t)meant))
+            continue;
+        TRY(walsift_notices_add(
+            notices, error,
+            "table \"%s.%s\": the spec follows its column \"%s\" to the name \"%s\", as a "
+            "publication would; it takes the other \"%s\" once you change the spec, or drop \"%s\"",
+            table->schema, table->name, name, table->columns[meant]->name, name,
+            table->columns[meant]->name));
+        *is_given = true;
     }
     return WALSIFT_OK;
 }

@@ -38,6 +38,7 @@ typedef struct {
     bool reads_outside_identity; /* Some row filter of updates or deletes needs what old rows lack. */
     bool same_for_all_actions;   /* Inserts, updates and deletes all pass under the same row filters. */
     bool partitioned;            /* The table is a partition, or has some. */
+    bool keeps_deleted_rows;     /* Its entries or the publications leave out deletes or truncates. */
     bool partial_identity;       /* The old rows of `input` do not name a single row. */
     condition *conditions;
     /*
@@ -67,6 +68,13 @@ bool walsift_binding_reads(const binding *b, uint32_t action, uint32_t column);
 
 /* Whether the output has the column of the input with this index. */
 bool walsift_binding_keeps(const binding *b, uint32_t column);
+
+/* Whether a row filter or the column list names the column of the input with this index. */
+bool walsift_binding_names(const binding *b, uint32_t column);
+
+/* Adds a notice, and sets `*is_given`, if a column that it names has passed its name on to another. */
+walsift_status walsift_binding_report_moved_name(const binding *b, const walsift_program_options *options,
+                                                 notice_queue *notices, bool *is_given, walsift_error *error);
 
 /* Whether an update that comes without an old row proves that the column kept its value. */
 bool walsift_column_is_stable(const walsift_relation *relation, uint32_t column);

@@ -10,7 +10,9 @@ enum {
     MOST_BATCH_ROWS = 8192,
     BATCH_GROWTH = 8,
     /* An answer aims at half of this, and what comes past it is asked for again. */
-    MOST_BYTES = 32 << 20
+    MOST_BYTES = 32 << 20,
+    /* Beside the WALSIFT_FETCH_* bits of a column. */
+    COLUMN_OMITTED = 64
 };
 
 void walsift_fetched_init(fetched_rows *f, const walsift_allocator *allocator, const walsift_catalog *catalog)
@@ -62,7 +64,7 @@ static bool make_key(fetched_rows *f, const walsift_event *row)
 walsift_status walsift_fetched_find(fetched_rows *f, const walsift_event *row, fetched_row *out,
                                     walsift_error *error)
 {
-    *out = (fetched_row){ make_key(f, row) ? ROW_NOT_ASKED_FOR : ROW_UNAVAILABLE, NULL };
+    *out = (fetched_row){ make_key(f, row) ? ROW_NOT_ASKED_FOR : ROW_UNAVAILABLE, { NULL } };
     if (f->key.failed)
         return FAIL_NOMEM(error);
     const fetched_table *table = oid_map_get(&f->tables, row->relation->oid);
@@ -70,7 +72,7 @@ walsift_status walsift_fetched_find(fetched_rows *f, const walsift_event *row, f
         return WALSIFT_OK;
     const fetched_row *found = walsift_map_get(&table->rows, f->key.data, f->key.size);
     if (found && !table->snapshot)
-        out->outcome = ROW_UNAVAILABLE;
+        *out = (fetched_row){ table->refusal ? ROW_REFUSED : ROW_UNAVAILABLE, .refusal = table->refusal };
     else if (found && walsift_snapshot_is_visible(table->snapshot, row->xid))
         *out = *found;
     return WALSIFT_OK;
@@ -128,8 +130,9 @@ walsift_status walsift_fetched_ask(fetched_rows *f, const walsift_event *row, co
                                    bool all_kept, walsift_error *error)
 {
     for (uint32_t i = 0; i < row->relation->column_count; i++) {
-        if ((uses[i] & COLUMN_READ) ||
-            ((uses[i] & COLUMN_KEPT) && (all_kept || row->new_values[i].kind == WALSIFT_VALUE_UNCHANGED)))
+        if (uses[i] & COLUMN_READ)
+            f->columns.data[i] |= WALSIFT_FETCH_VALUE | WALSIFT_FETCH_FILTERED;
+        else if ((uses[i] & COLUMN_KEPT) && (all_kept || row->new_values[i].kind == WALSIFT_VALUE_UNCHANGED))
             f->columns.data[i] |= WALSIFT_FETCH_VALUE;
     }
     if (!make_key(f, row) || walsift_map_get(&f->open->rows, f->key.data, f->key.size))
@@ -137,7 +140,7 @@ walsift_status walsift_fetched_ask(fetched_rows *f, const walsift_event *row, co
     fetched_row *asked = f->key.failed ? NULL : arena_alloc(&f->open->memory, sizeof *asked);
     if (!asked || !walsift_map_put(&f->open->rows, f->key.data, f->key.size, asked))
         return FAIL_NOMEM(error);
-    *asked = (fetched_row){ ROW_GONE, NULL };
+    *asked = (fetched_row){ ROW_GONE, { NULL } };
     buffer_add(&f->asked, &asked, sizeof(fetched_row *));
     TRY(add_key_texts(f, row, error));
     f->request.keys = f->keys.data;
@@ -151,15 +154,30 @@ static walsift_status keep_values(fetched_rows *f, const walsift_value *values, 
     uint32_t count = f->open->relation->column_count;
     walsift_value *kept = arena_alloc(&f->open->memory, count * sizeof *kept);
     for (uint32_t i = 0; kept && i < count; i++) {
-        kept[i] = f->columns.data[i] & WALSIFT_FETCH_VALUE
-                      ? values[i]
-                      : (walsift_value){ .kind = WALSIFT_VALUE_NOT_SENT };
+        uint32_t absent =
+            f->columns.data[i] & COLUMN_OMITTED ? WALSIFT_VALUE_UNCHANGED : WALSIFT_VALUE_NOT_SENT;
+        kept[i] = f->columns.data[i] & WALSIFT_FETCH_VALUE ? values[i] : (walsift_value){ .kind = absent };
         if (value_is_present(&kept[i]) &&
             !(kept[i].data = walsift_arena_copy(&f->open->memory, kept[i].data, kept[i].size)))
             kept = NULL;
     }
-    *out = (fetched_row){ kept ? ROW_FOUND : ROW_NOT_ASKED_FOR, kept };
+    *out = (fetched_row){ kept ? ROW_FOUND : ROW_NOT_ASKED_FOR, { kept } };
     return kept ? WALSIFT_OK : FAIL_NOMEM(error);
+}
+
+void walsift_fetched_omit(fetched_rows *f, uint32_t column)
+{
+    f->columns.data[column] = COLUMN_OMITTED;
+}
+
+walsift_status walsift_fetched_refuse(fetched_rows *f, const walsift_error *cause, walsift_error *error)
+{
+    walsift_error *kept = arena_alloc(&f->open->memory, sizeof *kept);
+    if (!kept)
+        return FAIL_NOMEM(error);
+    *kept = *cause;
+    f->open->refusal = kept;
+    return walsift_fetched_finish(f, NULL, error);
 }
 
 walsift_status walsift_fetched_feed(fetched_rows *f, walsift_bytes line, walsift_error *error)

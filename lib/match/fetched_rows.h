@@ -14,6 +14,7 @@
 typedef struct {
     const walsift_relation *relation; /* Retained. */
     walsift_snapshot *snapshot;       /* NULL until it is finished, and if the values cannot be had. */
+    const walsift_error *refusal;     /* In `memory`, or NULL. */
     bool is_finished;
     map rows; /* From a key to a fetched_row in `memory`. */
     arena memory;
@@ -58,6 +59,8 @@ static inline bool fetched_has_room(const fetched_rows *f)
 }
 
 /* These are the calls of walsift/fetch.h. */
+void walsift_fetched_omit(fetched_rows *f, uint32_t column);
+walsift_status walsift_fetched_refuse(fetched_rows *f, const walsift_error *cause, walsift_error *error);
 walsift_status walsift_fetched_feed(fetched_rows *f, walsift_bytes line, walsift_error *error);
 walsift_status walsift_fetched_finish(fetched_rows *f, const char *snapshot, walsift_error *error);
 

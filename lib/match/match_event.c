@@ -72,11 +72,31 @@ static walsift_status refuse_label(route_matcher *m, matched_table *table, bool 
     return WALSIFT_OK;
 }
 
+/* A label that was added and renamed between two looks at the catalog shows only in the rows that have it. */
+static walsift_status check_kept_labels(route_matcher *m, matched_table *table, const walsift_event *row,
+                                        walsift_error *error)
+{
+    if ((row->flags & WALSIFT_FLAG_COPIED) || !(m->audience & COPIED_COHORTS) ||
+        walsift_labels_are_current(m, table, row, COLUMN_KEPT))
+        return WALSIFT_OK;
+    if (!m->asked_for_facts) {
+        m->asked_for_facts = true;
+        table->stale |= table->uses_labels;
+        return FAIL(error, WALSIFT_ERR_STALE_FACTS,
+                    "table \"%s.%s\" holds an enum's label that the catalog lacks", table->relation->schema,
+                    table->relation->name);
+    }
+    m->outdated = table->oid;
+    /* The copy will mend the other rows too, and watches again when it starts. */
+    table->keeps_labels = false;
+    return WALSIFT_OK;
+}
+
 static walsift_status find_fetched(route_matcher *m, const walsift_event *row, walsift_error *error)
 {
     row_circumstances *c = &m->circumstances;
     c->fetching = m->fetching;
-    c->fetched = m->prepared_xid ? (fetched_row){ ROW_PREPARED, NULL } : m->supplied;
+    c->fetched = m->prepared_xid ? (fetched_row){ ROW_PREPARED, { NULL } } : m->supplied;
     return c->fetched.outcome ? WALSIFT_OK : walsift_fetched_find(&m->fetched, row, &c->fetched, error);
 }
 
@@ -107,6 +127,8 @@ static walsift_status match_row(route_matcher *m, const walsift_event *row, coho
     matched_table *table;
     walsift_error cause;
     TRY(walsift_matcher_bind(m, row->relation, audience, &table, error));
+    if (UNLIKELY(table->keeps_labels))
+        TRY(check_kept_labels(m, table, row, error));
     bool lacks_label =
         UNLIKELY(table->uses_labels) && walsift_labels_update(m, table, &row, &cause) != WALSIFT_OK;
     if (UNLIKELY(lacks_label))
@@ -204,6 +226,8 @@ static walsift_status match_table(route_matcher *m, const walsift_event *event, 
 {
     matched_table *table;
     TRY(walsift_matcher_bind(m, event->relation, audience, &table, error));
+    if (event->kind == WALSIFT_EVENT_COPY_START)
+        walsift_labels_watch(m, table);
     if (m->memory && event->kind == WALSIFT_EVENT_RESET)
         TRY(walsift_holders_forget(m, table->oid, audience, error));
     if (m->memory && event->kind == WALSIFT_EVENT_COPY_START && !(event->flags & WALSIFT_FLAG_PARTIAL))

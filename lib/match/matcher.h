@@ -74,6 +74,7 @@ typedef struct route_binding {
     bool remembers;
     bool scanned;  /* Every row has to be tried on its row filter. */
     bool reported; /* The notices about what binding assumed are given only once. */
+    bool reported_moved_name;
 } route_binding;
 
 /* What the fast path reads comes first. */
@@ -84,6 +85,8 @@ typedef struct matched_table {
     plain_rule rule;
     bool needs_look; /* The rule holds only for rows that have no gaps, and only present labels. */
     bool uses_labels;
+    bool keeps_labels; /* It has a kept column of an enum, and a new copy could mend a label that is outdated.
+                        */
     route_binding *only;              /* That of the only route. */
     const walsift_relation *relation; /* Retained; NULL until it comes in the stream. */
     uint32_t oid;
@@ -100,6 +103,7 @@ typedef struct matched_table {
     uint8_t *column_uses; /* The COLUMN_* bits of all bindings since it was last bound as a whole. */
     bool has_unbound;     /* Some route outside `bound_for` does not fit `relation`. */
     cohort_set bound_for;
+    uint32_t label_renames; /* The catalog's, when it was last bound as a whole. */
 
     oid_map holders; /* The bindings that remember, by their route's number. */
     size_t removed_holders;
@@ -337,7 +341,15 @@ walsift_status walsift_holders_start_copy(route_matcher *m, matched_table *table
 
 /* labels.c */
 
-bool walsift_labels_are_current(const route_matcher *m, const matched_table *table, const walsift_event *row);
+/* Sets `keeps_labels`. */
+void walsift_labels_watch(const route_matcher *m, matched_table *table);
+
+/* Whether its filters were bound before a label was renamed. */
+bool walsift_labels_were_renamed(const route_matcher *m, const matched_table *table);
+
+/* Whether each label is the present one, in the columns that have one of these COLUMN_* bits. */
+bool walsift_labels_are_current(const route_matcher *m, const matched_table *table, const walsift_event *row,
+                                uint8_t uses);
 
 /* `*row` may become one that lasts until the next call. An unknown label is WALSIFT_ERR_STALE_FACTS. */
 walsift_status walsift_labels_update(route_matcher *m, const matched_table *table, const walsift_event **row,
@@ -348,9 +360,12 @@ walsift_status walsift_labels_update(route_matcher *m, const matched_table *tabl
 /* Adds the COLUMN_* bits of a binding to `uses`. */
 void walsift_binding_add_uses(const binding *b, bool remembers, uint8_t *uses);
 
-/* The same for all of an audience. Unless `sql` is NULL, it gets a condition that their rows meet. */
+/*
+ * The same for all of an audience. `*flags` gains WALSIFT_SELECTION_* bits. Unless `sql` is NULL, it gets a
+ * condition that their rows meet.
+ */
 walsift_status walsift_matcher_select(route_matcher *m, const matched_table *table, cohort_set audience,
-                                      uint8_t *uses, bool *remembers, buffer *sql, walsift_error *error);
+                                      uint8_t *uses, uint32_t *flags, buffer *sql, walsift_error *error);
 
 /* fingerprint.c. Checkpoints store these numbers, so they must not change. */
 

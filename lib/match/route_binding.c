@@ -169,7 +169,8 @@ static walsift_status compile(route_matcher *m, route_binding *b, walsift_error 
     if (!b->reported)
         TRY(walsift_binding_report(&b->binding, &m->notices, error));
     b->reported = true;
-    return WALSIFT_OK;
+    return walsift_binding_report_moved_name(&b->binding, &m->options, &m->notices, &b->reported_moved_name,
+                                             error);
 }
 
 /* Among many routes, a binding is freed if it has failed, or covers nothing and has sent nothing. */
@@ -235,6 +236,7 @@ static walsift_status bind_again(route_matcher *m, matched_table *table, const w
     table->has_unbound = false;
     table->signature_relation = NULL;
     table->uses_labels = false;
+    table->label_renames = m->options.catalog ? m->options.catalog->label_renames : 0;
     walsift_dealloc(m->options.allocator, table->column_uses);
     table->column_uses = walsift_alloc_zeroed(m->options.allocator, relation->column_count, 1);
     if (!m->only)
@@ -255,6 +257,7 @@ walsift_status walsift_matcher_bind(route_matcher *m, const walsift_relation *re
     if (!table)
         return FAIL_NOMEM(error);
     bool whole = table->stale || table->relation != relation ||
+                 (UNLIKELY(table->uses_labels) && walsift_labels_were_renamed(m, table)) ||
                  (UNLIKELY(table->has_unbound) && (audience & ~table->bound_for));
     m->audience = audience;
     if (!whole && table->starts_seen == m->starts)
@@ -271,7 +274,8 @@ walsift_status walsift_matcher_bind(route_matcher *m, const walsift_relation *re
     if (table->only)
         table->rule = walsift_plain_rule(&table->only->binding);
     table->bound_for = whole ? audience : table->bound_for & audience;
-    table->needs_look = m->fetching || table->uses_labels;
+    walsift_labels_watch(m, table);
+    table->needs_look = m->fetching || table->uses_labels || table->keeps_labels;
     m->has_ranges |= table->rule.range_actions != 0 && !m->fetching;
     return WALSIFT_OK;
 }

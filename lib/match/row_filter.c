@@ -327,6 +327,12 @@ static walsift_status use_fetched(row_filter *f, const binding *b, const row_cir
 {
     if (c->fetched.outcome == ROW_UNAVAILABLE || !wants_fetch(b, c, row, m))
         return WALSIFT_OK;
+    if (c->fetched.outcome == ROW_REFUSED)
+        return repeat_failure(error, c->fetched.refusal);
+    /* The change that took the row away may never come, and the consumer has the values that are left out. */
+    if (c->fetched.outcome == ROW_GONE && b->keeps_deleted_rows && m->before == INSIDE &&
+        m->after == INSIDE && row->sequence)
+        return WALSIFT_OK;
     bool found = c->fetched.outcome == ROW_FOUND;
     if (c->fetched.outcome == ROW_NOT_ASKED_FOR || (found && !suffices(b, c->fetched.values, m->new)))
         return WALSIFT_NEED_VALUES;

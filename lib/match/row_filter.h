@@ -22,9 +22,15 @@ typedef struct {
         ROW_FOUND,
         ROW_GONE,
         ROW_PREPARED, /* Its transaction is not committed yet, so it is read later. */
-        ROW_UNAVAILABLE
+        ROW_UNAVAILABLE,
+        ROW_REFUSED
     } outcome;
-    const walsift_value *values; /* Once it is found. Those that nothing needed are not sent. */
+    union {
+        /* Once it is found. Those that nothing needed are not sent, and those that were omitted are
+         * unchanged. */
+        const walsift_value *values;
+        const walsift_error *refusal;
+    };
 } fetched_row;
 
 /* What decides a change beside its binding. It starts as zero but for the policy. */

@@ -1,7 +1,10 @@
 /* What the routes need of a table from a copy: which columns, and which rows at most. */
+#include "base/catalog.h"
 #include "expr/pushdown.h"
 #include "match/matcher.h"
 #include "pgoutput/relation.h"
+
+#include <walsift/sync.h>
 
 enum {
     /* Up to so many routes, each one's whole filter goes into the query. */
@@ -38,17 +41,32 @@ static walsift_status add_conditions(route_matcher *m, const route_binding *b, b
     return WALSIFT_OK;
 }
 
+static bool names_a_reused_name(const route_matcher *m, const matched_table *table)
+{
+    for (uint32_t i = 0; i < table->relation->column_count; i++) {
+        if (!walsift_catalog_name_was_dropped(m->options.catalog, table->oid,
+                                              table->relation->columns[i]->name))
+            continue;
+        LIST_FOREACH(const route_binding, b, table->bindings, in_table) {
+            if (walsift_binding_names(&b->binding, i))
+                return true;
+        }
+    }
+    return false;
+}
+
 walsift_status walsift_matcher_select(route_matcher *m, const matched_table *table, cohort_set audience,
-                                      uint8_t *uses, bool *remembers, buffer *sql, walsift_error *error)
+                                      uint8_t *uses, uint32_t *flags, buffer *sql, walsift_error *error)
 {
     size_t count = 0;
     LIST_FOREACH(const route_binding, b, table->bindings, in_table) {
         if (!binding_is_addressed(b, audience))
             continue;
         walsift_binding_add_uses(&b->binding, b->remembers, uses);
-        *remembers |= b->remembers;
+        *flags |= b->remembers ? WALSIFT_SELECTION_REMEMBERED : 0U;
         count++;
     }
+    *flags |= names_a_reused_name(m, table) ? WALSIFT_SELECTION_NAME_REUSED : 0U;
     if (!sql)
         return WALSIFT_OK;
     pushdown p = { .terms.allocator = m->options.allocator, .lists.allocator = m->options.allocator };

@@ -6,6 +6,8 @@ bool walsift_column_is_key(const walsift_column *column, uint32_t key)
 {
     if (key == WALSIFT_KEY_PRIMARY)
         return (column->flags & WALSIFT_COLUMN_PRIMARY_KEY) != 0;
+    if (key == WALSIFT_KEY_ANY_PRIMARY)
+        return (column->flags & (WALSIFT_COLUMN_PRIMARY_KEY | WALSIFT_COLUMN_DEFERRABLE_KEY)) != 0;
     return key == WALSIFT_KEY_IDENTITY && column_is_in_old_rows(column) &&
            !(column->flags & WALSIFT_COLUMN_PARTIAL_KEY);
 }

@@ -196,8 +196,9 @@ walsift_status walsift_stream_restore(walsift_stream *stream, walsift_bytes chec
     if (stream->sync)
         TRY(walsift_tables_restore(stream->sync, &body, version, error));
     else if (!body.failed && cursor_left(&body) > 0)
-        return FAIL(error, WALSIFT_ERR_USAGE,
-                    "the checkpoint holds the state of table sync, so it needs WALSIFT_STREAM_SYNC");
+        return FAIL(
+            error, WALSIFT_ERR_USAGE,
+            "the checkpoint holds the state of table sync, so it needs WALSIFT_STREAM_SYNC (--snapshot)");
     TRY(walsift_sealed_close(&format, &body, error));
     TRY(walsift_source_keep(&stream->source, &source, &stream->allocator, error));
     stream->counters.received = source.slot_position;

@@ -138,8 +138,10 @@ static NOINLINE walsift_status take_row_for_many(walsift_stream *stream, const w
 static NOINLINE bool passes_look(const route_matcher *matcher, const matched_table *table,
                                  const walsift_event *row)
 {
+    uint8_t uses = (table->uses_labels ? COLUMN_LABELS : 0) | (table->keeps_labels ? COLUMN_KEPT : 0);
     return !(matcher->fetching && row_has_gaps(row)) &&
-           (!table->uses_labels || walsift_labels_are_current(matcher, table, row));
+           (!uses || (!walsift_labels_were_renamed(matcher, table) &&
+                      walsift_labels_are_current(matcher, table, row, uses)));
 }
 
 static inline ALWAYS_INLINE walsift_status take_row(walsift_stream *stream, const walsift_event *event,

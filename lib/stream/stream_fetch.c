@@ -75,11 +75,34 @@ walsift_status walsift_stream_fetch_feed(walsift_stream *stream, const void *dat
     return walsift_fetched_feed(fetched, (walsift_bytes){ data, size }, error);
 }
 
+walsift_status walsift_stream_fetch_omit(walsift_stream *stream, uint32_t column, walsift_error *error)
+{
+    fetched_rows *fetched;
+    TRY(find_open(stream, &fetched, error));
+    if (column >= fetched->request.relation->column_count ||
+        (fetched->request.columns[column] & (WALSIFT_FETCH_KEY | WALSIFT_FETCH_FILTERED)))
+        return FAIL(error, WALSIFT_ERR_USAGE, "only a column that no key and no filter has can be omitted");
+    walsift_fetched_omit(fetched, column);
+    return WALSIFT_OK;
+}
+
+walsift_status walsift_stream_fetch_refuse(walsift_stream *stream, const walsift_error *cause,
+                                           walsift_error *error)
+{
+    fetched_rows *fetched;
+    TRY(find_open(stream, &fetched, error));
+    TRY(walsift_fetched_refuse(fetched, cause, error));
+    stream->fetching_for = NULL;
+    return WALSIFT_OK;
+}
+
 walsift_status walsift_stream_fetch_finish(walsift_stream *stream, const char *snapshot, walsift_error *error)
 {
     fetched_rows *fetched;
     TRY(find_open(stream, &fetched, error));
     TRY(walsift_fetched_finish(fetched, snapshot, error));
+    if (!snapshot && stream->router->matcher.can_copy)
+        walsift_tables_repeat_soon(stream->sync, stream->fetching_for->input->relation->oid);
     stream->fetching_for = NULL;
     return WALSIFT_OK;
 }

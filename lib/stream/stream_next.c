@@ -325,9 +325,9 @@ static walsift_status from_router(walsift_stream *stream, walsift_router *router
         uint32_t flags = (*out)->flags;
         matcher_supply(&stream->router->matcher,
                        flags & WALSIFT_FLAG_FETCHED
-                           ? (fetched_row){ ROW_FOUND, router->matcher.filter.supplied }
-                       : flags & WALSIFT_FLAG_OUTDATED ? (fetched_row){ ROW_GONE, NULL }
-                                                       : (fetched_row){ ROW_UNAVAILABLE, NULL });
+                           ? (fetched_row){ ROW_FOUND, { router->matcher.filter.supplied } }
+                       : flags & WALSIFT_FLAG_OUTDATED ? (fetched_row){ ROW_GONE, { NULL } }
+                                                       : (fetched_row){ ROW_UNAVAILABLE, { NULL } });
         router_accept(stream->router, *out, stream->audience);
         *out = NULL;
         return MOVED;

@@ -1,5 +1,6 @@
 /* The calls of table sync that depend on the other stages: on whether they are empty, and on what they
  * select. */
+#include "base/catalog.h"
 #include "base/options.h"
 #include "stream/stream.h"
 
@@ -52,7 +53,7 @@ walsift_status walsift_sync_select(walsift_sync *sync, const walsift_relation *r
 
 /* Fills `needed_columns`, and `sql` unless that is NULL, from the filter and from the routes behind it. */
 static walsift_status select_for(walsift_stream *stream, const walsift_relation *relation,
-                                 cohort_set audience, buffer *sql, bool *remembers, walsift_error *error)
+                                 cohort_set audience, buffer *sql, uint32_t *flags, walsift_error *error)
 {
     buffer *needed = &stream->sync->needed_columns;
     buffer_clear(needed);
@@ -64,7 +65,7 @@ static walsift_status select_for(walsift_stream *stream, const walsift_relation 
     TRY(walsift_router_bind(stream->filter, relation, &table, error));
     bool is_alone = stream->router == stream->filter;
     TRY(walsift_matcher_select(&stream->filter->matcher, table, is_alone ? audience : FOR_ALL_ROUTES, uses,
-                               remembers, sql, error));
+                               flags, sql, error));
     const binding *filter = &table->only->binding;
     if (is_alone || !filter->output || filter->added_values)
         return WALSIFT_OK;
@@ -72,7 +73,7 @@ static walsift_status select_for(walsift_stream *stream, const walsift_relation 
     if (sql)
         buffer_add_text(sql, " AND ");
     TRY(walsift_router_bind(stream->router, filter->output, &table, error));
-    TRY(walsift_matcher_select(&stream->router->matcher, table, audience, routed, remembers, sql, error));
+    TRY(walsift_matcher_select(&stream->router->matcher, table, audience, routed, flags, sql, error));
     for (uint32_t i = 0; i < filter->output->column_count; i++) {
         uint8_t *use = &uses[filter->kept_columns ? filter->kept_columns[i] : i];
         *use = (*use & COLUMN_READ) | routed[i];
@@ -117,17 +118,20 @@ walsift_status walsift_sync_get_selection(walsift_sync *sync, const walsift_rela
     cohort_set audience =
         !copy ? FOR_ALL_ROUTES
               : walsift_copy_audience(copy) | (copy->kind == COPY_DIFFERENCE ? AS_DIFFERENCE : 0);
-    bool remembers = false;
+    sync->selection =
+        (walsift_sync_selection){ .struct_size = sizeof sync->selection, .condition = { "", 0 } };
     buffer_clear(&sync->condition);
-    TRY(select_for(stream, relation, audience, copy ? &sync->condition : NULL, &remembers, error));
-    sync->selection = (walsift_sync_selection){ sizeof sync->selection,
-                                                remembers ? WALSIFT_SELECTION_REMEMBERED : 0,
-                                                (const uint8_t *)sync->needed_columns.data,
-                                                { "", 0 } };
+    TRY(select_for(stream, relation, audience, copy ? &sync->condition : NULL, &sync->selection.flags,
+                   error));
+    sync->selection.columns = (const uint8_t *)sync->needed_columns.data;
     if (copy)
         TRY(describe_copy(sync, copy, error));
-    for (uint32_t i = 0; i < relation->column_count; i++)
+    for (uint32_t i = 0; i < relation->column_count; i++) {
         sync->needed_columns.data[i] &= COLUMN_READ | COLUMN_KEPT;
+        uint32_t label = walsift_catalog_last_renamed_label(stream->catalog, relation->columns[i]->type_oid);
+        if (sync->needed_columns.data[i] && label > sync->selection.renamed_label)
+            sync->selection.renamed_label = label;
+    }
     *out = &sync->selection;
     return WALSIFT_OK;
 }

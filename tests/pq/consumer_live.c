@@ -26,7 +26,8 @@ static store store_new(const char *rows)
                "CREATE TABLE t (id int PRIMARY KEY, n int, note text); CREATE PUBLICATION p FOR TABLE t;"
                "ALTER TABLE t ALTER note SET STORAGE EXTERNAL; %s",
                rows);
-    return (store){ s, .options = { sizeof(walsift_consumer_options), 0, s->conninfo, "s", "p" } };
+    return (store){ s, .options = { sizeof(walsift_consumer_options), .conninfo = s->conninfo, .slot = "s",
+                                    .publication = "p" } };
 }
 
 static void take(store *t, walsift_consumer *consumer, const walsift_step *step)

@@ -224,12 +224,8 @@ walsift_status walsift_catalog_connection_answer(catalog_connection *c, walsift_
         status = advance(c, error);
     if (status >= 0)
         return status;
-    const walsift_relation *table = c->fetch.request ? c->fetch.request->relation : NULL;
-    if (table)
-        walsift_error_prefix(
-            error,
-            "cannot fetch the values that a change of table \"%s.%s\" left out, which takes SELECT on it: ",
-            table->schema, table->name);
+    if (c->fetch.request && !c->fetch.is_finished)
+        walsift_fetch_explain(&c->fetch, error);
     else
         walsift_error_prefix(error, "cannot read the catalog on a second connection: ");
     return error->status = status == WALSIFT_ERR_TIMEOUT ? WALSIFT_ERR_RETRY : status;

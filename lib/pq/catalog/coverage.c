@@ -41,8 +41,9 @@ static void report_left(const client_context *context, const walsift_table_facts
         walsift_catalog_find_table(context->catalog, table->schema, table->name);
     walsift_notify(context->notices, "", "table \"%s.%s\" was dropped, or has left the publications; %s",
                    table->schema, table->name,
-                   is_published(successor)
-                       ? "another one has its name now, and its spec"
+                   is_published(successor) ? "another one has its name now, and its spec"
+                   : table->ancestor_count > 0
+                       ? "it was a part of a table that a spec names"
                        : "no change under that name comes until ALTER PUBLICATION ... ADD TABLE");
 }
 

@@ -55,6 +55,7 @@ static walsift_status store_table(const client_context *context, result_row row,
         .name = row_text(row, "relname"),
         .flags = (row_bool(row, "published") ? WALSIFT_TABLE_PUBLISHED : 0U) |
                  (row_bool(row, "partitioned") ? WALSIFT_TABLE_PARTITIONED : 0U) |
+                 (row_bool(row, "omits_removals") ? WALSIFT_TABLE_OMITS_REMOVALS : 0U) |
                  (named_alone ? WALSIFT_TABLE_NAMED_ALONE : 0U),
         .identity = (unsigned char)*row_string(row, "relreplident"),
         .detach_xid = add_column_xids(&numbers, row, end),

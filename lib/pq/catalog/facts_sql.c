@@ -13,6 +13,7 @@
 static void add_wanted(buffer *command, table_scope scope)
 {
     buffer_add_text(command, ", ruled AS MATERIALIZED (SELECT oid, bool_or(with_generated) AS with_generated,"
+                             " NOT (bool_or(pubdelete) AND bool_or(pubtruncate)) AS omits_removals,"
                              " CASE WHEN bool_and(listed IS NOT NULL) THEN string_agg(listed, ' ') END AS "
                              "listed FROM rules GROUP BY oid),"
                              " wanted(oid) AS (");
@@ -63,6 +64,7 @@ static void add_table_query(buffer *command, const session *s, const char *publi
         command,
         " SELECT c.oid, n.nspname, c.relname, p.oid IS NOT NULL AS published, c.relkind = 'p' AS "
         "partitioned, g.ancestors,"
+        " p.omits_removals,"
         " c.relreplident, p.listed, p.with_generated, (SELECT xmin FROM pg_type WHERE oid = c.reltype) AS "
         "created,"
         " NOT EXISTS (SELECT FROM pubs WHERE puballtables%s) AS named_alone,"

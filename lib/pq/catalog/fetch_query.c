@@ -110,7 +110,8 @@ static walsift_status send_read(const fetch_query *q, session *s, walsift_error 
         "SELECT FROM ONLY %s WHERE false; SELECT 1 / (count(*) = 0)::int FROM (VALUES (0, '', 0::oid)",
         table);
     for (uint32_t i = 0; i < request->relation->column_count; i++) {
-        if (!request->columns[i])
+        if (!(request->columns[i] & (WALSIFT_FETCH_KEY | WALSIFT_FETCH_VALUE)) ||
+            !row_bool(column_row(s, i), "fits"))
             continue;
         walsift_buffer_format(&command, ", (%s, ", row_string(column_row(s, i), "attnum"));
         buffer_add_literal(&command, row_string(column_row(s, i), "attname"));
@@ -129,7 +130,7 @@ static walsift_status send_read(const fetch_query *q, session *s, walsift_error 
     buffer_add_text(&command, "::regclass); SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = "
                               "off; COPY (SELECT k.place - 1");
     for (uint32_t i = 0; i < request->relation->column_count; i++) {
-        bool wanted = request->columns[i] & WALSIFT_FETCH_VALUE;
+        bool wanted = (request->columns[i] & WALSIFT_FETCH_VALUE) && row_bool(column_row(s, i), "fits");
         walsift_buffer_format(&command, wanted ? ", t.%s" : ", %s",
                               wanted ? row_string(column_row(s, i), "attname") : "NULL");
     }
@@ -163,13 +164,19 @@ static walsift_status take_lookup(fetch_query *q, const client_context *context,
     bool is_visible = walsift_snapshot_is_visible(snapshot, q->request->xid);
     walsift_snapshot_free(snapshot);
     bool exists = row_text(column_row(s, 0), "name") != NULL, fits = true;
-    for (uint32_t i = 0; i < q->request->relation->column_count; i++)
-        fits &= !q->request->columns[i] || row_bool(column_row(s, i), "fits");
+    for (uint32_t i = 0; i < q->request->relation->column_count; i++) {
+        if (row_bool(column_row(s, i), "fits"))
+            continue;
+        if (q->request->columns[i] & (WALSIFT_FETCH_KEY | WALSIFT_FETCH_FILTERED))
+            fits = false;
+        else
+            TRY(walsift_stream_fetch_omit(context->stream, i, error));
+    }
     if (is_visible && fits) {
         q->is_reading = true;
         return send_read(q, s, error);
     }
-    /* The rows of a dropped table are gone. Those whose columns have changed merely cannot be read. */
+    /* The rows of a dropped table are gone. Those whose key has changed merely cannot be read. */
     if (is_visible)
         TRY(finish(q, context, !exists, error));
     return walsift_session_send_format(s, error, "COMMIT");
@@ -189,6 +196,23 @@ static walsift_status take_rows(const client_context *context, session *s, walsi
     }
 }
 
+void walsift_fetch_explain(const fetch_query *q, walsift_error *error)
+{
+    walsift_error_prefix(error, "cannot fetch the values that a change of table \"%s.%s\" left out: ",
+                         q->request->relation->schema, q->request->relation->name);
+}
+
+/* Only the routes that need the table fail. */
+static walsift_status refuse(fetch_query *q, const client_context *context, session *s, walsift_error *error)
+{
+    walsift_error cause = *error;
+    walsift_fetch_explain(q, &cause);
+    TRY(walsift_stream_fetch_refuse(context->stream, &cause, error));
+    q->is_reading = false;
+    q->is_finished = true;
+    return walsift_session_send_format(s, error, "ROLLBACK");
+}
+
 walsift_status walsift_fetch_step(fetch_query *q, const client_context *context, session *s,
                                   walsift_error *error)
 {
@@ -201,6 +225,9 @@ walsift_status walsift_fetch_step(fetch_query *q, const client_context *context,
             q->is_reading = false;
             status = walsift_session_send_format(s, error, "ROLLBACK");
         }
+        if (status < 0 && q->is_reading && s->state == SESSION_IDLE &&
+            strcmp(error->sqlstate, "42501") == 0 && walsift_stream_router(context->stream))
+            status = refuse(q, context, s, error);
         TRY(status);
         if (s->state != SESSION_IDLE)
             continue;

@@ -24,4 +24,7 @@ walsift_status walsift_fetch_step(fetch_query *q, const client_context *context,
 
 void walsift_fetch_reset(fetch_query *q);
 
+/* Puts the request's table before a failure's message. */
+void walsift_fetch_explain(const fetch_query *q, walsift_error *error);
+
 #endif

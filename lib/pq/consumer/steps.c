@@ -52,8 +52,9 @@ static walsift_status fill(step_maker *m, uint32_t kind, const walsift_relation 
     walsift_row *row = kind != WALSIFT_STEP_DEFINE && (event->new_values || event->old_values)
                            ? walsift_fields_row(m->fields, event)
                            : NULL;
+    uint32_t key = !table ? 0 : walsift_keyed_has_key(table) ? WALSIFT_KEY_ANY_PRIMARY : WALSIFT_KEY_IDENTITY;
     m->step = (walsift_step){
-        .struct_size = sizeof m->step, .kind = kind, .table = table, .row = row, .event = event
+        .struct_size = sizeof m->step, .kind = kind, .table = table, .row = row, .event = event, .key = key
     };
     return WALSIFT_OK;
 }
@@ -84,9 +85,9 @@ static const walsift_event *half_of(step_maker *m, uint32_t kind)
     const walsift_event *change = m->event;
     m->made = *change;
     m->made.kind = kind;
-    m->made.old_values = kind == WALSIFT_EVENT_INSERT                                 ? NULL
-                         : change->old_values && change->kind == WALSIFT_EVENT_UPDATE ? change->old_values
-                                                                                      : change->new_values;
+    /* An Insert keeps the old row, which may hold its unchanged values. */
+    m->made.old_values =
+        change->old_values && change->kind == WALSIFT_EVENT_UPDATE ? change->old_values : change->new_values;
     m->made.new_values = kind == WALSIFT_EVENT_INSERT ? change->new_values : NULL;
     return &m->made;
 }
@@ -98,8 +99,8 @@ static walsift_status give_put(step_maker *m, walsift_error *error)
     if (UNLIKELY(row->flags & WALSIFT_FLAG_OUTDATED))
         return give(m, WALSIFT_STEP_DELETE, row->relation, half_of(m, WALSIFT_EVENT_DELETE), 1, error);
     /* The keyed stage splits only changes of a primary key. */
-    if (row->old_values && m->keyed && row->relation->identity != WALSIFT_IDENTITY_FULL &&
-        !walsift_keyed_has_key(row->relation) && walsift_event_changes_key(row, WALSIFT_KEY_IDENTITY))
+    if (row->old_values && m->keyed && !walsift_keyed_has_key(row->relation) &&
+        walsift_event_changes_key(row, WALSIFT_KEY_IDENTITY))
         return give(m, m->given ? WALSIFT_STEP_PUT : WALSIFT_STEP_DELETE, row->relation,
                     half_of(m, m->given ? WALSIFT_EVENT_INSERT : WALSIFT_EVENT_DELETE), 2, error);
     return give(m, WALSIFT_STEP_PUT, row->relation, row, 1, error);

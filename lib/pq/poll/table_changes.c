@@ -189,7 +189,8 @@ static walsift_status find_damage(table_changes *c, walsift_bytes stamp, const p
     walsift_router *router = walsift_stream_router(c->context->stream);
     bool uses_all = router && walsift_router_get_counters(router)->failed_routes > 0;
     *is_damaged = walsift_stamp_find_damage(stamp, table, uses_all ? NULL : selection->columns,
-                                            c->context->stream_flags) != NULL;
+                                            c->context->stream_flags) != NULL ||
+                  walsift_stamp_misses_history(stamp, table, selection);
     return WALSIFT_OK;
 }
 

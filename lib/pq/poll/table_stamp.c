@@ -202,7 +202,7 @@ static const char *find_in_column(const comparison *c, stamped_column before, st
 {
     if (before.type != now.type)
         return "the type of a column, its fields or its labels have changed";
-    if (before.name != now.name && (!c->is_cheap || has_name(c->old, now.name)) && (use & WALSIFT_USE_KEPT))
+    if (before.name != now.name && (has_name(c->old, now.name) || (!c->is_cheap && (use & WALSIFT_USE_KEPT))))
         return "a column was renamed";
     if (before.collation != now.collation && (use & WALSIFT_USE_FILTERED))
         return "the collation of a column has changed";
@@ -239,6 +239,25 @@ const char *walsift_stamp_find_damage(walsift_bytes old, const published_table *
     return is_unexplained && (field(old, TOAST_AT) != table->toast || table->may_have_been_unlogged)
                ? "it may have been unlogged for a while"
                : NULL;
+}
+
+static bool has_lost_column(walsift_bytes old, const published_table *table)
+{
+    uint32_t had = 0, kept = 0;
+    for (uint32_t number = number_count(old); number > 0; number--)
+        had += column_at(old, number).name != 0;
+    for (uint32_t i = 0; i < table->relation->column_count; i++)
+        kept += column_at(old, table->relation->columns[i]->number).name != 0;
+    return kept < had;
+}
+
+/* A spec turns to the column that has its name when its own is dropped. A new label can have come under
+ * another. */
+bool walsift_stamp_misses_history(walsift_bytes old, const published_table *table,
+                                  const walsift_sync_selection *selection)
+{
+    return ((selection->flags & WALSIFT_SELECTION_NAME_REUSED) && has_lost_column(old, table)) ||
+           (number_count(old) > 0 && selection->renamed_label > field(old, NEWEST_LABEL_AT));
 }
 
 bool walsift_stamp_has_renames(walsift_bytes old, const published_table *table)

@@ -31,6 +31,10 @@ bool walsift_stamp_has_membership(walsift_bytes stamp, const published_table *ta
 const char *walsift_stamp_find_damage(walsift_bytes old, const published_table *table, const uint8_t *uses,
                                       uint32_t flags);
 
+/* Whether the selection's history shows a change to what was delivered that the two stamps alone do not. */
+bool walsift_stamp_misses_history(walsift_bytes old, const published_table *table,
+                                  const walsift_sync_selection *selection);
+
 /* Whether some column has another name, so that the stamp's bounds may name the wrong one. */
 bool walsift_stamp_has_renames(walsift_bytes old, const published_table *table);
 
