@@ -104,7 +104,7 @@ typedef struct walsift_source {
     uint32_t struct_size;         /**< sizeof, as its writer compiles it. */
     uint32_t flags;               /**< WALSIFT_SOURCE_* bits. */
     uint64_t system_id;           /**< From IDENTIFY_SYSTEM. */
-    walsift_lsn wal_end;          /**< From IDENTIFY_SYSTEM. */
+    walsift_lsn wal_end;          /**< From IDENTIFY_SYSTEM, or better the insert position. */
     uint32_t timeline;            /**< From IDENTIFY_SYSTEM. */
     uint32_t reserved;            /**< 0. */
     const char *timeline_history; /**< What TIMELINE_HISTORY gives for it; NULL on timeline 1. */

@@ -62,8 +62,6 @@ walsift_status walsift_event_spool_add(walsift_event_spool *s, const walsift_eve
     walsift_event kept = *event;
     kept.routes = NULL;
     kept.route_count = 0;
-    kept.previous_relation = NULL;
-    kept.schema = NULL;
     return walsift_spool_append(&s->events, &kept, &s->scratch, error);
 }
 

@@ -118,6 +118,11 @@ static bool write_other(spool *s, const walsift_event *event, buffer *out)
             return false;
         buffer_add_u32(out, index);
     }
+    uint32_t previous = 0;
+    if (event->previous_relation && !index_of(s, event->previous_relation, &previous))
+        return false;
+    buffer_add_u32(out, previous);
+    buffer_add_string(out, event->schema ? event->schema : "");
     buffer_add_string(out, event->name ? event->name : "");
     buffer_add(out, event->content.data, event->content.size);
     return true;
@@ -269,10 +274,13 @@ static walsift_status read_other(spool_reader *r, const record_header *header, c
         relations[i] = relation_at(r, cursor_u32(&body));
         body.failed |= !relations[i];
     }
-    const char *name = cursor_string(&body);
+    uint32_t previous = cursor_u32(&body);
+    const char *schema = cursor_string(&body), *name = cursor_string(&body);
     const uint8_t *content = cursor_take(&body, event->content.size);
     event->relation = event->relation ? relation_at(r, header->relation) : NULL;
     event->relations = event->relations ? relations : NULL;
+    event->previous_relation = event->previous_relation ? relation_at(r, previous) : NULL;
+    event->schema = event->schema ? schema : NULL;
     event->name = event->name ? name : NULL;
     event->content.data = event->content.data ? (const char *)content : NULL;
     return body.failed ? damaged(error) : WALSIFT_OK;

@@ -25,7 +25,7 @@ typedef struct {
 
 /* What a table's facts were before. */
 typedef struct {
-    map columns;         /* Of column_entry, by number, type, collation and name. */
+    map columns;         /* Of column_entry, by number, type, collation, `since` and name. */
     map names;           /* Of former_name, by its key. */
     uint32_t *ancestors; /* Those from before it was last detached, or NULL. */
     uint32_t ancestor_count;

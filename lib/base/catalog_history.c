@@ -3,9 +3,10 @@
  * each that is then set as it was comes back out.
  */
 #include "base/catalog.h"
+#include "base/list.h"
 
 enum {
-    COLUMN_KEY_BYTES = 3 * sizeof(uint32_t) + NAME_KEY_BYTES
+    COLUMN_KEY_BYTES = 4 * sizeof(uint32_t) + NAME_KEY_BYTES
 };
 
 static table_history *history_of(walsift_catalog *catalog, table_entry *table)
@@ -36,9 +37,11 @@ static bool put(map *m, const void *key, size_t key_size, void *value)
     return stored;
 }
 
-static size_t column_key(char key[COLUMN_KEY_BYTES], const walsift_column_facts *facts)
+/* A column can have a name more than once, and a spec may be from any of those times. */
+static size_t column_key(char key[COLUMN_KEY_BYTES], const column_entry *column)
 {
-    uint32_t numbers[] = { facts->number, facts->type_oid, facts->collation_oid };
+    const walsift_column_facts *facts = &column->facts;
+    uint32_t numbers[] = { facts->number, facts->type_oid, facts->collation_oid, column->since };
     size_t name_size = strnlen(facts->name, NAME_KEY_BYTES);
     memcpy(key, numbers, sizeof numbers);
     memcpy(key + sizeof numbers, facts->name, name_size);
@@ -54,7 +57,7 @@ bool walsift_history_add_column(walsift_catalog *catalog, table_entry *table, co
     copy->since = column->since;
     copy->until = column->until;
     char key[COLUMN_KEY_BYTES];
-    return put(&table->history->columns, key, column_key(key, &column->facts), copy);
+    return put(&table->history->columns, key, column_key(key, column), copy);
 }
 
 bool walsift_history_add_name(walsift_catalog *catalog, table_entry *table, const char *schema,
@@ -159,7 +162,7 @@ column_entry *walsift_history_new_column(walsift_catalog *catalog, table_entry *
     if (!keeps_name && catalog->generation < history->replaced_at)
         catalog->generation = history->replaced_at;
     char key[COLUMN_KEY_BYTES];
-    walsift_dealloc(&catalog->allocator, walsift_map_remove(&history->columns, key, column_key(key, facts)));
+    walsift_dealloc(&catalog->allocator, walsift_map_remove(&history->columns, key, column_key(key, column)));
     return column;
 }
 
@@ -217,10 +220,12 @@ static void forget_columns(walsift_catalog *catalog, const table_entry *table, u
     MAP_FOREACH(column, &table->history->columns) {
         const walsift_column_facts *now =
             walsift_catalog_column_by_number(catalog, table->facts.oid, column->facts.number);
-        if (column->until > generation || (now && strcmp(now->name, column->facts.name) != 0))
+        /* A spec may still use a former name. */
+        if (column->until > generation ||
+            (now && OWNER_OF(now, const column_entry, facts)->since > column->since))
             continue;
         char key[COLUMN_KEY_BYTES];
-        size_t size = column_key(key, &column->facts);
+        size_t size = column_key(key, column);
         walsift_dealloc(&catalog->allocator, walsift_map_remove(&table->history->columns, key, size));
     }
 }

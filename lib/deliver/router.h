@@ -96,7 +96,8 @@ struct walsift_router {
     walsift_route **open;
     size_t newcomers; /* The last of `open`, which the change in hand has brought in. */
     walsift_route **recipients;
-    size_t recipient_count; /* Of the definition under way. */
+    size_t recipient_count; /* Of the definition or the Schema Change under way. */
+    size_t unlisted_count; /* For the latter, those found so far that have no column list. They come first. */
     walsift_route *addressee;
     size_t groups_given;
     walsift_event output;

@@ -465,6 +465,24 @@ static walsift_status take_table_event(walsift_router *router, const walsift_eve
     return router->matcher.group_count ? give_group(router, out, error) : pass(router, NULL, 0, out, error);
 }
 
+/* Each route with a column list gets an event of its own, and then the others share one. */
+static walsift_status give_schema_change(walsift_router *router, const walsift_event **out,
+                                         walsift_error *error)
+{
+    while (router->groups_given < router->recipient_count) {
+        walsift_route *route = router->recipients[router->groups_given];
+        const walsift_event *event;
+        TRY(walsift_listed_change(&router->matcher, &route->specs, router->input, &event, error));
+        router->groups_given++;
+        if (event == router->input)
+            router->recipients[router->unlisted_count++] = route;
+        else if (event)
+            return give_to_one(router, event, route, out);
+    }
+    return router->unlisted_count ? pass(router, router->recipients, router->unlisted_count, out, error)
+                                  : drop(router);
+}
+
 /* Only the names of such a table may be known, or an older definition, so nothing is bound to it. */
 static walsift_status take_for_covering(walsift_router *router, const walsift_event **out,
                                         walsift_error *error)
@@ -484,6 +502,12 @@ static walsift_status take_for_covering(walsift_router *router, const walsift_ev
                                    error));
         router->recipients[count] = router->recipients[i];
         count += covers;
+    }
+    if (event->kind == WALSIFT_EVENT_SCHEMA_CHANGE) {
+        router->recipient_count = count;
+        router->groups_given = router->unlisted_count = 0;
+        router->step = TO_GIVE_GROUPS;
+        return WALSIFT_AGAIN;
     }
     matched_table *table = has_left ? oid_map_get(&router->matcher.tables, relation->oid) : NULL;
     if (table)
@@ -528,8 +552,10 @@ static walsift_status take(walsift_router *router, const walsift_event **out, wa
         if (router->only)
             TRY(walsift_held_add_type(&router->held, event, error));
         return drop(router);
-    case WALSIFT_EVENT_TABLE_LEFT:
     case WALSIFT_EVENT_SCHEMA_CHANGE:
+        return router->step == TO_MATCH ? take_for_covering(router, out, error)
+                                        : give_schema_change(router, out, error);
+    case WALSIFT_EVENT_TABLE_LEFT:
     case WALSIFT_EVENT_PARTITION_CHANGE:
         return take_for_covering(router, out, error);
     default:

@@ -37,6 +37,7 @@ void walsift_matcher_free(route_matcher *m)
     walsift_buffer_free(&m->new_key);
     walsift_buffer_free(&m->relabelled_values);
     walsift_fetched_clear(&m->fetched);
+    walsift_listed_change_clear(m);
     walsift_oid_map_clear(&m->numbered);
     walsift_dealloc(allocator, m->search.found);
     walsift_dealloc(allocator, m->groups);

@@ -177,6 +177,7 @@ typedef struct {
     const walsift_relation **truncated;
     size_t truncated_capacity;
     walsift_event made;
+    walsift_event listed_change;     /* It retains its two relations. */
     walsift_program_options options; /* It owns the collation. */
 } route_matcher;
 
@@ -354,6 +355,13 @@ bool walsift_labels_are_current(const route_matcher *m, const matched_table *tab
 /* `*row` may become one that lasts until the next call. An unknown label is WALSIFT_ERR_STALE_FACTS. */
 walsift_status walsift_labels_update(route_matcher *m, const matched_table *table, const walsift_event **row,
                                      walsift_error *error);
+
+/* listed_change.c */
+
+/* What a route gets of a Schema Change: the event itself, NULL, or one that lasts until the next call. */
+walsift_status walsift_listed_change(route_matcher *m, route_specs *route, const walsift_event *change,
+                                     const walsift_event **out, walsift_error *error);
+void walsift_listed_change_clear(route_matcher *m);
 
 /* selection.c */
 

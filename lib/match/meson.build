@@ -7,6 +7,7 @@ core_sources += files(
   'identity_advice.c',
   'index_prefetch.c',
   'labels.c',
+  'listed_change.c',
   'match_event.c',
   'matcher.c',
   'notices.c',

@@ -278,3 +278,12 @@ uint32_t walsift_relation_changes(const walsift_relation *before, const walsift_
     }
     return changes;
 }
+
+bool walsift_relation_was_altered(const walsift_relation *a, const walsift_relation *b)
+{
+    uint32_t changes = walsift_relation_changes(a, b) & ~(uint32_t)WALSIFT_CHANGE_PRIMARY_KEY;
+    for (uint32_t i = 0; !changes && i < b->column_count; i++)
+        changes =
+            a->columns[i]->number && b->columns[i]->number && a->columns[i]->number != b->columns[i]->number;
+    return changes != 0;
+}

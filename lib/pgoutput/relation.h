@@ -78,4 +78,7 @@ void walsift_relation_settle_facts(const walsift_event *event, const walsift_cat
 void walsift_relation_number_columns(const walsift_relation *relation, const walsift_catalog *catalog,
                                      uint32_t xid);
 
+/* Whether the table has changed. The stream and the catalog can differ on the rest without that. */
+bool walsift_relation_was_altered(const walsift_relation *a, const walsift_relation *b);
+
 #endif

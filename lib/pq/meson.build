@@ -30,6 +30,7 @@ pq_sources = files(
   'poll/publication_poll.c',
   'poll/published_tables.c',
   'poll/published_tables_sql.c',
+  'poll/sender_cache.c',
   'poll/table_changes.c',
   'poll/table_stamp.c',
   sqlite.found() ? 'state/disk_store.c' : 'state/no_disk_store.c',

@@ -76,23 +76,13 @@ static logged_table *add_table(schema_log *log, uint32_t oid)
     return NULL;
 }
 
-/* The stream and the catalog can differ on the rest without any change to the table. */
-static bool differ(const walsift_relation *a, const walsift_relation *b)
-{
-    uint32_t changes = walsift_relation_changes(a, b) & ~(uint32_t)WALSIFT_CHANGE_PRIMARY_KEY;
-    for (uint32_t i = 0; !changes && i < b->column_count; i++)
-        changes =
-            a->columns[i]->number && b->columns[i]->number && a->columns[i]->number != b->columns[i]->number;
-    return changes != 0;
-}
-
 /* `relation` is NULL for a table that is gone. */
 static walsift_status tell(schema_log *log, uint32_t oid, const walsift_relation *relation,
                            bool in_transaction, const walsift_event **out, walsift_error *error)
 {
     *out = NULL;
     logged_table *table = oid_map_get(&log->tables, oid);
-    if (table && relation ? !differ(table->told, relation) : !table && !relation)
+    if (table && relation ? !walsift_relation_was_altered(table->told, relation) : !table && !relation)
         return WALSIFT_OK;
     if (!table && (table = add_table(log, oid)) == NULL)
         return FAIL_NOMEM(error);

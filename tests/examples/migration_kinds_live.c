@@ -13,8 +13,8 @@
 
 typedef struct {
     const char *table, *spec;
-    const char *migration;
-    const char *rows; /* A query of what the file must add up to. */
+    const char *migration; /* The program catches up at each "|" in it. */
+    const char *rows;      /* A query of what the file must add up to. */
     bool copies;
     const char *line; /* A part of what it writes. */
 } kind;
@@ -29,6 +29,8 @@ static const kind column_kinds[] = {
     { "CREATE TABLE t (id int PRIMARY KEY, n int, v varchar(5), m mood);", "t",
       "ALTER TABLE t ADD w int DEFAULT 7; ALTER TABLE t ALTER w SET DEFAULT 8", "TABLE t", false,
       "\"existing_value\":\"7\"" },
+    { "CREATE TABLE t (id int PRIMARY KEY, n int, v varchar(5), m mood);", "t (id, n, v, m)",
+      "ALTER TABLE t ADD w int DEFAULT 7", VIEW, false, "" },
     { PLAIN, SPEC, "ALTER TABLE t ALTER v TYPE varchar(50)", VIEW " WHERE id <> 2", false,
       "character varying(50)" },
     { PLAIN, "t (id, n)", "ALTER TABLE t ALTER v TYPE int USING 1; ALTER TABLE t DROP m",
@@ -37,6 +39,27 @@ static const kind column_kinds[] = {
     { PLAIN, SPEC, "ALTER TYPE mood RENAME VALUE 'ok' TO 'fine'", VIEW " WHERE id <> 2", true, "fine" },
     { PLAIN, "t (id, c)", "ALTER TYPE pair ADD ATTRIBUTE z int", "SELECT id, c::text FROM t", true,
       "(1,2,)" },
+};
+
+#define SWAP "ALTER TABLE t RENAME n TO x; ALTER TABLE t RENAME v TO n; ALTER TABLE t RENAME x TO v;"
+#define REPLACE_N(old)                                                                                       \
+    "ALTER TABLE t ADD k int; UPDATE t SET k = 6 - id; ALTER TABLE t RENAME n TO " old                       \
+    "; ALTER TABLE t RENAME k TO n;"
+
+static const kind name_kinds[] = {
+    { PLAIN, "t (id, n)", REPLACE_N("old") "| ALTER TABLE t DROP old", "SELECT id, n FROM t", true, "" },
+    { PLAIN, "t (id) WHERE (n < 3)", REPLACE_N("old") "| ALTER TABLE t DROP old",
+      "SELECT id FROM t WHERE n < 3", true, "" },
+    { PLAIN, "t (id) WHERE (n < 3)", REPLACE_N("old") "ALTER TABLE t DROP old",
+      "SELECT id FROM t WHERE n < 3", true, "" },
+    { PLAIN, "t (id) WHERE (n < 3)", SWAP "|" SWAP "| UPDATE t SET n = n |" SWAP "UPDATE t SET v = v - 1",
+      "SELECT id FROM t WHERE v < 3", true, "" },
+    { PLAIN, "t (id, m)", "ALTER TYPE mood ADD VALUE 'new' | UPDATE t SET m = 'new'", "SELECT id, m FROM t",
+      false, "new" },
+    { PLAIN, "t (id, m)",
+      "ALTER TYPE mood ADD VALUE 'typo'; COMMIT; UPDATE t SET m = 'typo'; ALTER TYPE mood RENAME VALUE "
+      "'typo' TO 'right'",
+      "SELECT id, m FROM t", true, "right" },
 };
 
 static const kind partition_kinds[] = {
@@ -65,8 +88,10 @@ static void expect_followed(test_server *s, const kind *k, size_t number)
         format_text("walsift-tail --snapshot --schema-changes --table \"%s\" --file '%s'", k->spec, path));
     feed_finish(&f);
     size_t copied = file_read(path).size;
-    server_sql(s, "%s", k->migration);
-    feed_finish(&f);
+    for (const char *step = k->migration; step; step = strchr(step, '|') ? strchr(step, '|') + 1 : NULL) {
+        server_sql(s, "%.*s", (int)strcspn(step, "|"), step);
+        feed_finish(&f);
+    }
     const char *added = file_read(path).data + copied;
     cr_expect_eq(strstr(added, "\"action\":\"T\"") != NULL, k->copies, "%s gave\n%s", k->migration, added);
     cr_expect(strstr(added, k->line), "%s gave\n%s", k->migration, added);
@@ -83,6 +108,13 @@ Test(migration_kinds, of_columns_and_types_are_followed_at_their_stated_cost)
     test_server *s = server_new(NULL);
     for (size_t i = 0; i < COUNT_OF(column_kinds); i++)
         expect_followed(s, &column_kinds[i], i);
+}
+
+Test(migration_kinds, of_names_that_pass_on_are_followed_at_their_stated_cost)
+{
+    test_server *s = server_new(NULL);
+    for (size_t i = 0; i < COUNT_OF(name_kinds); i++)
+        expect_followed(s, &name_kinds[i], i);
 }
 
 Test(migration_kinds, of_partitions_are_followed_at_their_stated_cost)
@@ -146,4 +178,68 @@ Test(migration_kinds, a_table_that_leaves_the_publication_is_named)
     process_await(f.process, f.process->out_path, "\"value\":41");
     server_sql(s, "ALTER PUBLICATION p DROP TABLE t");
     process_await(f.process, f.process->err_path, "public.t");
+}
+
+static feed running_feed(const char *tables, const char *spec)
+{
+    test_server *s = server_new(NULL);
+    server_sql(s, "%s; CREATE PUBLICATION p FOR TABLE t WITH (publish_via_partition_root)", tables);
+    feed f = feed_new(
+        s, "s", format_text("walsift-tail --snapshot --table \"%s\" --file '%s'", spec, scratch_path("out")));
+    feed_finish(&f);
+    feed_start(&f);
+    return f;
+}
+
+/* A row with this id has to come. */
+static void change(feed *f, const char *statements, int id)
+{
+    server_sql(f->server, "%s", statements);
+    process_await(f->process, scratch_path("out"), format_text("\"value\":%d}", id));
+}
+
+static void expect_equal(feed *f, const char *condition)
+{
+    feed_finish(f);
+    expect_same_lines(condition, replayed_rows(scratch_path("out"), true),
+                      source_rows(f->server, "public.t", condition));
+}
+
+Test(migration_kinds, a_filter_follows_a_label_there_and_back_while_it_runs)
+{
+    feed f =
+        running_feed("CREATE TYPE mood AS ENUM ('ok', 'bad'); CREATE TABLE t (id int PRIMARY KEY, m mood)",
+                     "t WHERE (m = 'ok')");
+    change(&f, "INSERT INTO t VALUES (41, 'ok'), (0, 'bad')", 41);
+    change(&f, "ALTER TYPE mood RENAME VALUE 'ok' TO 'fine'; INSERT INTO t VALUES (42, 'fine')", 42);
+    change(&f, "ALTER TYPE mood RENAME VALUE 'fine' TO 'ok'; INSERT INTO t VALUES (43, 'ok')", 43);
+    expect_equal(&f, "m = 'ok'");
+}
+
+Test(migration_kinds, a_label_that_came_in_a_row_is_renamed_before_the_next_poll)
+{
+    feed f =
+        running_feed("CREATE TYPE mood AS ENUM ('ok'); CREATE TABLE t (id int PRIMARY KEY, m mood)", "t");
+    change(&f, "INSERT INTO t VALUES (41, 'ok')", 41);
+    sleep_seconds(0.5); /* For the poll that follows the table's first Relation. */
+    change(&f, "ALTER TYPE mood ADD VALUE 'typo'; COMMIT; INSERT INTO t VALUES (42, 'typo')", 42);
+    server_sql(f.server, "ALTER TYPE mood RENAME VALUE 'typo' TO 'right'");
+    expect_equal(&f, "true");
+}
+
+Test(migration_kinds, a_name_that_passes_to_another_column_is_told_of)
+{
+    feed f = running_feed("CREATE TABLE t (id int PRIMARY KEY, n int)", "t WHERE (n = 1)");
+    change(&f, REPLACE_N("old") "INSERT INTO t VALUES (41, 1, 2)", 41);
+    process_await(f.process, f.process->err_path, "follows its column \"n\" to the name \"old\"");
+}
+
+/* Before PostgreSQL 15, the walsender that saw the load leaves the later changes out. */
+Test(migration_kinds, a_partition_that_is_loaded_and_then_attached_goes_on_streaming)
+{
+    feed f = running_feed("CREATE TABLE t (id int PRIMARY KEY) PARTITION BY RANGE (id)", "t");
+    server_sql(f.server, "CREATE TABLE late (id int PRIMARY KEY); INSERT INTO late VALUES (41)");
+    change(&f, "ALTER TABLE t ATTACH PARTITION late FOR VALUES FROM (0) TO (99)", 41);
+    change(&f, "INSERT INTO t VALUES (42)", 42);
+    expect_equal(&f, "true");
 }

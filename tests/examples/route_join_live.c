@@ -195,6 +195,26 @@ Test(route_join, a_table_that_cannot_be_read_holds_up_no_other_route)
     cr_expect_str_eq(replayed_rows(route_path("b"), true), "public.closed id=5\n");
 }
 
+Test(route_join, a_value_that_cannot_be_fetched_fails_only_its_route)
+{
+    test_server *s = server_new(NULL);
+    server_sql(s,
+               TABLE "CREATE TABLE u (id int PRIMARY KEY); INSERT INTO t VALUES (1, 2, 0, repeat('x', 5000));"
+                     "CREATE ROLE reader LOGIN REPLICATION; GRANT SELECT ON t, u TO reader");
+    write_routes("a: t WHERE (tenant = 1)\nb: u\n");
+    feed f = route_feed(s);
+    f.command = format_text("%s -d '%s user=reader'", f.command, s->conninfo);
+    feed_finish(&f);
+    server_sql(s, "REVOKE SELECT ON t FROM reader; UPDATE t SET tenant = 1; INSERT INTO u VALUES (41)");
+    feed_start(&f);
+    process_await(f.process, f.process->err_path, "GRANT SELECT");
+    process_await(f.process, route_path("b"), "\"value\":41}");
+    server_sql(s, "GRANT SELECT ON t TO reader");
+    feed_finish(&f);
+    expect_same_lines("a", replayed_rows(route_path("a"), true), source_rows(s, "public.t", "true"));
+    cr_expect_str_eq(replayed_rows(route_path("b"), true), "public.u id=41\n");
+}
+
 Test(route_join, serves_more_routes_than_it_may_open_files)
 {
     test_server *s = server_new(NULL);

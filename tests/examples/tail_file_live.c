@@ -115,6 +115,17 @@ Test(tail_file, fetches_a_value_only_for_a_row_that_still_passes)
     expect_exact(&f, scratch_path("out"), "tenant < 5");
 }
 
+Test(tail_file, refuses_to_go_on_in_the_other_format)
+{
+    feed f = begin(ROWS(1, 3), "");
+    feed_finish(&f);
+    server_sql(f.server, "%s", ROWS(4, 5));
+    process_result result = shell_run("%s --format capture -E %s", f.command, server_lsn_text(f.server));
+    cr_expect(result.status == 1 && strstr(result.err.data, "not a capture"), "%s", result.err.data);
+    feed_finish(&f);
+    expect_exact(&f, scratch_path("out"), "true");
+}
+
 Test(tail_file, refuses_to_fetch_as_the_synchronous_standby)
 {
     feed f = begin("", "--fetch-unchanged");

@@ -17,6 +17,8 @@ typedef struct {
     blob checkpoint, steps;
     size_t committed_size;
     size_t puts, roll_backs, commits;
+    walsift_status note_status; /* What reading a Put's note has to give. */
+    uint32_t key;               /* That of the last row. */
 } store;
 
 static store store_new(const char *rows)
@@ -36,11 +38,15 @@ static void take(store *t, walsift_consumer *consumer, const walsift_step *step)
         "", "put", "delete", "empty", "", "", "", "ready", "remove", "event"
     };
     int64_t id = 0;
-    walsift_bytes note = { 0 };
+    walsift_bytes note = { 0 }, key;
     if (step->row)
         REQUIRE_OK(walsift_field_int64(step->row, "id", &id, &error));
     if (step->kind == WALSIFT_STEP_PUT)
-        REQUIRE_OK(walsift_field_text(step->row, "note", &note, &error));
+        cr_assert_eq(walsift_field_text(step->row, "note", &note, &error), t->note_status, "%s",
+                     error.message);
+    if (step->row)
+        REQUIRE_OK(walsift_row_key(step->row, step->key, &key, &error));
+    t->key = step->row ? step->key : t->key;
     if (*names[step->kind])
         blob_printf(&t->steps, "%s %d %zu\n", names[step->kind], (int)id, note.size);
     t->puts += step->kind == WALSIFT_STEP_PUT;
@@ -95,6 +101,56 @@ Test(consumer, copies_first_and_gives_each_row_whole_under_one_key)
     server_sql(t.server, "TRUNCATE t");
     expect_same_lines("truncate", run(&t, SIZE_MAX), "empty 0 0\n");
     blob_free(&t.checkpoint);
+}
+
+#define LARGE_ROW "INSERT INTO t VALUES (1, 1, repeat('x', 5000));"
+
+Test(consumer, fetches_the_values_that_a_migration_has_left)
+{
+    store t = store_new(LARGE_ROW "ALTER TABLE t ADD gone text; ALTER TABLE t ALTER gone SET STORAGE "
+                                  "EXTERNAL; UPDATE t SET gone = note || ''");
+    run(&t, SIZE_MAX);
+    server_sql(t.server, "UPDATE t SET n = 2; ALTER TABLE t DROP gone");
+    cr_expect_str_eq(run(&t, SIZE_MAX), "put 1 5000\n");
+    blob_free(&t.checkpoint);
+}
+
+Test(consumer, makes_up_no_delete_where_deletes_are_not_published)
+{
+    for (int in_spec = 0; in_spec < 2; in_spec++) {
+        store t =
+            store_new(in_spec ? LARGE_ROW : LARGE_ROW "ALTER PUBLICATION p SET (publish = 'insert, update')");
+        t.options.spec = in_spec ? "t WITH (publish = 'insert, update')" : NULL;
+        run(&t, SIZE_MAX);
+        server_sql(t.server, "UPDATE t SET n = 2; DELETE FROM t");
+        t.note_status = WALSIFT_IS_UNCHANGED;
+        cr_expect_str_eq(run(&t, SIZE_MAX), "put 1 0\n");
+        blob_free(&t.checkpoint);
+    }
+}
+
+Test(consumer, says_which_key_its_steps_go_by)
+{
+    static const struct {
+        const char *table, *update, *steps;
+        uint32_t key;
+    } rows[] = {
+        { "ALTER TABLE t DROP CONSTRAINT t_pkey, REPLICA IDENTITY FULL", "n = 2", "delete 1 0\nput 1 5000\n",
+          WALSIFT_KEY_IDENTITY },
+        { "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id) DEFERRABLE, REPLICA IDENTITY FULL",
+          "n = 2", "put 1 5000\n", WALSIFT_KEY_ANY_PRIMARY },
+        { "ALTER TABLE t ALTER n SET NOT NULL; CREATE UNIQUE INDEX i ON t (id, n); ALTER TABLE t DROP "
+          "CONSTRAINT t_pkey, REPLICA IDENTITY USING INDEX i",
+          "n = 2", "delete 1 0\nput 1 5000\n", WALSIFT_KEY_IDENTITY },
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        store t = store_new(format_text(LARGE_ROW "%s", rows[i].table));
+        run(&t, SIZE_MAX);
+        server_sql(t.server, "UPDATE t SET %s", rows[i].update);
+        expect_same_lines(rows[i].table, run(&t, SIZE_MAX), rows[i].steps);
+        cr_expect_eq(t.key, rows[i].key, "%s", rows[i].table);
+        blob_free(&t.checkpoint);
+    }
 }
 
 Test(consumer, puts_many_transactions_into_one_commit)

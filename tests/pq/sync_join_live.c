@@ -373,7 +373,7 @@ Test(sync, before_the_end_every_copy_finishes_and_the_next_run_goes_on_from_its_
 
     f.stream.end_lsn = 0;
     start(&f);
-    cr_expect_eq(follower_count(&f, "Start("), 2, "%s", f.replica.log.data);
+    cr_expect_eq(follower_count(&f, "Start("), 2, "%s", strrchr(f.replica.log.data, 'C'));
     finish(&f, "the next run");
 }
 

@@ -198,7 +198,5 @@ walsift_status walsift_facts_store(const client_context *context, const session 
     if (status == WALSIFT_OK)
         status = walsift_coverage_report(context, read, &unpublished, error);
     walsift_buffer_free(&unpublished);
-    walsift_objects_age_history(context->objects, context,
-                                row_lsn(session_row(s, read->first + FACTS_OF_COLLATIONS), "position"));
     return status;
 }

@@ -153,7 +153,7 @@ static void add_collation_query(buffer *command, uint32_t table)
         " CASE WHEN provider = 'c' AND libc_collate !~* '^(C|POSIX)([.]|$)' THEN"
         " (SELECT pg_collation_actual_version(oid) FROM pg_collation"
         "  WHERE collprovider = 'c' AND collcollate !~* '^(C|POSIX)([.]|$)' ORDER BY oid LIMIT 1) END"
-        " AS version, " END_OF_WAL_SQL " AS position FROM known ORDER BY oid;");
+        " AS version FROM known ORDER BY oid;");
 }
 
 void walsift_facts_add_queries(buffer *command, const session *s, const char *publications, table_scope scope)

@@ -118,6 +118,8 @@ static walsift_status step_sides(walsift_client *client, walsift_error *error)
         return walsift_poll_step(&client->poll, client->loop.ended, error);
     if (!context_is_replicating(&client->context))
         return WALSIFT_AGAIN;
+    if (!client->loop.ended)
+        TRY(walsift_poll_check_sender(&client->poll, client->feedback.confirmed, error));
     instant now = clock_now();
     if (now < walsift_poll_due_at(&client->poll, client->loop.ended))
         return now >= next_round(client) ? walsift_copier_step(client->copier, &client->loop.more, error)

@@ -63,8 +63,8 @@ static walsift_status inspect(startup *s, walsift_error *error)
         "'\"((?:[^\"]|\"\")*)\"|([^\\s,()]+)', 'g') m"
         " WHERE lower(coalesce(replace(m[1], '\"\"', '\"'), m[2])) IN ('*', "
         "lower(current_setting('application_name')))) AS awaited,"
-        " pg_current_snapshot() AS snapshot, " FLUSHED_WAL_SQL
-        " AS flushed, n::money AS positive, (-n)::money AS negative"
+        " pg_current_snapshot() AS snapshot, " FLUSHED_WAL_SQL " AS flushed, " END_OF_WAL_SQL
+        " AS wal_end, n::money AS positive, (-n)::money AS negative"
         " FROM CAST(repeat('1', 19 - scale(0::money::numeric)) AS numeric) n,"
         " jsonb_to_record((SELECT jsonb_object_agg(lower(name), reset_val) FROM pg_settings))"
         " r(wal_level text, wal_sender_timeout text, synchronous_standby_names text, timezone text,"
@@ -222,6 +222,7 @@ static walsift_status take_inspection(startup *s, walsift_error *error)
     facts_read read = {
         RESULT_FACTS, true, UINT64_MAX, row_lsn(settings, "flushed"), row_u32(settings, "snapshot"), false
     };
+    s->source.wal_end = row_lsn(settings, "wal_end");
     TRY(walsift_facts_store(s->context, s->session, &read, error));
     TRY(walsift_stream_check_specs(s->context->stream, PQntuples(slot.result) > 0 ? read.flushed : 0, error));
     if (PQntuples(slot.result) == 0)
@@ -284,7 +285,10 @@ static walsift_status take_identity(startup *s, walsift_error *error)
     result_row system = session_row(s->session, 0);
     s->source.system_id = row_number(system, "systemid");
     s->source.timeline = row_u32(system, "timeline");
-    s->source.wal_end = row_lsn(system, "xlogpos");
+    /* A copy's cut can lie in WAL that is not flushed yet, and must not pass for one that a crash has lost.
+     */
+    walsift_lsn flushed = row_lsn(system, "xlogpos");
+    s->source.wal_end = flushed > s->source.wal_end ? flushed : s->source.wal_end;
     const walsift_source *before = walsift_stream_get_source(s->context->stream);
     if (!before || before->timeline >= s->source.timeline || before->system_id != s->source.system_id)
         return attach(s, NULL, error);

@@ -52,6 +52,11 @@ static bool is_surprised(const publication_poll *p)
            walsift_sync_get_counters(sync_of(p))->surprises != p->surprises;
 }
 
+walsift_status walsift_poll_check_sender(publication_poll *p, walsift_lsn confirmed, walsift_error *error)
+{
+    return walsift_sender_replace_if_due(&p->changes.sender, confirmed, error);
+}
+
 instant walsift_poll_due_at(const publication_poll *p, bool ended)
 {
     if (ended)
@@ -128,9 +133,12 @@ static walsift_status finish(publication_poll *p, walsift_error *error)
         TRY(walsift_poll_take_list(p, &p->session, &p->origin, p->changes.position, error));
     if (sync_of(p) && !p->is_applied)
         TRY(walsift_changes_apply(&p->changes, &p->tables, error));
-    walsift_objects_age_history(p->context->objects, p->context, p->changes.position);
+    /* A table is compared with its stamp by its history, but only once it streams. */
+    if (!sync_of(p) ||
+        (walsift_sync_get_counters(sync_of(p))->tables_pending == 0 && !p->changes.sender.is_awaited))
+        walsift_objects_age_history(p->context->objects, p->context, p->changes.position);
     walsift_session_close(&p->session);
-    p->is_applied = true;
+    p->is_applied = !p->changes.sender.is_awaited;
     p->polled_at = clock_now();
     p->due_at = p->polled_at + p->context->options.poll_interval_ms;
     p->state = POLL_IDLE;

@@ -46,6 +46,9 @@ instant walsift_poll_due_at(const publication_poll *p, bool ended);
  */
 walsift_status walsift_poll_step(publication_poll *p, bool ended, walsift_error *error);
 
+/* Fails with WALSIFT_ERR_RETRY when the client has to connect again, for the reason in sender_cache.h. */
+walsift_status walsift_poll_check_sender(publication_poll *p, walsift_lsn confirmed, walsift_error *error);
+
 /* Gives up a poll that is under way, and makes the next one due. */
 void walsift_poll_reset(publication_poll *p);
 

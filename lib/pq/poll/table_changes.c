@@ -81,6 +81,7 @@ static walsift_status note_definition(const table_changes *c, const walsift_rela
 walsift_status walsift_changes_report(table_changes *c, const published_tables *before, published_tables *now,
                                       walsift_error *error)
 {
+    walsift_sender_note_list(&c->sender, c->context, now, c->position);
     /* A stream that copies again learns all this from its sync. */
     if (context_copies_again(c->context))
         return WALSIFT_OK;
@@ -108,8 +109,16 @@ static walsift_status write_stamp(table_changes *c, const published_table *table
     return c->stamp.failed ? FAIL_NOMEM(error) : WALSIFT_OK;
 }
 
+/* A stream that has ended needs no walsender any more, and its next run gets another. */
+static bool awaits_sender(table_changes *c, const published_tables *now)
+{
+    return !c->after_end && walsift_sender_await_new(&c->sender, c->context, now);
+}
+
 walsift_status walsift_changes_add_unknown(table_changes *c, published_tables *now, walsift_error *error)
 {
+    if (awaits_sender(c, now))
+        return WALSIFT_OK;
     for (size_t i = 0; i < now->count; i++) {
         published_table *table = &now->tables[i];
         if (walsift_sync_get_table(sync_of(c), table->relation->oid))
@@ -250,9 +259,12 @@ walsift_status walsift_changes_apply(table_changes *c, published_tables *now, wa
     const walsift_sync_table *known;
     if (!context_is_strict(c->context))
         return WALSIFT_OK;
+    for (size_t i = 0; i < now->count; i++)
+        TRY(walsift_published_select(&now->tables[i], c->context, error));
+    if (awaits_sender(c, now))
+        return WALSIFT_OK;
     for (size_t i = 0; i < now->count; i++) {
-        published_table *table = &now->tables[i];
-        TRY(walsift_published_select(table, c->context, error));
+        const published_table *table = &now->tables[i];
         if (table->specs && (known = find_streaming(c, table)) != NULL)
             TRY(request_if_outdated(c, known, table, error));
         else if (table->specs && !walsift_sync_get_table(sync_of(c), table->relation->oid))

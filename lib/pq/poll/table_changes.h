@@ -2,7 +2,7 @@
 #ifndef WALSIFT_PQ_POLL_TABLE_CHANGES_H
 #define WALSIFT_PQ_POLL_TABLE_CHANGES_H
 
-#include "pq/poll/published_tables.h"
+#include "pq/poll/sender_cache.h"
 
 /* It starts as zero but for the context and the allocators of its buffers. */
 typedef struct {
@@ -12,6 +12,7 @@ typedef struct {
                        them. */
     buffer born;    /* Likewise those that were told of, but are not in their table's stamp yet. */
     walsift_lsn remembered_until;
+    sender_cache sender;
     walsift_lsn position; /* All that the list shows committed before this. */
     walsift_lsn received; /* The stream had all before this when the list's snapshot was taken. */
     bool after_end;       /* The stream had ended by then. */
@@ -25,7 +26,9 @@ walsift_status walsift_changes_report(table_changes *c, const published_tables *
 /* Tells a sync that is ready of the tables that it should have, but does not know. */
 walsift_status walsift_changes_add_unknown(table_changes *c, published_tables *now, walsift_error *error);
 
-/* With checkpoints, the same, and of those that have changed or left. The sync may not be ready afterwards.
+/*
+ * With checkpoints, the same, and of those that have changed or left. The sync may not be ready afterwards.
+ * Both do nothing while a new walsender is awaited.
  */
 walsift_status walsift_changes_apply(table_changes *c, published_tables *now, walsift_error *error);
 

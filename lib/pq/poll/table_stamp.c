@@ -100,6 +100,18 @@ void walsift_stamp_clear_label(buffer *stamp)
         store_u32(stamp->data + LABEL_AT, 0);
 }
 
+void walsift_stamp_doubt(buffer *stamp)
+{
+    if (stamp->size >= FILE_AT)
+        store_u64(stamp->data + MEMBERSHIP_AT, ~load_u64(stamp->data + MEMBERSHIP_AT));
+}
+
+bool walsift_stamp_is_doubted(walsift_bytes stamp, const published_table *table)
+{
+    return stamp.size >= FILE_AT &&
+           load_u64(stamp.data + MEMBERSHIP_AT) == ~(table->membership ^ table->specs);
+}
+
 bool walsift_stamp_has_membership(walsift_bytes stamp, const published_table *table)
 {
     return stamp.size >= FILE_AT &&
