@@ -11,7 +11,9 @@ enum {
 
 static const walsift_relation *table_of(const walsift_event *event)
 {
-    return event->kind == WALSIFT_EVENT_TRUNCATE ? event->relations[0] : event->relation;
+    return event->kind == WALSIFT_EVENT_TRUNCATE ? event->relations[0]
+           : event->relation                     ? event->relation
+                                                 : event->previous_relation;
 }
 
 static bool stands_for_itself(unsigned char byte)
@@ -58,13 +60,12 @@ bool name_subject(char out[SUBJECT_SIZE], const char *stream, const walsift_even
 bool name_id(char out[ID_SIZE], const walsift_source *source, const walsift_event *event, uint32_t partition)
 {
     /* One place can give several messages: the halves of a key change, and the copies of a truncate. */
-    static const char actions[] = { [WALSIFT_EVENT_INSERT] = 'I',
-                                    [WALSIFT_EVENT_UPDATE] = 'U',
-                                    [WALSIFT_EVENT_DELETE] = 'D',
-                                    [WALSIFT_EVENT_TRUNCATE] = 'T',
-                                    [WALSIFT_EVENT_MESSAGE] = 'M' };
+    static const char actions[] = {
+        [WALSIFT_EVENT_INSERT] = 'I',   [WALSIFT_EVENT_UPDATE] = 'U',  [WALSIFT_EVENT_DELETE] = 'D',
+        [WALSIFT_EVENT_TRUNCATE] = 'T', [WALSIFT_EVENT_MESSAGE] = 'M', [WALSIFT_EVENT_SCHEMA_CHANGE] = 'S'
+    };
     char copy[2 * PARTITION_SIZE] = "";
-    if (event->kind == WALSIFT_EVENT_TRUNCATE)
+    if (event->kind == WALSIFT_EVENT_TRUNCATE || event->kind == WALSIFT_EVENT_SCHEMA_CHANGE)
         snprintf(copy, sizeof copy, ":%" PRIu32 ":%" PRIu32, table_of(event)->oid, partition);
 
     bool alone = event->kind == WALSIFT_EVENT_MESSAGE && !(event->flags & WALSIFT_FLAG_TRANSACTIONAL);

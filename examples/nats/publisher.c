@@ -14,8 +14,7 @@ static walsift_status add(publisher *p, const walsift_event *event, uint32_t par
     char subject[SUBJECT_SIZE];
     char id[ID_SIZE];
     /* A copy that comes again must not pass for a duplicate, since a truncate has gone before it. */
-    bool has_place = event->kind == WALSIFT_EVENT_MESSAGE ||
-                     (event->commit_lsn && event->kind != WALSIFT_EVENT_SCHEMA_CHANGE);
+    bool has_place = event->kind == WALSIFT_EVENT_MESSAGE || event->commit_lsn;
     if (!has_place)
         snprintf(id, sizeof id, "copy:%" PRIu64 ":%" PRIu64, p->run, ++p->unplaced);
     if (!name_subject(subject, p->broker->stream, event, partition) ||
@@ -84,8 +83,18 @@ walsift_status publisher_add(publisher *p, const walsift_event *event, walsift_e
                                                    &event->relation, 1, error)
                                     : status;
     }
+    case WALSIFT_EVENT_BEGIN:
+    case WALSIFT_EVENT_COMMIT:
+        p->commit_lsn = event->kind == WALSIFT_EVENT_BEGIN ? event->commit_lsn : 0;
+        p->schema_changes = 0;
+        return WALSIFT_OK;
+    case WALSIFT_EVENT_SCHEMA_CHANGE: {
+        walsift_event placed = *event;
+        placed.commit_lsn = p->commit_lsn;
+        placed.sequence = ++p->schema_changes;
+        return add(p, &placed, 0, error);
+    }
     case WALSIFT_EVENT_MESSAGE:
-    case WALSIFT_EVENT_SCHEMA_CHANGE:
     case WALSIFT_EVENT_PARTITION_CHANGE:
         return add(p, event, 0, error);
     default:

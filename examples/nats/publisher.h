@@ -13,7 +13,9 @@ typedef struct {
     walsift_value_reader *reader;
     uint64_t run; /* It differs from that of every earlier run. */
 
-    uint64_t unplaced; /* Messages so far that have no place in the WAL. */
+    uint64_t unplaced;       /* Messages so far that have no place in the WAL. */
+    walsift_lsn commit_lsn;  /* Of the open transaction; else 0. */
+    uint64_t schema_changes; /* Those so far in it. */
     bool told_of_unchanged;
 } publisher;
 

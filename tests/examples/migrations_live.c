@@ -215,6 +215,8 @@ Test(migrations, every_program_ends_equal_to_the_server)
     for (size_t step = 0; step < test_size(150); step++) {
         feed *f = &RANDOM_PICK(&w.r, feeds);
         size_t kind = random_below(&w.r, 20);
+        if (kind < 5)
+            blob_printf(&w.log, "-- %s %s\n", kind < 3 ? "Start" : "Kill", f->slot);
         if (kind < 3)
             feed_start(f);
         else if (kind < 5)

@@ -18,12 +18,16 @@ def values(line: Line, key: str) -> Row:
     return {column["name"]: column["value"] for column in line.get(key, [])}
 
 
-def change_schema(tables: Tables, name: str, line: Line) -> None:
-    if "old_table" in line:
-        tables[name] = tables.pop(f"{line['old_schema']}.{line['old_table']}", {})
-    if "columns" not in line or "old_columns" not in line:
+def change_schema(tables: Tables, name: str, line: Line, before: Line, strict: bool) -> None:
+    """`before` is the last definition of that table. From a broker the same change can come twice."""
+    if strict and line.get("old_columns", []) != [
+        {key: value for key, value in column.items() if key != "existing_value"} for column in before.get("columns", [])
+    ]:
+        sys.exit(f"the old columns are not the last that came, at {json.dumps(line)[:300]}")
+    if not before:
         return
-    old_names = {column["number"]: column["name"] for column in line["old_columns"]}
+    tables[name] = tables.pop(f"{before['schema']}.{before['table']}", {})
+    old_names = {column["number"]: column["name"] for column in before["columns"]}
     for key, row in tables[name].items():
         tables[name][key] = {
             column["name"]: row.get(old_names[column["number"]])
@@ -47,15 +51,17 @@ def change_row(rows: dict[Any, Row], line: Line, strict: bool) -> None:
 
 def replay(lines: list[Line], strict: bool) -> Tables:
     tables: Tables = defaultdict(dict)
+    definitions: dict[int, Line] = {}
     for line in lines:
         action, name = line["action"], f"{line.get('schema')}.{line.get('table')}"
-        if action == "S":
-            change_schema(tables, name, line)
+        if action == "S" and "columns" in line:
+            change_schema(tables, name, line, definitions.get(line["oid"], {}), strict)
+            definitions[line["oid"]] = line
         elif action == "T":
             tables[name].clear()
         elif action in "IUD":
             change_row(tables[name], line, strict)
-        elif action not in "BC":
+        elif action not in "BCS":
             sys.exit(f"a file that is written exactly once has no action {action}")
     return tables
 
