@@ -5,11 +5,12 @@
  */
 #include "support.h"
 
+#include <malloc.h>
 #include <walsift/consumer.h>
 
 static walsift_error error;
 static walsift_consumer *consumer;
-static size_t route_count, rows;
+static size_t route_count, rows, most_heap;
 
 static double wall_seconds(void)
 {
@@ -33,6 +34,13 @@ static void add_routes(size_t count)
     }
 }
 
+static void commit(void)
+{
+    struct mallinfo2 heap = mallinfo2();
+    most_heap = heap.arena + heap.hblkhd > most_heap ? heap.arena + heap.hblkhd : most_heap;
+    bench_check(walsift_consumer_commit(consumer, &error), &error);
+}
+
 /* Until so many routes have had their Synced, or the stream ends. */
 static void take_steps(size_t awaited)
 {
@@ -40,7 +48,7 @@ static void take_steps(size_t awaited)
     while (awaited > 0 &&
            bench_check(walsift_consumer_next(consumer, -1, &step, &error), &error) == WALSIFT_OK) {
         if (step->kind == WALSIFT_STEP_COMMIT)
-            bench_check(walsift_consumer_commit(consumer, &error), &error);
+            commit();
         else if (step->event->kind == WALSIFT_EVENT_ROUTE_FAILED)
             bench_fail("a route has failed");
         else if (step->event->kind == WALSIFT_EVENT_SYNCED)
@@ -69,6 +77,7 @@ int main(int argc, char **argv)
         bench_report(wall_seconds() - start, "join %zu", i);
     }
     bench_report((double)rows, "rows");
+    bench_report((double)most_heap / (1 << 20), "heap");
     walsift_consumer_free(consumer);
     return 0;
 }

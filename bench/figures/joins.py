@@ -3,6 +3,7 @@
 import shutil
 import statistics
 import subprocess
+import time
 from functools import partial
 
 from harness.bench import Bench, figure, print_table
@@ -14,7 +15,6 @@ LINE_BYTES = 280  # About what walsift-tail writes for a row of the table.
 
 def _fill(server: Server, rows: int, tenants: int) -> None:
     server.sql(
-        "DROP TABLE IF EXISTS t",
         "CREATE TABLE t (id int, total bigint, note text, tenant int)",
         f"INSERT INTO t SELECT g, 0, md5(g::text), g % {tenants} FROM generate_series(1, {rows}) g",
         "ALTER TABLE t ADD PRIMARY KEY (id)",
@@ -48,7 +48,7 @@ def join(bench: Bench) -> None:
         with subprocess.Popen(pgbench, stdout=subprocess.DEVNULL) as load:
             try:
                 for each, command in commands.items():
-                    times = [seconds * 1000 for name, seconds in named_values(command).items() if name != "rows"]
+                    times = [seconds * 1000 for name, seconds in named_values(command).items() if "join" in name]
                     table.append(
                         [f"{each:,}", f"{len(times)}", f"{statistics.median(times):,.0f}", f"{max(times):,.0f}"]
                     )
@@ -73,9 +73,10 @@ def resume(bench: Bench) -> None:
         _fill(server, rows, 1000)
         commands = {
             "psql": [server.tool("psql"), "-X", server.conninfo, "-c", "COPY t TO STDOUT"],
+            "in order": [server.tool("psql"), "-X", server.conninfo, "-c", "COPY (TABLE t ORDER BY id) TO STDOUT"],
             "consumer": [bench.program("consumer"), "copy", server.conninfo, "s", "0/1"],
         }
-        psql, consumer = best_of(bench.rounds(5), commands, partial(server.copy, "s")).values()
+        psql, in_order, consumer = best_of(bench.rounds(5), commands, partial(server.copy, "s")).values()
 
         before = _rows_read(server)
         tail = [
@@ -96,9 +97,21 @@ def resume(bench: Bench) -> None:
         read = _rows_read(server) - before
     print_table(
         f"Copying {rows:,} rows in the order of their key",
-        ["psql, s", "Consumer, s", "Times", "Rows read with three kills, in tables"],
-        [[f"{value:.2f}" for value in (psql.wall, consumer.wall, consumer.wall / psql.wall, read / rows)]],
+        ["psql, s", "psql in order, s", "Consumer, s", "Times psql", "Rows read with three kills, in tables"],
+        [
+            [
+                f"{value:.2f}"
+                for value in (psql.wall, in_order.wall, consumer.wall, consumer.wall / psql.wall, read / rows)
+            ]
+        ],
     )
+
+
+def _run_routes(bench: Bench, server: Server, end: str, routes: int) -> tuple[float, float]:
+    """The seconds, and the most MiB of heap."""
+    command, start = _routes(bench, server, end, routes), time.perf_counter()
+    heap = named_values(command)["heap"]
+    return time.perf_counter() - start, heap
 
 
 @figure("row-memory", "10,000 routes over 10 million remembered rows, beside REPLICA IDENTITY FULL")
@@ -112,12 +125,17 @@ def row_memory(bench: Bench) -> None:
         _fill(server, rows, routes)
         for identity in ("DEFAULT", "FULL"):
             server.sql(f"ALTER TABLE t REPLICA IDENTITY {identity}", "CHECKPOINT")
-            copy = measure(_routes(bench, server, "0/1", routes))
-            server.sql(in_own_transactions(updates // 100, update))
-            drain = measure(_routes(bench, server, server.flushed_position(), routes))
+            copy, heap = _run_routes(bench, server, "0/1", routes)
+            # The first change lets the store drop its undo log of the copy, which belongs to the copy's cost.
+            server.sql(in_own_transactions(1, update))
+            copy += _run_routes(bench, server, server.flushed_position(), routes)[0]
+            drains = []
+            for _ in range(bench.rounds(4)):
+                server.sql(in_own_transactions(updates // 100, update), "CHECKPOINT")
+                drains.append(_run_routes(bench, server, server.flushed_position(), routes))
             stored = sum(file.stat().st_size for file in (bench.work / "state").iterdir()) / 2**20
-            costs = (copy.wall, drain.wall, max(copy.mebibytes, drain.mebibytes), stored)
+            costs = (copy, min(drains)[0], max(heap, *(used for _, used in drains)), stored)
             table.append([identity, *(f"{value:.1f}" for value in costs)])
             _start_over(bench, server)
     title = f"{routes:,} routes, {rows:,} rows and {updates:,} scattered updates"
-    print_table(title, ["Replica identity", "Copy, s", "Updates, s", "Memory, MiB", "State, MiB"], table)
+    print_table(title, ["Replica identity", "Copy, s", "Updates, s", "Heap, MiB", "State, MiB"], table)

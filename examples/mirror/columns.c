@@ -197,6 +197,8 @@ bool columns_align(const walsift_relation *relation, const char *target, bool la
     char *set_aside = sql_finish(d.set_aside), *renames = sql_finish(d.renames), *drops = sql_finish(d.drops);
     /* Without numbers, one column gone and another new may be a rename. */
     bool fits = d.fits && !(*drops && ((d.missing > 0 && d.lacks_numbers) || relation->column_count == 0));
+    bool is_temporary = fits && (*renames || d.missing > 0 || (*drops && (latest || d.must_drop))) &&
+                        registry_make_temporary(relation->oid, target);
     if (fits && d.must_drop)
         registry_set_index(relation->oid, target, "");
     /* A reader's index or view can stand in the way. */
@@ -210,6 +212,8 @@ bool columns_align(const walsift_relation *relation, const char *target, bool la
         columns_index(relation, target);
         fits = sql_try(drops);
     }
+    if (is_temporary)
+        registry_make_permanent(relation->oid, target);
     free(d.present);
     sqlite3_free(set_aside);
     sqlite3_free(renames);

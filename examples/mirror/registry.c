@@ -5,6 +5,12 @@
 
 #include <string.h>
 
+enum {
+    MANY_SCHEMA_ENTRIES = 100,
+    /* Moving so many rows there and back takes about as long as parsing one entry of the schema. */
+    ROWS_FOR_AN_ENTRY = 4
+};
+
 static char *stored_name(uint32_t oid)
 {
     return sql_text("SELECT stored_as FROM _walsift_tables WHERE oid = %u", oid);
@@ -150,4 +156,35 @@ void registry_set_index(uint32_t oid, const char *target, const char *columns)
             oid, columns, oid);
     if (*columns)
         sql_run("CREATE INDEX _walsift_key_%u ON \"%w\" (%s)", oid, target, columns);
+}
+
+/* SQLite keeps each definition as a statement that starts with these words. */
+static void move_between_schemas(uint32_t oid, const char *target, const char *from, const char *to)
+{
+    char *definition =
+        sql_text("SELECT substr(sql, length('CREATE TABLE ') + 1) FROM %s.sqlite_master WHERE name = %Q",
+                 from, target);
+    sql_run("CREATE TABLE %s.%s; INSERT INTO %s.\"%w\" SELECT * FROM %s.\"%w\"; DROP TABLE %s.\"%w\";"
+            "UPDATE _walsift_tables SET indexed = '' WHERE oid = %u",
+            to, definition, to, target, from, target, from, target, oid);
+    sqlite3_free(definition);
+}
+
+bool registry_make_temporary(uint32_t oid, const char *target)
+{
+    int64_t entries = sql_number("SELECT count(*) FROM sqlite_master");
+    if (entries < MANY_SCHEMA_ENTRIES ||
+        sql_number("SELECT 1 FROM \"%w\" LIMIT 1 OFFSET %lld", target,
+                   (long long)entries * ROWS_FOR_AN_ENTRY) ||
+        sql_number("SELECT 1 FROM sqlite_master WHERE tbl_name = %Q COLLATE NOCASE AND name NOT IN (%Q, "
+                   "'_walsift_key_%u')",
+                   target, target, oid))
+        return false;
+    move_between_schemas(oid, target, "main", "temp");
+    return true;
+}
+
+void registry_make_permanent(uint32_t oid, const char *target)
+{
+    move_between_schemas(oid, target, "temp", "main");
 }

@@ -19,4 +19,12 @@ void registry_set_stale(uint32_t oid);
 /* Keeps the one index on these columns; none if the list is empty. */
 void registry_set_index(uint32_t oid, const char *target, const char *columns);
 
+/*
+ * ALTER TABLE parses all of its table's schema again, which is quadratic for the partitions of one table. So
+ * a small table among many moves to the temporary schema meanwhile, and loses its index. False if it stays,
+ * as one with a reader's index or trigger does.
+ */
+bool registry_make_temporary(uint32_t oid, const char *target);
+void registry_make_permanent(uint32_t oid, const char *target);
+
 #endif

@@ -8,7 +8,8 @@ enum {
     OWN_SPACE = 0,
     VERSION = 1,
     HEAD_BYTES = 22,
-    BLOCK_BYTES = 32 * 1024
+    /* A B-tree copies a larger entry out of its overflow pages each time that a search passes it. */
+    BLOCK_BYTES = 160
 };
 
 static const walsift_bytes head_key = { "H", 1 };

@@ -173,6 +173,24 @@ static inline ALWAYS_INLINE walsift_status take_row(walsift_stream *stream, cons
                : route_row(stream, event, out, error);
 }
 
+void walsift_stream_take_copied(walsift_stream *stream)
+{
+    walsift_router *router = stream->router;
+    const walsift_event *row = sync_plain_row(stream->sync);
+    const matched_table *table =
+        row && router->only ? oid_map_get(&router->matcher.tables, row->relation->oid) : NULL;
+    if (!table || table->ready_for != row->relation || table->uses_labels || router->has_news ||
+        !is_unhindered(router, row))
+        return;
+    row_outcome outcome = test_row(&router->matcher, table, row);
+    if (outcome == ROW_UNSURE)
+        return;
+    matcher_count_rows(&router->matcher, outcome == ROW_KEPT, outcome == ROW_DROPPED);
+    sync_pass_row(stream->sync);
+    stream->row_after_begin = outcome == ROW_KEPT ? row : NULL;
+    stream->awaits_copied_row = true;
+}
+
 static inline walsift_status take_begin(walsift_stream *stream, const walsift_event *event,
                                         const walsift_event **out, walsift_error *error)
 {
@@ -259,6 +277,19 @@ static NOINLINE walsift_status take_after_run(walsift_stream *stream, const wals
     return status == MOVED ? take_next(stream, out, error) : status;
 }
 
+/* Between two rows of a copy the stages stay empty, unless the caller has asked for something. */
+static NOINLINE walsift_status take_unless_copying(walsift_stream *stream, const walsift_event **out,
+                                                   walsift_error *error)
+{
+    bool is_empty = stream->awaits_copied_row && !stream->idle_due && !stream->router->has_news &&
+                    stream->outcome == WALSIFT_OK && parser_is_drained(stream->parser);
+    stream->awaits_copied_row = false;
+    if (!is_empty)
+        return take_next(stream, out, error);
+    *out = NULL;
+    return stream->ended ? WALSIFT_END : WALSIFT_AGAIN;
+}
+
 walsift_status walsift_stream_next(walsift_stream *stream, const walsift_event **out, walsift_error *error)
 {
     if (stream->row_after_begin) {
@@ -267,7 +298,7 @@ walsift_status walsift_stream_next(walsift_stream *stream, const walsift_event *
         return WALSIFT_OK;
     }
     if (UNLIKELY(!stream->clear))
-        return take_next(stream, out, error);
+        return take_unless_copying(stream, out, error);
     if (stream->ahead.next)
         return stream->ahead.next != stream->ahead.end ? take_kept(stream, out, error)
                                                        : take_after_run(stream, out, error);

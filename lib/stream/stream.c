@@ -234,6 +234,7 @@ void walsift_stream_reset(walsift_stream *stream)
     if (stream->filter != stream->router)
         walsift_router_reset(stream->filter);
     walsift_router_reset(stream->router);
+    stream->awaits_copied_row = false;
     stream->clear = stream->in_transaction = stream->repeated = stream->asked_again = false;
     stream->asked = stream->row_after_begin = stream->announced = stream->arrived.event = NULL;
     stream->fetching_for = NULL;

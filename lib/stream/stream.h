@@ -31,7 +31,9 @@ typedef struct {
 struct walsift_stream {
     /* Whether every stage is empty and nothing is due, so that the fast path may run. */
     bool clear;
-    const walsift_event *row_after_begin; /* The fast path has given its Begin, and gives it next. */
+    const walsift_event
+        *row_after_begin;   /* The fast path has given its Begin, or it is a copied one. It is next. */
+    bool awaits_copied_row; /* The fast path has taken one, and table sync has had no other call since. */
     uint32_t flags;
     walsift_parser *parser;
     walsift_assembler *assembler;
@@ -102,7 +104,7 @@ static inline walsift_lsn stream_delivered(const walsift_stream *stream)
 /* Whether the routes have been given all that table sync has handed on. */
 static inline bool stream_is_settled(const walsift_stream *stream)
 {
-    return !stream->router->input && !stream->filter->input && !stream->announced;
+    return !stream->router->input && !stream->filter->input && !stream->announced && !stream->row_after_begin;
 }
 
 /* The filter before a router with many routes, or NULL if there is nothing to filter there. */
@@ -117,6 +119,9 @@ walsift_status walsift_stream_step(walsift_stream *stream, const walsift_event *
 /* The same for a Commit from the parser, through every stage of a clear stream. */
 walsift_status walsift_stream_commit(walsift_stream *stream, const walsift_event *commit,
                                      const walsift_event **out, walsift_error *error);
+
+/* Takes the row that was just fed to table sync past the stages, if they would not alter it. */
+void walsift_stream_take_copied(walsift_stream *stream);
 
 stream_place walsift_stream_place(const walsift_stream *stream);
 

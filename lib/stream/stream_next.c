@@ -459,8 +459,8 @@ bool walsift_stream_is_empty(const walsift_stream *stream)
     /* What the assembler holds after the end is never given. */
     return stream_is_settled(stream) &&
            (stream->ended || !(stream->assembler->input || stream->queue.events || stream->arrived.event)) &&
-           !stream->row_after_begin && !stream->asked &&
-           !(stream->router->discard_due && stream->router->open_count) && !is_sync_busy(stream);
+           !stream->asked && !(stream->router->discard_due && stream->router->open_count) &&
+           !is_sync_busy(stream);
 }
 
 static bool is_clear(const walsift_stream *stream)

@@ -10,7 +10,7 @@
 static walsift_stream *interrupt(walsift_sync *sync)
 {
     walsift_stream *stream = OWNER_OF(sync, walsift_stream, sync_state);
-    stream->clear = false;
+    stream->clear = stream->awaits_copied_row = false;
     return stream;
 }
 
@@ -312,7 +312,9 @@ walsift_status walsift_sync_feed(walsift_sync *sync, uint32_t table_oid, const v
 {
     stream_place place;
     TRY(require_ready(sync, &place, error));
-    return walsift_tables_feed(sync, table_oid, &(walsift_bytes){ data, size }, &place, error);
+    TRY(walsift_tables_feed(sync, table_oid, &(walsift_bytes){ data, size }, &place, error));
+    walsift_stream_take_copied(OWNER_OF(sync, walsift_stream, sync_state));
+    return WALSIFT_OK;
 }
 
 walsift_status walsift_sync_finish(walsift_sync *sync, uint32_t table_oid, walsift_error *error)

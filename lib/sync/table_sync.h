@@ -309,6 +309,17 @@ static inline bool sync_is_busy(const walsift_sync *sync, const stream_place *pl
                                (sync->first_due <= place->received && sync->first_due != UINT64_MAX)));
 }
 
+/* The row that was just fed, if nothing has to go before it and the main cohort gets it; else NULL. */
+static inline const walsift_event *sync_plain_row(const walsift_sync *sync)
+{
+    return sync->active && sync->step == SYNC_ROW && sync->active->cohort == MAIN_COHORT ? sync->row : NULL;
+}
+
+static inline void sync_pass_row(walsift_sync *sync)
+{
+    sync->active = NULL;
+}
+
 static inline bool sync_is_replaying(const walsift_sync *sync)
 {
     return sync->active && (sync->step == SYNC_REPLAY || sync->step == SYNC_REPLAY_OLD);

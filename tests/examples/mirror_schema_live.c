@@ -192,3 +192,25 @@ Test(mirror, keeps_a_readers_views_and_copies_past_an_index_in_the_way)
     expect_mirrored(s, "t");
     expect_mirror_rows("SELECT * FROM v", "1\n");
 }
+
+Test(mirror, alters_one_of_many_tables_and_keeps_its_index_and_a_readers)
+{
+    test_server *s =
+        mirror_server("CREATE TABLE t (id int PRIMARY KEY, a int, b text, gone int) PARTITION BY RANGE (id);"
+                      "DO $$ BEGIN FOR i IN 0..59 LOOP EXECUTE format('CREATE TABLE t%s PARTITION OF t FOR "
+                      "VALUES FROM (%s) TO (%s)',"
+                      " i, i * 2, i * 2 + 2); END LOOP; END $$; INSERT INTO t SELECT i, i, 'x', 0 FROM "
+                      "generate_series(0, 119) i;" PUBLISH_ALL);
+    mirror_run(s, "");
+    expect_mirror_rows("CREATE INDEX mine ON t1 (a); CREATE VIEW seen AS SELECT id FROM t2", "");
+    server_sql(s, "ALTER TABLE t ADD w int DEFAULT 7; ALTER TABLE t RENAME a TO c; UPDATE t SET b = 'y' "
+                  "WHERE id IN (0, 2, 4);"
+                  "ALTER TABLE t DROP gone");
+    const char *said = mirror_run(s, "");
+    cr_expect(!strstr(said, "copied again"), "%s", said);
+    expect_mirrored(s, "t0 t1 t2 t59");
+    expect_mirror_rows(
+        "SELECT count(*), sum(name = 'mine') FROM sqlite_master WHERE type = 'index' AND tbl_name GLOB 't*'",
+        "61|1\n");
+    expect_mirror_rows("SELECT * FROM seen ORDER BY 1", "4\n5\n");
+}

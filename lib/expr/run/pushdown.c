@@ -60,6 +60,14 @@ static void add_column(const binding *b, const column_condition *c, buffer *out)
     buffer_add_text(out, c->stored->category == CATEGORY_ENUM ? "::text" : "");
 }
 
+/* The server looks a value up in a list by hashing only if both have the same type. */
+static const char *integer_type(const sql_type *stored, int64_t value)
+{
+    return stored->oid == OID_INT2 && value == (int16_t)value   ? "int2"
+           : stored->oid == OID_INT4 && value == (int32_t)value ? "int4"
+                                                                : "int8";
+}
+
 static void add_values(binding *b, const column_condition *c, buffer *out)
 {
     const sql_type *type = c->set.type;
@@ -70,7 +78,10 @@ static void add_values(binding *b, const column_condition *c, buffer *out)
         buffer_add_string(out, ",");
         buffer_add(out, text.data, text.size);
         buffer_add_u8(out, 0);
-        walsift_buffer_format(out, "::%s", is_text(type) ? "text" : is_integer(type) ? "int8" : type->name);
+        walsift_buffer_format(out, "::%s",
+                              is_text(type)      ? "text"
+                              : is_integer(type) ? integer_type(c->stored, c->set.values[i].integer)
+                                                 : type->name);
     }
 }
 

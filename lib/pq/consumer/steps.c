@@ -28,6 +28,7 @@ void walsift_steps_reset(step_maker *m)
 void walsift_steps_free(step_maker *m)
 {
     walsift_steps_reset(m);
+    walsift_relation_release(m->last_table);
     walsift_keyed_free(m->keyed);
     walsift_fields_free(m->fields);
 }
@@ -52,7 +53,12 @@ static walsift_status fill(step_maker *m, uint32_t kind, const walsift_relation 
     walsift_row *row = kind != WALSIFT_STEP_DEFINE && (event->new_values || event->old_values)
                            ? walsift_fields_row(m->fields, event)
                            : NULL;
-    uint32_t key = !table ? 0 : walsift_keyed_has_key(table) ? WALSIFT_KEY_ANY_PRIMARY : WALSIFT_KEY_IDENTITY;
+    if (table && table != m->last_table) {
+        walsift_relation_release(m->last_table);
+        m->last_table = walsift_relation_retain(table);
+        m->last_key = walsift_keyed_has_key(table) ? WALSIFT_KEY_ANY_PRIMARY : WALSIFT_KEY_IDENTITY;
+    }
+    uint32_t key = table ? m->last_key : 0;
     m->step = (walsift_step){
         .struct_size = sizeof m->step, .kind = kind, .table = table, .row = row, .event = event, .key = key
     };

@@ -18,6 +18,8 @@ typedef struct {
     bool has_defined;           /* For the next of those. */
     bool has_pushed;            /* The keyed stage may have more. */
     walsift_event made;
+    const walsift_relation *last_table; /* Of a step. Retained. */
+    uint32_t last_key;                  /* Its key. */
     walsift_step step;
 } step_maker;
 

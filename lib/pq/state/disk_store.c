@@ -121,11 +121,14 @@ static walsift_status check_format(const disk_store *s, walsift_error *error)
     if (tables > 0 && version > VERSION)
         return FAIL(error, WALSIFT_ERR_UNSUPPORTED, "%s has format %d, and this build reads up to %d",
                     s->path, version, VERSION);
+    /* Row memory is used at random, so a small page wastes less of a write, and a mapped one saves a read. */
     TRY(execute(
         s,
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = "
+        "PRAGMA page_size = 1024; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = "
+        "ON; PRAGMA secure_delete = "
         "OFF;"
-        "PRAGMA cache_size = -65536; PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 16384",
+        "PRAGMA mmap_size = 17179869184;"
+        "PRAGMA cache_size = -65536; PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 65536",
         error));
     return tables > 0 ? WALSIFT_OK
                       : execute(s,
