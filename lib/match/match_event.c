@@ -41,18 +41,33 @@ static walsift_status take_failure(route_matcher *m, route_binding *b, bool aske
     return repeat_failure(error, cause);
 }
 
-static inline row_circumstances circumstances_of(const route_matcher *m, const route_binding *b)
+static NOINLINE walsift_status apply_in_circumstances(route_matcher *m, route_binding *b,
+                                                      const walsift_event *row, const walsift_event **out,
+                                                      walsift_error *error)
 {
     row_circumstances c = m->circumstances;
     const route_specs *route = b->route;
     c.policy = policy_of(route);
-    if (UNLIKELY(c.remembers) && (c.remembers = b->remembers))
+    if (c.remembers && (c.remembers = b->remembers))
         c.held = binding_held(m, b);
-    if (UNLIKELY(route->old_spec)) {
+    if (route->old_spec) {
         c.ignored = m->audience & UNDER_OLD_SPEC ? route->matchers->spec : route->old_spec;
         c.other = m->audience & AS_DIFFERENCE ? route->matchers->spec : NULL;
     }
-    return c;
+    TRY(walsift_row_filter_apply_in(&m->filter, &b->binding, &c, row, out, error));
+    if (c.remembers) {
+        b->holds = c.holds;
+        b->decided_in = m->search.serial;
+    }
+    return WALSIFT_OK;
+}
+
+static inline walsift_status apply(route_matcher *m, route_binding *b, const walsift_event *row,
+                                   const walsift_event **out, walsift_error *error)
+{
+    if (UNLIKELY(m->circumstances.fetching || m->circumstances.remembers || b->route->old_spec))
+        return apply_in_circumstances(m, b, row, out, error);
+    return walsift_row_filter_apply(&m->filter, &b->binding, policy_of(b->route), row, out, error);
 }
 
 /* Even fresh facts do not know the label. A new copy gets past that, or else the routes that ask fail. */
@@ -142,18 +157,13 @@ static walsift_status match_row(route_matcher *m, const walsift_event *row, coho
         if (!binding_is_addressed(b, audience) ||
             UNLIKELY((lacks_memory && b->remembers) || (lacks_label && b->binding.uses_labels)))
             continue;
-        row_circumstances c = circumstances_of(m, b);
         const walsift_event *event;
-        walsift_status status = walsift_row_filter_apply(&m->filter, &b->binding, &c, row, &event, &cause);
+        walsift_status status = apply(m, b, row, &event, &cause);
         if (UNLIKELY(status == WALSIFT_NEED_VALUES))
             return status;
         if (UNLIKELY(status != WALSIFT_OK)) {
             TRY(take_failure(m, b, asked_for_facts, &cause, error));
             continue;
-        }
-        if (UNLIKELY(c.remembers)) {
-            b->holds = c.holds;
-            b->decided_in = m->search.serial;
         }
         /* A row that the filter has made lasts only until it tries the next route. */
         if (event)
@@ -177,11 +187,9 @@ bool walsift_matcher_would_fetch(route_matcher *m, const walsift_event *row)
         return false;
     m->circumstances.fetched = (fetched_row){ 0 };
     for (size_t i = 0; i < m->search.count; i++) {
-        const route_binding *b = OWNER_OF(m->search.found[i], route_binding, item);
-        row_circumstances c = circumstances_of(m, b);
+        route_binding *b = OWNER_OF(m->search.found[i], route_binding, item);
         const walsift_event *event;
-        if (b->route->running &&
-            walsift_row_filter_apply(&m->filter, &b->binding, &c, row, &event, NULL) == WALSIFT_NEED_VALUES)
+        if (b->route->running && apply(m, b, row, &event, NULL) == WALSIFT_NEED_VALUES)
             return true;
     }
     return false;
@@ -288,10 +296,8 @@ walsift_status walsift_group_event(route_matcher *m, const route_group *group, c
     *out = group->event;
     if (*out)
         return WALSIFT_OK;
-    if (event_is_row(event)) {
-        row_circumstances c = circumstances_of(m, b);
-        return walsift_row_filter_apply(&m->filter, &b->binding, &c, m->row, out, error);
-    }
+    if (event_is_row(event))
+        return apply(m, group->first, m->row, out, error);
     m->made = *event;
     *out = &m->made;
     if (event->kind != WALSIFT_EVENT_TRUNCATE) {

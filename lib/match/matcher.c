@@ -8,7 +8,7 @@ walsift_status walsift_matcher_init(route_matcher *m, route_specs *only,
                                     walsift_error *error)
 {
     const walsift_allocator *allocator = options->allocator;
-    *m = (route_matcher){ .only = only, .options = *options };
+    *m = (route_matcher){ .only = only, .passes_all = only != NULL, .options = *options };
     m->notices.records.allocator = m->scratch.allocator = m->names.allocator = m->search.memory.allocator =
         m->old_key.allocator = m->new_key.allocator = m->relabelled_values.allocator = allocator;
     walsift_oid_map_init(&m->numbered, allocator);
@@ -51,6 +51,7 @@ void walsift_matcher_configure(route_matcher *m, fetch_mode fetching, row_memory
 {
     m->fetching = fetching;
     m->memory = memory;
+    m->passes_all &= !fetching && !(stream_flags & WALSIFT_STREAM_SYNC);
     m->has_checkpoints = stream_flags & WALSIFT_STREAM_STRICT;
     m->can_copy = m->has_checkpoints && (stream_flags & WALSIFT_STREAM_SYNC);
     m->follows_renames = stream_flags & WALSIFT_STREAM_CHEAP_MIGRATIONS;
@@ -146,6 +147,7 @@ walsift_status walsift_matcher_add_spec(route_matcher *m, route_specs *route, co
     if (!m->only)
         return replace_spec(m, route, spec, NULL, 0, error);
     size_t before = route->count;
+    m->passes_all = false;
     table_matcher *matchers = walsift_grow(m->options.allocator, route->matchers, &m->only_capacity,
                                            before + count_entries(spec), sizeof *matchers);
     route->matchers = matchers ? matchers : route->matchers;

@@ -83,7 +83,6 @@ typedef struct matched_table {
      */
     const walsift_relation *ready_for;
     plain_rule rule;
-    bool needs_look; /* The rule holds only for rows that have no gaps, and only present labels. */
     bool uses_labels;
     bool keeps_labels; /* It has a kept column of an enum, and a new copy could mend a label that is outdated.
                         */
@@ -130,6 +129,8 @@ typedef struct {
 typedef struct {
     oid_map tables;
     route_specs *only;
+    bool passes_all; /* Every table that it has had is ready, and keeps its rows as they are. It is never set
+                        again. */
     uint64_t rows_kept, rows_dropped, rows_skipped, evaluations, matches;
     row_filter filter;
 

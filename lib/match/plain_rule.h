@@ -40,6 +40,7 @@ static inline bool digit_range_keeps(const digit_range *range, uint64_t digits)
 typedef struct {
     uint8_t actions;       /* The changes that it decides. With a program, an update must have no old row. */
     bool keeps;            /* Without a program, the answer for every row. */
+    bool needs_look;       /* It holds only for rows that have no gaps, and only present labels. */
     uint8_t range_actions; /* The same as `actions` if `range` stands for the program; else 0. */
     uint64_t heads[2];     /* The first bytes of the inserts and updates among `range_actions`. */
     digit_range range;

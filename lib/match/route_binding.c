@@ -275,7 +275,8 @@ walsift_status walsift_matcher_bind(route_matcher *m, const walsift_relation *re
         table->rule = walsift_plain_rule(&table->only->binding);
     table->bound_for = whole ? audience : table->bound_for & audience;
     walsift_labels_watch(m, table);
-    table->needs_look = m->fetching || table->uses_labels || table->keeps_labels;
+    table->rule.needs_look = m->fetching || table->uses_labels || table->keeps_labels;
+    m->passes_all &= table->rule.keeps;
     m->has_ranges |= table->rule.range_actions != 0 && !m->fetching;
     return WALSIFT_OK;
 }
@@ -342,6 +343,7 @@ void walsift_matcher_forget_sent(route_matcher *m)
 {
     matched_table *table;
     MAP_FOREACH(table, &m->tables.entries) {
+        m->passes_all = false;
         table->generation++;
         table->ready_for = NULL;
     }

@@ -9,6 +9,7 @@
 #include "pgoutput/relation.h"
 
 #include <inttypes.h>
+#include <stdalign.h>
 #include <string.h>
 
 _Static_assert(WALSIFT_ACTION_UPDATE == 1 << (WALSIFT_EVENT_UPDATE - WALSIFT_EVENT_INSERT) &&
@@ -33,10 +34,13 @@ typedef enum {
     ROW_COUNT
 } work_row;
 
-/* The change to deliver; `kind` is 0 for none. */
+/*
+ * The change to deliver; `kind` is 0 for none. Here and in a movement, small fields do not share a word: GCC
+ * would test two with one load, which stalls after they were stored one by one.
+ */
 typedef struct {
     uint32_t kind;
-    uint32_t flags;
+    alignas(uint64_t) uint32_t flags;
     const walsift_value *old_values;
     const walsift_value *new_values;
 } row_change;
@@ -93,9 +97,9 @@ typedef enum {
     OTHER_ROW
 } shared_row;
 
-static walsift_status test(row_filter *f, const binding *b, const walsift_spec *ignored, uint32_t action,
-                           const walsift_value *values, shared_row which, membership *out,
-                           walsift_error *error)
+static inline ALWAYS_INLINE walsift_status test(row_filter *f, const binding *b, const walsift_spec *ignored,
+                                                uint32_t action, const walsift_value *values,
+                                                shared_row which, membership *out, walsift_error *error)
 {
     *out = b->unconditional & action ? INSIDE : OUTSIDE;
     walsift_evaluator *evaluator = which != NEW_ROW && f->old_evaluator ? f->old_evaluator : f->evaluator;
@@ -141,7 +145,8 @@ static COLD walsift_status not_sent(const binding *b, const walsift_event *row, 
 /* Where a change takes its row from and to. */
 typedef struct {
     const walsift_value *old, *new;
-    membership before, after;
+    membership before;
+    alignas(uint64_t) membership after;
     bool new_is_merged; /* With fetched values, so it is not the row that other bindings see. */
 } movement;
 
@@ -159,8 +164,9 @@ static walsift_status decide_single(const binding *b, uint32_t policy, const wal
     return WALSIFT_OK;
 }
 
-static walsift_status filter_delete(row_filter *f, const binding *b, row_circumstances *c,
-                                    const walsift_event *row, row_change *v, walsift_error *error)
+static inline ALWAYS_INLINE walsift_status filter_delete(row_filter *f, const binding *b,
+                                                         row_circumstances *c, const walsift_event *row,
+                                                         row_change *v, walsift_error *error)
 {
     membership found = c->held & HOLDS_FOR_DELETES ? INSIDE : OUTSIDE;
     if (!c->remembers || (b->unconditional & WALSIFT_ACTION_DELETE))
@@ -238,8 +244,8 @@ static const walsift_value *project(row_filter *f, const binding *b, const walsi
     return kept;
 }
 
-static walsift_status locate(row_filter *f, const binding *b, const row_circumstances *c,
-                             const walsift_event *row, movement *m, walsift_error *error)
+static inline ALWAYS_INLINE walsift_status locate(row_filter *f, const binding *b, const row_circumstances *c,
+                                                  const walsift_event *row, movement *m, walsift_error *error)
 {
     *m = (movement){ row->old_values, filled_new_row(f, b, row), OUTSIDE, OUTSIDE, false };
     bool updates = row->kind == WALSIFT_EVENT_UPDATE;
@@ -377,9 +383,9 @@ static walsift_status find_holds(row_filter *f, const binding *b, row_circumstan
     return WALSIFT_OK;
 }
 
-static walsift_status decide_update(row_filter *f, const binding *b, uint32_t policy,
-                                    const walsift_event *row, const movement *m, row_change *v,
-                                    walsift_error *error)
+static inline ALWAYS_INLINE walsift_status decide_update(row_filter *f, const binding *b, uint32_t policy,
+                                                         const walsift_event *row, const movement *m,
+                                                         row_change *v, walsift_error *error)
 {
     if (policy == WALSIFT_POLICY_FAIL && (m->before == UNKNOWN || m->after == UNKNOWN))
         return not_sent(b, row, m->before == UNKNOWN ? m->old : m->new, error);
@@ -417,8 +423,9 @@ static walsift_status decide_difference(row_filter *f, const binding *b, const r
     return WALSIFT_OK;
 }
 
-static walsift_status filter_new_row(row_filter *f, const binding *b, row_circumstances *c,
-                                     const walsift_event *row, row_change *v, walsift_error *error)
+static inline ALWAYS_INLINE walsift_status filter_new_row(row_filter *f, const binding *b,
+                                                          row_circumstances *c, const walsift_event *row,
+                                                          row_change *v, walsift_error *error)
 {
     movement m;
     TRY(locate(f, b, c, row, &m, error));
@@ -432,8 +439,8 @@ static walsift_status filter_new_row(row_filter *f, const binding *b, row_circum
                                              : decide_single(b, c->policy, row, m.new, m.after, v, error);
 }
 
-static const walsift_event *deliver(row_filter *f, const binding *b, const walsift_event *row,
-                                    const row_change *v)
+static inline ALWAYS_INLINE const walsift_event *deliver(row_filter *f, const binding *b,
+                                                         const walsift_event *row, const row_change *v)
 {
     if (v->kind == row->kind && v->flags == row->flags && v->new_values == row->new_values &&
         !b->kept_columns)
@@ -470,9 +477,9 @@ static COLD walsift_status refuse_partial_key(const binding *b, walsift_error *e
         "REPLICA IDENTITY FULL, or USING INDEX on an index without generated columns");
 }
 
-walsift_status walsift_row_filter_apply(row_filter *f, const binding *b, row_circumstances *c,
-                                        const walsift_event *row, const walsift_event **out,
-                                        walsift_error *error)
+static inline ALWAYS_INLINE walsift_status apply(row_filter *f, const binding *b, row_circumstances *c,
+                                                 const walsift_event *row, const walsift_event **out,
+                                                 walsift_error *error)
 {
     *out = NULL;
     if (!(b->actions & action_of(row)) && !c->remembers)
@@ -497,4 +504,19 @@ walsift_status walsift_row_filter_apply(row_filter *f, const binding *b, row_cir
     if (v.kind != 0)
         *out = deliver(f, b, row, &v);
     return WALSIFT_OK;
+}
+
+/* With the circumstances constant, the compiler leaves out all that the usual row does not need. */
+walsift_status walsift_row_filter_apply(row_filter *f, const binding *b, uint32_t policy,
+                                        const walsift_event *row, const walsift_event **out,
+                                        walsift_error *error)
+{
+    return apply(f, b, &(row_circumstances){ .policy = policy }, row, out, error);
+}
+
+walsift_status walsift_row_filter_apply_in(row_filter *f, const binding *b, row_circumstances *c,
+                                           const walsift_event *row, const walsift_event **out,
+                                           walsift_error *error)
+{
+    return apply(f, b, c, row, out, error);
 }

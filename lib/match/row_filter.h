@@ -73,13 +73,16 @@ void walsift_row_filter_start_row(row_filter *f);
 /* Makes room for the rows of a relation, before the first of them. False when out of memory. */
 bool walsift_row_filter_prepare(row_filter *f, const walsift_relation *relation);
 
-/*
- * `*out` becomes `row`, an event that lasts until the next call, or NULL. A failure names the table and the
- * LSN. WALSIFT_NEED_VALUES asks for `fetched`.
- */
-walsift_status walsift_row_filter_apply(row_filter *f, const binding *b, row_circumstances *c,
+/* `*out` becomes `row`, an event that lasts until the next call, or NULL. A failure names the table and the
+ * LSN. */
+walsift_status walsift_row_filter_apply(row_filter *f, const binding *b, uint32_t policy,
                                         const walsift_event *row, const walsift_event **out,
                                         walsift_error *error);
+
+/* The same with more than a policy. WALSIFT_NEED_VALUES asks for `fetched`. */
+walsift_status walsift_row_filter_apply_in(row_filter *f, const binding *b, row_circumstances *c,
+                                           const walsift_event *row, const walsift_event **out,
+                                           walsift_error *error);
 
 /* The row with only the column list applied, flagged uncertain. */
 const walsift_event *walsift_row_filter_pass(row_filter *f, const binding *b, const walsift_event *row);

@@ -54,9 +54,8 @@ static NOINLINE row_outcome filter_row(route_matcher *matcher, const matched_tab
                                        const walsift_event **row)
 {
     const walsift_event *kept;
-    row_circumstances c = { .policy = policy_of(matcher->only) };
-    if (walsift_row_filter_apply(&matcher->filter, &table->only->binding, &c, *row, &kept, NULL) !=
-        WALSIFT_OK)
+    if (walsift_row_filter_apply(&matcher->filter, &table->only->binding, policy_of(matcher->only), *row,
+                                 &kept, NULL) != WALSIFT_OK)
         return ROW_UNSURE;
     *row = kept;
     return kept ? ROW_KEPT : ROW_DROPPED;
@@ -150,12 +149,14 @@ static inline ALWAYS_INLINE walsift_status take_row(walsift_stream *stream, cons
     route_matcher *matcher = &stream->router->matcher;
     if (UNLIKELY(!assembler_passes_row(stream->assembler, event)))
         return take_slowly(stream, event, out, error);
+    if (matcher->passes_all && is_unhindered(stream->router, event))
+        return give_row(stream, event, out);
     if (!matcher->only)
         return take_row_for_many(stream, event, out, error);
     const matched_table *table = oid_map_get(&matcher->tables, event->relation->oid);
     if (UNLIKELY(!table || table->ready_for != event->relation))
         return take_slowly(stream, event, out, error);
-    if (UNLIKELY(table->needs_look) && !passes_look(matcher, table, event))
+    if (UNLIKELY(table->rule.needs_look) && !passes_look(matcher, table, event))
         return route_row(stream, event, out, error);
     const walsift_event *row = event;
     row_outcome outcome = test_row(matcher, table, event);
@@ -182,7 +183,12 @@ void walsift_stream_take_copied(walsift_stream *stream)
     if (!table || table->ready_for != row->relation || table->uses_labels || router->has_news ||
         !is_unhindered(router, row))
         return;
-    row_outcome outcome = test_row(&router->matcher, table, row);
+    /* The test of a range reads before its value, which only a message allows. */
+    const plain_rule *rule = &table->rule;
+    row_outcome outcome = !(rule->actions & WALSIFT_ACTION_INSERT) ? ROW_UNSURE
+                          : rule->program ? run_program(&router->matcher, rule->program, row->new_values)
+                          : rule->keeps   ? ROW_KEPT
+                                          : ROW_DROPPED;
     if (outcome == ROW_UNSURE)
         return;
     matcher_count_rows(&router->matcher, outcome == ROW_KEPT, outcome == ROW_DROPPED);
@@ -217,8 +223,8 @@ static inline void prefetch_routes(walsift_stream *stream)
             walsift_matcher_prefetch(&stream->router->matcher, parser->at, parser->quick_end);
 }
 
-static NOINLINE walsift_status take_next(walsift_stream *stream, const walsift_event **out,
-                                         walsift_error *error)
+static NOINLINE ALIGNED_CODE walsift_status take_next(walsift_stream *stream, const walsift_event **out,
+                                                      walsift_error *error)
 {
     walsift_status status = MOVED;
     while (status == MOVED) {
@@ -290,7 +296,8 @@ static NOINLINE walsift_status take_unless_copying(walsift_stream *stream, const
     return stream->ended ? WALSIFT_END : WALSIFT_AGAIN;
 }
 
-walsift_status walsift_stream_next(walsift_stream *stream, const walsift_event **out, walsift_error *error)
+ALIGNED_CODE walsift_status walsift_stream_next(walsift_stream *stream, const walsift_event **out,
+                                                walsift_error *error)
 {
     if (stream->row_after_begin) {
         *out = stream->row_after_begin;
@@ -303,9 +310,10 @@ walsift_status walsift_stream_next(walsift_stream *stream, const walsift_event *
         return stream->ahead.next != stream->ahead.end ? take_kept(stream, out, error)
                                                        : take_after_run(stream, out, error);
     /* The caller may have added, repaired or removed a route since the last call. */
-    stream->clear = !stream->router->has_news;
-    if (UNLIKELY(!stream->clear))
+    if (UNLIKELY(stream_has_flag(stream, WALSIFT_STREAM_ROUTER) && stream->router->has_news)) {
+        stream->clear = false;
         return take_next(stream, out, error);
+    }
     if (parser_is_drained(stream->parser)) {
         *out = NULL;
         return WALSIFT_AGAIN;
