@@ -8,8 +8,6 @@
 #define NOINLINE __attribute__((noinline))
 #define COLD __attribute__((cold))
 #define ALWAYS_INLINE __attribute__((always_inline))
-/* The speed of a very short loop would otherwise change by a fifth with the code before it. */
-#define ALIGNED_CODE __attribute__((aligned(64)))
 #define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 #define PREFETCH(address) __builtin_prefetch(address)
 #else
@@ -18,7 +16,6 @@
 #define NOINLINE
 #define COLD
 #define ALWAYS_INLINE
-#define ALIGNED_CODE
 #define PRINTF_LIKE(format_at, first_at)
 #define PREFETCH(address) ((void)0)
 #endif

@@ -214,7 +214,7 @@ static inline walsift_status take_begin(walsift_stream *stream, const walsift_ev
     return WALSIFT_OK;
 }
 
-static inline void prefetch_routes(walsift_stream *stream)
+static NOINLINE void prefetch_routes(walsift_stream *stream)
 {
     const walsift_parser *parser = stream->parser;
     if (stream->router->route_count >= MANY_ROUTES && parser_input_offset(parser) >= stream->prefetched)
@@ -223,8 +223,8 @@ static inline void prefetch_routes(walsift_stream *stream)
             walsift_matcher_prefetch(&stream->router->matcher, parser->at, parser->quick_end);
 }
 
-static NOINLINE ALIGNED_CODE walsift_status take_next(walsift_stream *stream, const walsift_event **out,
-                                                      walsift_error *error)
+static NOINLINE walsift_status take_next(walsift_stream *stream, const walsift_event **out,
+                                         walsift_error *error)
 {
     walsift_status status = MOVED;
     while (status == MOVED) {
@@ -239,7 +239,8 @@ static NOINLINE ALIGNED_CODE walsift_status take_next(walsift_stream *stream, co
                 status = take_kept(stream, out, error);
             continue;
         }
-        prefetch_routes(stream);
+        if (UNLIKELY(stream_has_flag(stream, WALSIFT_STREAM_ROUTER)))
+            prefetch_routes(stream);
         const walsift_event *event = parser_next_quickly(stream->parser);
         if (UNLIKELY(!event)) {
             *out = NULL;
@@ -296,10 +297,9 @@ static NOINLINE walsift_status take_unless_copying(walsift_stream *stream, const
     return stream->ended ? WALSIFT_END : WALSIFT_AGAIN;
 }
 
-ALIGNED_CODE walsift_status walsift_stream_next(walsift_stream *stream, const walsift_event **out,
-                                                walsift_error *error)
+walsift_status walsift_stream_next(walsift_stream *stream, const walsift_event **out, walsift_error *error)
 {
-    if (stream->row_after_begin) {
+    if (UNLIKELY(stream->row_after_begin)) {
         *out = stream->row_after_begin;
         stream->row_after_begin = NULL;
         return WALSIFT_OK;
