@@ -41,6 +41,18 @@ bool walsift_binding_reads(const binding *b, uint32_t action, uint32_t column)
     return false;
 }
 
+bool walsift_binding_spec_reads_outside(const binding *b, const walsift_spec *spec)
+{
+    for (const condition *c = b->conditions; c < b->conditions + b->condition_count; c++) {
+        for (uint32_t i = 0; c->spec == spec && (c->actions & OLD_ROW_ACTIONS) && i < b->input->column_count;
+             i++) {
+            if (!column_is_in_old_rows(b->input->columns[i]) && walsift_program_reads(c->program, i))
+                return true;
+        }
+    }
+    return false;
+}
+
 bool walsift_binding_keeps(const binding *b, uint32_t column)
 {
     for (uint32_t i = 0; b->kept_columns && i < b->output->column_count; i++) {

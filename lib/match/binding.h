@@ -66,6 +66,9 @@ walsift_status walsift_binding_report(const binding *b, notice_queue *notices, w
 /* Whether the row filter of some entry for this action reads the column. */
 bool walsift_binding_reads(const binding *b, uint32_t action, uint32_t column);
 
+/* As `reads_outside_identity`, for the row filters of one spec. */
+bool walsift_binding_spec_reads_outside(const binding *b, const walsift_spec *spec);
+
 /* Whether the output has the column of the input with this index. */
 bool walsift_binding_keeps(const binding *b, uint32_t column);
 

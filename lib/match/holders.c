@@ -101,7 +101,7 @@ walsift_status walsift_holders_find(route_matcher *m, matched_table *table, cons
     if (m->old_key.failed || m->new_key.failed)
         return FAIL_NOMEM(error);
     TRY(check_key_kind(m, table, kind, audience, known, error));
-    if (!*known || row->kind == WALSIFT_EVENT_INSERT)
+    if (!*known || (row->kind == WALSIFT_EVENT_INSERT && !(audience & AS_DIFFERENCE)))
         return WALSIFT_OK;
     TRY(walsift_memory_get(m->memory, table->oid, buffer_bytes(&m->old_key), &m->scratch, error));
     for (size_t at = 0; at < m->scratch.size; at += sizeof(uint32_t)) {
@@ -127,8 +127,7 @@ static walsift_status write_holders(route_matcher *m, const matched_table *table
         if (b->decided_in != m->search.serial)
             continue;
         uint8_t before = is_old_key ? binding_held(m, b) : 0, after = clears ? 0 : b->holds;
-        /* A row that a difference takes away has no old key by which its holder would have been found. */
-        if (before == after && !b->route->old_spec)
+        if (before == after)
             continue;
         buffer_add(&m->scratch, &(uint32_t){ holder_of(b->route->number, after) }, sizeof(uint32_t));
         b->route->remembered_in = m->transactions;

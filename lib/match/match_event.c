@@ -41,6 +41,20 @@ static walsift_status take_failure(route_matcher *m, route_binding *b, bool aske
     return repeat_failure(error, cause);
 }
 
+/* For a route whose spec changes. Returns whether the spec that counts needs row memory, as only one of the
+ * two may. */
+static bool choose_spec(const route_matcher *m, const route_binding *b, row_circumstances *c)
+{
+    const walsift_spec *old = b->route->old_spec, *new = b->route->matchers->spec;
+    bool is_old = m->audience & UNDER_OLD_SPEC;
+    bool needs_memory = walsift_binding_spec_reads_outside(&b->binding, is_old ? old : new);
+    c->ignored = is_old ? new : old;
+    c->other = m->audience & AS_DIFFERENCE ? new : NULL;
+    c->remembered_before = c->remembers && walsift_binding_spec_reads_outside(&b->binding, old);
+    c->remembers &= needs_memory || c->other;
+    return needs_memory;
+}
+
 static NOINLINE walsift_status apply_in_circumstances(route_matcher *m, route_binding *b,
                                                       const walsift_event *row, const walsift_event **out,
                                                       walsift_error *error)
@@ -50,13 +64,10 @@ static NOINLINE walsift_status apply_in_circumstances(route_matcher *m, route_bi
     c.policy = policy_of(route);
     if (c.remembers && (c.remembers = b->remembers))
         c.held = binding_held(m, b);
-    if (route->old_spec) {
-        c.ignored = m->audience & UNDER_OLD_SPEC ? route->matchers->spec : route->old_spec;
-        c.other = m->audience & AS_DIFFERENCE ? route->matchers->spec : NULL;
-    }
+    bool keeps_holds = !route->old_spec || choose_spec(m, b, &c);
     TRY(walsift_row_filter_apply_in(&m->filter, &b->binding, &c, row, out, error));
     if (c.remembers) {
-        b->holds = c.holds;
+        b->holds = keeps_holds ? c.holds : 0;
         b->decided_in = m->search.serial;
     }
     return WALSIFT_OK;

@@ -103,6 +103,15 @@ void walsift_matcher_forget_table(route_matcher *m, uint32_t oid)
     walsift_dealloc(m->options.allocator, table);
 }
 
+/* While a route's spec changes, one of the two may do without row memory. */
+static bool is_found_by_memory(const route_binding *b)
+{
+    const route_specs *route = b->route;
+    return b->remembers &&
+           (!route->old_spec || (walsift_binding_spec_reads_outside(&b->binding, route->old_spec) &&
+                                 walsift_binding_spec_reads_outside(&b->binding, route->matchers->spec)));
+}
+
 static walsift_status index_entries(route_matcher *m, route_binding *b, size_t count, walsift_error *error)
 {
     const walsift_program *first = b->binding.condition_count ? b->binding.conditions[0].program : NULL;
@@ -112,7 +121,7 @@ static walsift_status index_entries(route_matcher *m, route_binding *b, size_t c
                               .options = &m->options,
                               .drops_unknown =
                                   b->route->policy == WALSIFT_POLICY_DROP && !m->fetching && !b->remembers,
-                              .remembers = b->remembers };
+                              .remembers = is_found_by_memory(b) };
     for (size_t i = 0; i < count; i++) {
         request.entry = m->covering[i]->entry;
         TRY(walsift_index_add(&b->table->index, &b->item, &request, &m->search, &b->scanned, error));

@@ -412,8 +412,10 @@ static walsift_status decide_difference(row_filter *f, const binding *b, const r
                                         const walsift_event *row, membership after, row_change *v,
                                         walsift_error *error)
 {
-    membership before;
-    TRY(test(f, b, c->other, WALSIFT_ACTION_INSERT, row->new_values, NEW_ROW, &before, error));
+    /* A route lacks a row that passed its old spec if the row had left again when its values were fetched. */
+    membership before = c->held ? INSIDE : OUTSIDE;
+    if (!c->remembered_before)
+        TRY(test(f, b, c->other, WALSIFT_ACTION_INSERT, row->new_values, NEW_ROW, &before, error));
     if (before == after)
         v->kind = 0;
     else if (before == INSIDE && b->input->identity == WALSIFT_IDENTITY_FULL)

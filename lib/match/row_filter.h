@@ -41,8 +41,9 @@ typedef struct {
     const walsift_spec *ignored; /* While a route's spec changes, the one that does not count. */
     const walsift_spec *other;   /* To give only what differs between the two, the one that counts. */
     bool remembers;
-    uint8_t held;  /* If it remembers, the HOLDS_* bits from before the change. */
-    uint8_t holds; /* Becomes those after it. */
+    bool remembered_before; /* It did so under the old spec too. */
+    uint8_t held;           /* If it remembers, the HOLDS_* bits from before the change. */
+    uint8_t holds;          /* Becomes those after it. */
 } row_circumstances;
 
 /* Working memory, which serves any binding. */

@@ -48,12 +48,13 @@ walsift_status walsift_history_reach(commit_history *h, walsift_lsn lsn, walsift
     return WALSIFT_OK;
 }
 
-walsift_status walsift_history_check(commit_history *h, const walsift_event *end, walsift_error *error)
+walsift_status walsift_history_check(commit_history *h, const walsift_event *end, bool must_be_known,
+                                     walsift_error *error)
 {
     const commit_mark *newest = &h->newest;
     if (end->commit_lsn == newest->lsn && end->xid == newest->xid && end->commit_time == newest->time)
         h->awaits_newest = false;
-    else if (end->commit_lsn >= newest->lsn)
+    else if (must_be_known && end->commit_lsn >= newest->lsn)
         return refuse(h, "has an undelivered", end->xid, end->commit_lsn, error);
     return WALSIFT_OK;
 }

@@ -35,8 +35,9 @@ walsift_lsn walsift_history_attach(commit_history *h, const walsift_source *sour
 /* While the check runs: everything that commits before `lsn` has come. */
 walsift_status walsift_history_reach(commit_history *h, walsift_lsn lsn, walsift_error *error);
 
-/* While the check runs: a transaction with changes has ended. */
-walsift_status walsift_history_check(commit_history *h, const walsift_event *end, walsift_error *error);
+/* While the check runs: a transaction has ended. If it `must_be_known`, it cannot follow the newest. */
+walsift_status walsift_history_check(commit_history *h, const walsift_event *end, bool must_be_known,
+                                     walsift_error *error);
 
 void walsift_history_save(const commit_history *h, walsift_lsn position, buffer *out);
 void walsift_history_restore(commit_history *h, cursor *body);

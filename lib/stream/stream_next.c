@@ -12,7 +12,8 @@ enum {
     MOST_QUIET_EVENTS = 4096,
     /* The first record of a WAL page follows its header, so the two positions are the same point. */
     WAL_PAGE_BYTES = 8192,
-    LONGEST_PAGE_HEADER = 40
+    LONGEST_PAGE_HEADER = 40,
+    FIRST_THAT_NOTICES_ATTACH = 150000
 };
 
 /* The server has to be checked before the end, and a copy waits for the routes that are catching up. */
@@ -178,13 +179,28 @@ static bool has_changes(const walsift_stream *stream, const walsift_event *end)
     return end->kind == WALSIFT_EVENT_PREPARE || end->kind == WALSIFT_EVENT_COMMIT_PREPARED;
 }
 
+/* Before PostgreSQL 15, two walsenders can differ on whether the changes of a partition are published. */
+static bool decodings_may_differ(const walsift_catalog *catalog)
+{
+    const walsift_database_facts *database = walsift_catalog_get_database(catalog);
+    if (!database || !database->server_version || database->server_version >= FIRST_THAT_NOTICES_ATTACH)
+        return false;
+    for (const walsift_table_facts *table = NULL;
+         (table = walsift_catalog_next_table(catalog, table)) != NULL;) {
+        if (table->flags & WALSIFT_TABLE_PARTITIONED)
+            return true;
+    }
+    return false;
+}
+
 static walsift_status check_history(walsift_stream *stream, const walsift_event *event, bool ends_changes)
 {
     commit_history *history = &stream->history;
     bool idle = event->kind == WALSIFT_EVENT_KEEPALIVE && !stream->in_transaction;
     TRY(walsift_history_reach(history, idle ? event->lsn : finishing_record(event), &stream->failure));
-    if (history->check_until && ends_changes)
-        TRY(walsift_history_check(history, event, &stream->failure));
+    if (history->check_until && (ends_changes || event->kind == WALSIFT_EVENT_COMMIT))
+        TRY(walsift_history_check(history, event, ends_changes && !decodings_may_differ(stream->catalog),
+                                  &stream->failure));
     return history->check_until ? walsift_history_reach(history, event->position, &stream->failure)
                                 : WALSIFT_OK;
 }

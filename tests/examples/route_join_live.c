@@ -176,6 +176,27 @@ Test(route_join, a_join_takes_no_slot_and_passes_an_open_transaction)
     PQfinish(open);
 }
 
+Test(route_join, a_filter_on_the_key_changes_to_one_that_needs_row_memory_and_back_under_load)
+{
+    static const char *const conditions[] = { "id < 50", "tenant = 1", "id >= 30", "tenant = 2" };
+    test_random r = random_start();
+    test_server *s = server_new(NULL);
+    server_sql(s, TABLE "INSERT INTO t SELECT i, i %% 3, 0, '' FROM generate_series(0, 99) i");
+    write_routes("a: t WHERE (id < 50)\n");
+    feed f = route_feed(s);
+    feed_finish(&f);
+    feed_start(&f);
+    for (size_t i = 1; i <= 3 * COUNT_OF(conditions); i++) {
+        write_routes(format_text("a: t WHERE (%s)\n", conditions[i % COUNT_OF(conditions)]));
+        have_reread(&f);
+        for (int k = 0; k < 100; k++)
+            server_sql(s, "UPDATE t SET tenant = %zu WHERE id = %zu", random_below(&r, 3),
+                       random_below(&r, 100));
+    }
+    feed_finish(&f);
+    expect_same_lines("a", replayed_rows(route_path("a"), true), source_rows(s, "public.t", conditions[0]));
+}
+
 Test(route_join, a_table_that_cannot_be_read_holds_up_no_other_route)
 {
     test_server *s = server_new(NULL);
