@@ -36,6 +36,8 @@ static const kind column_kinds[] = {
     { PLAIN, "t (id, n)", "ALTER TABLE t ALTER v TYPE int USING 1; ALTER TABLE t DROP m",
       "SELECT id, n FROM t", false, "" },
     { PLAIN, SPEC, "ALTER TABLE t ALTER n TYPE int USING n * 2", VIEW " WHERE id <> 2", true, "" },
+    { PLAIN, SPEC, "ALTER TABLE t ALTER v TYPE varchar(5) COLLATE \"POSIX\"", VIEW " WHERE id <> 2", true,
+      "" },
     { PLAIN, SPEC, "ALTER TYPE mood RENAME VALUE 'ok' TO 'fine'", VIEW " WHERE id <> 2", true, "fine" },
     { PLAIN, "t (id, c)", "ALTER TYPE pair ADD ATTRIBUTE z int", "SELECT id, c::text FROM t", true,
       "(1,2,)" },
@@ -242,4 +244,34 @@ Test(migration_kinds, a_partition_that_is_loaded_and_then_attached_goes_on_strea
     change(&f, "ALTER TABLE t ATTACH PARTITION late FOR VALUES FROM (0) TO (99)", 41);
     change(&f, "INSERT INTO t VALUES (42)", 42);
     expect_equal(&f, "true");
+}
+
+Test(migration_kinds, a_child_that_is_not_published_is_named)
+{
+    feed f = running_feed("CREATE TABLE t (id int PRIMARY KEY)", "t");
+    change(&f, "INSERT INTO t VALUES (41)", 41);
+    server_sql(f.server, "CREATE TABLE child () INHERITS (t)");
+    process_await(f.process, f.process->err_path, "\"public.child\" is a child");
+}
+
+Test(migration_kinds, a_partition_whose_detach_is_pending_is_not_copied)
+{
+    test_server *s = server_new(NULL);
+    if (s->version < 14)
+        cr_skip_test("DETACH CONCURRENTLY needs PostgreSQL 14");
+    server_sql(s,
+               "CREATE TYPE mood AS ENUM (); CREATE TYPE pair AS (); " ROOT "INSERT INTO t VALUES (1), (4);"
+               "CREATE PUBLICATION p FOR TABLE t WITH (publish_via_partition_root)");
+    PGconn *reader = server_connect(s, NULL), *detacher = server_connect(s, NULL);
+    connection_sql(reader, "BEGIN; SELECT FROM t");
+    PQsendQuery(detacher, "ALTER TABLE t DETACH PARTITION low CONCURRENTLY");
+    server_await(s, "SELECT bool_or(inhdetachpending) FROM pg_inherits");
+    server_sql(s, "SELECT pg_cancel_backend(%d)", PQbackendPID(detacher));
+    PQclear(PQgetResult(detacher));
+    PQfinish(detacher);
+    PQfinish(reader);
+    feed f = feed_new(
+        s, "s", format_text("walsift-tail --snapshot --table 't (id)' --file '%s'", scratch_path("out")));
+    feed_finish(&f);
+    cr_expect_str_eq(replayed_rows(scratch_path("out"), true), "public.t id=4\n");
 }

@@ -214,3 +214,19 @@ Test(mirror, alters_one_of_many_tables_and_keeps_its_index_and_a_readers)
         "61|1\n");
     expect_mirror_rows("SELECT * FROM seen ORDER BY 1", "4\n5\n");
 }
+
+Test(mirror, deletes_only_the_range_of_a_dropped_partition)
+{
+    test_server *s = mirror_server(
+        "CREATE TABLE t (id int PRIMARY KEY) PARTITION BY RANGE (id);"
+        "CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (3);"
+        "CREATE TABLE high PARTITION OF t FOR VALUES FROM (3) TO (9); INSERT INTO t VALUES (1), (4);"
+        "CREATE PUBLICATION p FOR TABLE t WITH (publish_via_partition_root)");
+    mirror_run(s, "");
+    /* A new copy of the whole table would take this index with it. */
+    expect_mirror_rows("CREATE INDEX mine ON t (id)", "");
+    server_sql(s, "DROP TABLE low");
+    mirror_run(s, "");
+    expect_mirrored(s, "t");
+    expect_mirror_rows("SELECT count(*) FROM sqlite_master WHERE name = 'mine'", "1\n");
+}

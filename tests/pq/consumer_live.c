@@ -255,3 +255,77 @@ Test(consumer, opens_the_frozen_state)
                strlen("some notes of mine"));
     cr_expect_eq(walsift_state_new(t.options.state, NULL, &state, &error), WALSIFT_ERR_CORRUPT);
 }
+
+static walsift_consumer *open_with(store *t, const walsift_stream_options *stream)
+{
+    walsift_client_options client = { sizeof client, .stream = stream };
+    walsift_consumer_options options = t->options;
+    options.client = &client;
+    walsift_consumer *consumer;
+    REQUIRE_OK(walsift_consumer_new(&options, &consumer, &error));
+    return consumer;
+}
+
+/* Commits each batch, until an event of this kind comes. */
+static const walsift_step *await_event(walsift_consumer *consumer, uint32_t kind)
+{
+    for (const walsift_step *step;;) {
+        REQUIRE_OK(walsift_consumer_next(consumer, (int32_t)(PATIENCE * 1000), &step, &error));
+        if (step->kind == WALSIFT_STEP_COMMIT)
+            REQUIRE_OK(walsift_consumer_commit(consumer, &error));
+        else if (step->event && step->event->kind == kind)
+            return step;
+    }
+}
+
+Test(consumer, fetches_for_a_prepared_transaction_at_its_commit)
+{
+    store t = store_new(LARGE_ROW);
+    if (t.server->version < 15)
+        cr_skip_test("two-phase decoding needs PostgreSQL 15");
+    walsift_consumer *consumer = open_with(
+        &t, &(walsift_stream_options){ sizeof(walsift_stream_options),
+                                       .flags = WALSIFT_STREAM_TWO_PHASE | WALSIFT_STREAM_FETCH_UNCHANGED });
+    await_event(consumer, WALSIFT_EVENT_SYNCED);
+    server_sql(t.server, "BEGIN; UPDATE t SET n = 2; PREPARE TRANSACTION 'g'");
+    walsift_bytes note;
+    cr_expect_eq(walsift_field_text(await_event(consumer, WALSIFT_EVENT_UPDATE)->row, "note", &note, &error),
+                 WALSIFT_IS_UNCHANGED);
+    server_sql(t.server, "COMMIT PREPARED 'g'");
+    await_event(consumer, WALSIFT_EVENT_COMMIT_PREPARED);
+    REQUIRE_OK(walsift_field_text(await_event(consumer, WALSIFT_EVENT_UPDATE)->row, "note", &note, &error));
+    cr_expect_eq(note.size, 5000);
+    walsift_consumer_free(consumer);
+}
+
+Test(consumer, lets_the_slot_pass_a_route_that_has_failed_for_too_long)
+{
+    store t = store_new("");
+    walsift_consumer *consumer = open_with(&t, &(walsift_stream_options){ sizeof(walsift_stream_options),
+                                                                          .flags = WALSIFT_STREAM_ROUTER,
+                                                                          .max_failed_bytes = 100000 });
+    const walsift_spec *spec;
+    walsift_route *route;
+    REQUIRE_OK(walsift_spec_new("t WHERE (1 / n = 1)", NULL, &spec, &error));
+    REQUIRE_OK(walsift_router_add_route(
+        walsift_stream_router(walsift_client_stream(walsift_consumer_client(consumer))), spec,
+        &(walsift_route_options){ sizeof(walsift_route_options), .id = "a" }, &route, NULL, &error));
+    walsift_spec_release(spec);
+    await_event(consumer, WALSIFT_EVENT_SYNCED);
+    server_sql(t.server, "INSERT INTO t VALUES (0, 0)");
+    await_event(consumer, WALSIFT_EVENT_ROUTE_FAILED);
+    cr_expect_neq(walsift_route_get_state(route)->failure->status, WALSIFT_ERR_RESYNC);
+    server_sql(t.server, ROWS(1, 5000));
+    const char *moved = format_text("SELECT confirmed_flush_lsn >= '%s' FROM pg_replication_slots",
+                                    server_lsn_text(t.server));
+    await_event(consumer, WALSIFT_EVENT_ROUTE_FAILED);
+    cr_expect_eq(walsift_route_get_state(route)->failure->status, WALSIFT_ERR_RESYNC);
+    for (int turns = 0; *server_rows(t.server, "%s", moved) != 't'; turns++) {
+        cr_assert_lt(turns, 1000, "the slot stays");
+        const walsift_step *step;
+        if (walsift_consumer_next(consumer, 50, &step, &error) == WALSIFT_OK &&
+            step->kind == WALSIFT_STEP_COMMIT)
+            REQUIRE_OK(walsift_consumer_commit(consumer, &error));
+    }
+    walsift_consumer_free(consumer);
+}
