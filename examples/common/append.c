@@ -98,11 +98,16 @@ static size_t start_of_line(walsift_bytes file, size_t end)
     return end;
 }
 
-/* Text that none of these programs wrote is kept. */
-static size_t end_of_whole_lines(walsift_bytes file)
+static void refuse_capture(walsift_bytes file)
 {
     if (frame_size(file) > 0 && file.data[1] == '\0')
         refuse("it is a capture");
+}
+
+/* Text that none of these programs wrote is kept. */
+static size_t end_of_whole_lines(walsift_bytes file)
+{
+    refuse_capture(file);
     size_t start = start_of_line(file, file.size);
     walsift_bytes last = without_last_zeros(from(file, start));
     return may_start_with(last, ACTION_KEY) || may_start_with(last, "{\"xid\":") ? start : file.size;
@@ -176,9 +181,12 @@ void append_check_path(const char *path, output_form form)
         return;
     ssize_t size = pread(input, start, sizeof start, 0);
     close(input);
-    bool is_capture = size == sizeof start && frame_size((walsift_bytes){ start, sizeof start }) > 0;
-    if (size == sizeof start && (form == OUTPUT_CAPTURE ? start[0] == '{' : is_capture && start[1] == '\0'))
-        refuse(is_capture ? "it is a capture" : "it is not a capture");
+    if (size != sizeof start)
+        return;
+    if (form != OUTPUT_CAPTURE)
+        refuse_capture((walsift_bytes){ start, sizeof start });
+    else if (start[0] == '{')
+        refuse("it is not a capture");
 }
 
 const char *append_prepare_path(const char *path, output_form form)

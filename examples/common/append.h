@@ -15,8 +15,8 @@ const char *append_prepare(int output, output_form form);
 /* The same by its path. A file that is missing needs nothing. */
 const char *append_prepare_path(const char *path, output_form form);
 
-/* For a file that a state cuts back by itself. It exits if the file holds the other of lines and a capture.
- */
+/* Exits if a capture would follow JSON lines, or lines a capture. It repairs nothing, since a state does
+ * that. */
 void append_check_path(const char *path, output_form form);
 
 #endif

@@ -7,7 +7,7 @@
 
 enum {
     MANY_SCHEMA_ENTRIES = 100,
-    /* Moving so many rows there and back takes about as long as parsing one entry of the schema. */
+    /* A table with more rows than this for each entry of the schema is altered where it is. */
     ROWS_FOR_AN_ENTRY = 4
 };
 

@@ -51,7 +51,9 @@ WALSIFT_API walsift_status walsift_stream_fetch_start(walsift_stream *stream,
 WALSIFT_API walsift_status walsift_stream_fetch_feed(walsift_stream *stream, const void *data, size_t size,
                                                      walsift_error *error);
 
-/** Says, before the rows, that a column is dropped or has another type. The changes go on without its value.
+/**
+ * Says, before the rows, that a column is dropped or has another type. The request no longer wants its value,
+ * and the changes go on without it.
  */
 WALSIFT_API walsift_status walsift_stream_fetch_omit(walsift_stream *stream, uint32_t column,
                                                      walsift_error *error);

@@ -62,10 +62,10 @@ bool walsift_binding_keeps(const binding *b, uint32_t column)
     return !b->kept_columns && b->output;
 }
 
-bool walsift_binding_names(const binding *b, uint32_t column)
+bool walsift_binding_names_column(const binding *b, uint32_t column)
 {
     return walsift_binding_reads(b, ROW_ACTIONS, column) ||
-           (b->listed && b->listed->column_count > 0 && walsift_binding_keeps(b, column));
+           (binding_has_list(b) && walsift_binding_keeps(b, column));
 }
 
 static walsift_status list_columns(const walsift_spec_table *entry, const walsift_relation *relation,
@@ -152,26 +152,20 @@ static walsift_status project(binding *b, const column_set *set, const walsift_p
     uint32_t key = input->identity == WALSIFT_IDENTITY_FULL
                        ? WALSIFT_COLUMN_PRIMARY_KEY | WALSIFT_COLUMN_DEFERRABLE_KEY
                        : WALSIFT_COLUMN_IDENTITY | WALSIFT_COLUMN_PARTITION_KEY;
-    walsift_relation_options output = { .struct_size = sizeof output,
-                                        .oid = input->oid,
-                                        .allocator = allocator,
-                                        .schema = input->schema,
-                                        .name = input->name,
-                                        .identity = input->identity,
-                                        .columns = columns };
+    uint32_t count = 0;
     for (uint32_t i = 0; i < input->column_count; i++) {
         const walsift_column *column = input->columns[i];
         if (set->kept[i]) {
-            b->kept_columns[output.column_count] = (uint16_t)i;
-            columns[output.column_count++] = column;
+            b->kept_columns[count] = (uint16_t)i;
+            columns[count++] = column;
         } else if (column->flags & key) {
             b->omitted_key = column->name;
         }
     }
     walsift_status status =
         set->added_count == 0 ||
-                append_added_columns(b, set, options, (void *)(columns + most), columns, &output.column_count)
-            ? walsift_relation_new(&output, &b->output, error)
+                append_added_columns(b, set, options, (void *)(columns + most), columns, &count)
+            ? walsift_relation_with_columns(input, columns, count, allocator, &b->output, error)
             : FAIL_NOMEM(error);
     walsift_dealloc(allocator, columns);
     return status;
@@ -276,7 +270,7 @@ walsift_status walsift_binding_report_moved_name(const binding *b, const walsift
         const char *name = table->columns[i]->name;
         int32_t meant =
             walsift_catalog_resolve_column(options->catalog, table, name, options->named_at, &added);
-        if (meant < 0 || (uint32_t)meant == i || !walsift_binding_names(b, (uint32_t)meant))
+        if (meant < 0 || (uint32_t)meant == i || !walsift_binding_names_column(b, (uint32_t)meant))
             continue;
         TRY(walsift_notices_add(
             notices, error,

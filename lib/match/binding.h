@@ -52,6 +52,11 @@ typedef struct {
     const char *omitted_key;          /* A column of the key that the column list leaves out, or NULL. */
 } binding;
 
+static inline bool binding_has_list(const binding *b)
+{
+    return b->listed && b->listed->column_count > 0;
+}
+
 /* Free the binding even after a failure. `*failed_spec` is then the spec at fault. */
 walsift_status walsift_binding_init(binding *b, const walsift_relation *relation,
                                     table_matcher *const *matchers, size_t matcher_count,
@@ -73,7 +78,7 @@ bool walsift_binding_spec_reads_outside(const binding *b, const walsift_spec *sp
 bool walsift_binding_keeps(const binding *b, uint32_t column);
 
 /* Whether a row filter or the column list names the column of the input with this index. */
-bool walsift_binding_names(const binding *b, uint32_t column);
+bool walsift_binding_names_column(const binding *b, uint32_t column);
 
 /* Adds a notice, and sets `*is_given`, if a column that it names has passed its name on to another. */
 walsift_status walsift_binding_report_moved_name(const binding *b, const walsift_program_options *options,

@@ -46,7 +46,7 @@ static uint64_t binding_fingerprint(const binding *b, uint8_t policy, const wals
         checksum = walsift_crc32c(checksum, &policy, 1);
     if (b->condition_count > 0 && collation)
         checksum = mix_text(checksum, collation);
-    for (uint32_t i = 0; b->listed && b->listed->column_count > 0 && i < b->output->column_count; i++)
+    for (uint32_t i = 0; binding_has_list(b) && i < b->output->column_count; i++)
         checksum = mix_text(checksum, listed_name(b, i, options));
     if (checksum == 0 && b->unconditional == (WALSIFT_ACTION_TRUNCATE << 1) - 1)
         return 1;

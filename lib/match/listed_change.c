@@ -22,18 +22,12 @@ static walsift_status keep_listed(const route_matcher *m, const walsift_spec_tab
         if (index >= 0)
             columns[index] = table->columns[index];
     }
-    walsift_relation_options listed = { .struct_size = sizeof listed,
-                                        .oid = table->oid,
-                                        .allocator = allocator,
-                                        .schema = table->schema,
-                                        .name = table->name,
-                                        .identity = table->identity,
-                                        .columns = columns };
+    uint32_t count = 0;
     for (uint32_t i = 0; i < table->column_count; i++) {
         if (columns[i])
-            columns[listed.column_count++] = columns[i];
+            columns[count++] = columns[i];
     }
-    walsift_status status = walsift_relation_new(&listed, out, error);
+    walsift_status status = walsift_relation_with_columns(table, columns, count, allocator, out, error);
     walsift_dealloc(allocator, columns);
     return status;
 }

@@ -129,8 +129,8 @@ typedef struct {
 typedef struct {
     oid_map tables;
     route_specs *only;
-    bool passes_all; /* Every table that it has had is ready, and keeps its rows as they are. It is never set
-                        again. */
+    /* The fast path may give any row without finding its table. Once this is false, it stays so. */
+    bool passes_all;
     uint64_t rows_kept, rows_dropped, rows_skipped, evaluations, matches;
     row_filter filter;
 

@@ -41,14 +41,14 @@ static walsift_status add_conditions(route_matcher *m, const route_binding *b, b
     return WALSIFT_OK;
 }
 
-static bool names_a_reused_name(const route_matcher *m, const matched_table *table)
+static bool uses_name_of_dropped_column(const route_matcher *m, const matched_table *table)
 {
     for (uint32_t i = 0; i < table->relation->column_count; i++) {
         if (!walsift_catalog_name_was_dropped(m->options.catalog, table->oid,
                                               table->relation->columns[i]->name))
             continue;
         LIST_FOREACH(const route_binding, b, table->bindings, in_table) {
-            if (walsift_binding_names(&b->binding, i))
+            if (walsift_binding_names_column(&b->binding, i))
                 return true;
         }
     }
@@ -66,7 +66,7 @@ walsift_status walsift_matcher_select(route_matcher *m, const matched_table *tab
         *flags |= b->remembers ? WALSIFT_SELECTION_REMEMBERED : 0U;
         count++;
     }
-    *flags |= names_a_reused_name(m, table) ? WALSIFT_SELECTION_NAME_REUSED : 0U;
+    *flags |= uses_name_of_dropped_column(m, table) ? WALSIFT_SELECTION_NAME_REUSED : 0U;
     if (!sql)
         return WALSIFT_OK;
     pushdown p = { .terms.allocator = m->options.allocator, .lists.allocator = m->options.allocator };

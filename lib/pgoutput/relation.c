@@ -287,3 +287,19 @@ bool walsift_relation_was_altered(const walsift_relation *a, const walsift_relat
             a->columns[i]->number && b->columns[i]->number && a->columns[i]->number != b->columns[i]->number;
     return changes != 0;
 }
+
+walsift_status walsift_relation_with_columns(const walsift_relation *table,
+                                             const walsift_column *const *columns, uint32_t count,
+                                             const walsift_allocator *allocator, const walsift_relation **out,
+                                             walsift_error *error)
+{
+    walsift_relation_options options = { .struct_size = sizeof options,
+                                         .oid = table->oid,
+                                         .allocator = allocator,
+                                         .schema = table->schema,
+                                         .name = table->name,
+                                         .identity = table->identity,
+                                         .column_count = count,
+                                         .columns = columns };
+    return walsift_relation_new(&options, out, error);
+}

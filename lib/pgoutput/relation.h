@@ -78,7 +78,13 @@ void walsift_relation_settle_facts(const walsift_event *event, const walsift_cat
 void walsift_relation_number_columns(const walsift_relation *relation, const walsift_catalog *catalog,
                                      uint32_t xid);
 
-/* Whether the table has changed. The stream and the catalog can differ on the rest without that. */
+/* Makes a relation for the same table, with these columns. */
+walsift_status walsift_relation_with_columns(const walsift_relation *table,
+                                             const walsift_column *const *columns, uint32_t count,
+                                             const walsift_allocator *allocator, const walsift_relation **out,
+                                             walsift_error *error);
+
+/* Whether its name, identity or columns differ. What is known of its primary key does not count. */
 bool walsift_relation_was_altered(const walsift_relation *a, const walsift_relation *b);
 
 #endif

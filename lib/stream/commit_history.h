@@ -35,7 +35,8 @@ walsift_lsn walsift_history_attach(commit_history *h, const walsift_source *sour
 /* While the check runs: everything that commits before `lsn` has come. */
 walsift_status walsift_history_reach(commit_history *h, walsift_lsn lsn, walsift_error *error);
 
-/* While the check runs: a transaction has ended. If it `must_be_known`, it cannot follow the newest. */
+/* While the check runs: a transaction has ended. With `must_be_known`, one after our last commit is an error.
+ */
 walsift_status walsift_history_check(commit_history *h, const walsift_event *end, bool must_be_known,
                                      walsift_error *error);
 

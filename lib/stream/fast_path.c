@@ -26,6 +26,15 @@ static NOINLINE row_outcome run_program(const route_matcher *matcher, const wals
     return truth == WALSIFT_TRUTH_TRUE ? ROW_KEPT : ROW_DROPPED;
 }
 
+static inline ALWAYS_INLINE row_outcome test_without_range(const route_matcher *matcher,
+                                                           const plain_rule *rule,
+                                                           const walsift_value *values)
+{
+    if (rule->program)
+        return run_program(matcher, rule->program, values);
+    return rule->keeps ? ROW_KEPT : ROW_DROPPED;
+}
+
 /* For a row that has one tuple to test and comes out as it is, or not at all. */
 static inline ALWAYS_INLINE row_outcome test_row(const route_matcher *matcher, const matched_table *table,
                                                  const walsift_event *row)
@@ -38,9 +47,7 @@ static inline ALWAYS_INLINE row_outcome test_row(const route_matcher *matcher, c
     uint64_t digits;
     if (LIKELY(rule->range_actions && read_short_digits(&values[rule->range.column], &digits)))
         return digit_range_keeps(&rule->range, digits) ? ROW_KEPT : ROW_DROPPED;
-    if (rule->program)
-        return run_program(matcher, rule->program, values);
-    return rule->keeps ? ROW_KEPT : ROW_DROPPED;
+    return test_without_range(matcher, rule, values);
 }
 
 static NOINLINE walsift_status take_slowly(walsift_stream *stream, const walsift_event *event,
@@ -74,7 +81,7 @@ static inline ALWAYS_INLINE walsift_status give_row(walsift_stream *stream, cons
     matcher_count_rows(&stream->router->matcher, 1, 0);
     *out = row;
     if (stream->router->open_count == 0) {
-        stream->row_after_begin = row;
+        stream->next_row = row;
         *out = router_release_begin(stream->router);
     }
     return WALSIFT_OK;
@@ -183,17 +190,15 @@ void walsift_stream_take_copied(walsift_stream *stream)
     if (!table || table->ready_for != row->relation || table->uses_labels || router->has_news ||
         !is_unhindered(router, row))
         return;
-    /* The test of a range reads before its value, which only a message allows. */
-    const plain_rule *rule = &table->rule;
-    row_outcome outcome = !(rule->actions & WALSIFT_ACTION_INSERT) ? ROW_UNSURE
-                          : rule->program ? run_program(&router->matcher, rule->program, row->new_values)
-                          : rule->keeps   ? ROW_KEPT
-                                          : ROW_DROPPED;
+    /* The test of a range reads the bytes before a value, and a copied row may have none there. */
+    row_outcome outcome = table->rule.actions & WALSIFT_ACTION_INSERT
+                              ? test_without_range(&router->matcher, &table->rule, row->new_values)
+                              : ROW_UNSURE;
     if (outcome == ROW_UNSURE)
         return;
     matcher_count_rows(&router->matcher, outcome == ROW_KEPT, outcome == ROW_DROPPED);
     sync_pass_row(stream->sync);
-    stream->row_after_begin = outcome == ROW_KEPT ? row : NULL;
+    stream->next_row = outcome == ROW_KEPT ? row : NULL;
     stream->awaits_copied_row = true;
 }
 
@@ -299,9 +304,9 @@ static NOINLINE walsift_status take_unless_copying(walsift_stream *stream, const
 
 walsift_status walsift_stream_next(walsift_stream *stream, const walsift_event **out, walsift_error *error)
 {
-    if (UNLIKELY(stream->row_after_begin)) {
-        *out = stream->row_after_begin;
-        stream->row_after_begin = NULL;
+    if (UNLIKELY(stream->next_row)) {
+        *out = stream->next_row;
+        stream->next_row = NULL;
         return WALSIFT_OK;
     }
     if (UNLIKELY(!stream->clear))

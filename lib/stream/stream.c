@@ -225,7 +225,7 @@ void walsift_stream_reset(walsift_stream *stream)
 {
     /* The next connection tells whether the end is reached. */
     if (stream->router->input || stream->router->in_transaction || stream->router->repaired ||
-        stream->row_after_begin)
+        stream->next_row)
         stream->ended = false;
     walsift_parser_reset(stream->parser);
     walsift_assembler_reset(stream->assembler);
@@ -236,7 +236,7 @@ void walsift_stream_reset(walsift_stream *stream)
     walsift_router_reset(stream->router);
     stream->awaits_copied_row = false;
     stream->clear = stream->in_transaction = stream->repeated = stream->asked_again = false;
-    stream->asked = stream->row_after_begin = stream->announced = stream->arrived.event = NULL;
+    stream->asked = stream->next_row = stream->announced = stream->arrived.event = NULL;
     stream->fetching_for = NULL;
     walsift_queue_clear(&stream->queue, false);
     walsift_schema_log_end(&stream->schema, true);

@@ -31,9 +31,8 @@ typedef struct {
 struct walsift_stream {
     /* Whether every stage is empty and nothing is due, so that the fast path may run. */
     bool clear;
-    const walsift_event
-        *row_after_begin;   /* The fast path has given its Begin, or it is a copied one. It is next. */
-    bool awaits_copied_row; /* The fast path has taken one, and table sync has had no other call since. */
+    const walsift_event *next_row; /* The fast path gives it next: after its Begin, or from a copy. */
+    bool awaits_copied_row;        /* The last call to table sync fed a row that the fast path took. */
     uint32_t flags;
     walsift_parser *parser;
     walsift_assembler *assembler;
@@ -104,7 +103,7 @@ static inline walsift_lsn stream_delivered(const walsift_stream *stream)
 /* Whether the routes have been given all that table sync has handed on. */
 static inline bool stream_is_settled(const walsift_stream *stream)
 {
-    return !stream->router->input && !stream->filter->input && !stream->announced && !stream->row_after_begin;
+    return !stream->router->input && !stream->filter->input && !stream->announced && !stream->next_row;
 }
 
 /* The filter before a router with many routes, or NULL if there is nothing to filter there. */

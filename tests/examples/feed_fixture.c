@@ -42,10 +42,20 @@ const char *feed_finish(feed *f)
     return result.err.data;
 }
 
-const char *replayed_rows(const char *path, bool strict)
+static const char *replay(const char *path, const char *option)
 {
     const char *script = SOURCE_ROOT "/tests/examples/replay.py";
-    return process_output(ARGS("python3", script, path, strict ? "--strict" : NULL), NO_INPUT).data;
+    return process_output(ARGS("python3", script, path, option), NO_INPUT).data;
+}
+
+const char *replayed_rows(const char *path, bool strict)
+{
+    return replay(path, strict ? "--strict" : NULL);
+}
+
+const char *replayed_messages(const char *path)
+{
+    return replay(path, "--from-broker");
 }
 
 const char *source_rows(test_server *s, const char *table, const char *condition)

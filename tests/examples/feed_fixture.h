@@ -23,6 +23,9 @@ const char *feed_finish(feed *f);
 
 /* What replay.py makes of a file, and the same form of a table's rows that meet a condition. */
 const char *replayed_rows(const char *path, bool strict);
+
+/* The same for the bodies of NATS messages, among which a change of schema may come twice. */
+const char *replayed_messages(const char *path);
 const char *source_rows(test_server *s, const char *table, const char *condition);
 
 #endif

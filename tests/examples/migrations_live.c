@@ -148,9 +148,8 @@ static const char *condition_of(const table_model *t)
     return format_text("%s < 3", t->tenant);
 }
 
-static void expect_rows(world *w, const char *path, const char *want)
+static void expect_rows(world *w, const char *path, const char *got, const char *want)
 {
-    const char *got = replayed_rows(path, false);
     expect_same_lines(path, got, want);
     cr_assert(strcmp(got, want) == 0, "seed %zu, after\n%s", (size_t)w->r.seed, w->log.data);
 }
@@ -163,11 +162,12 @@ static void expect_all_equal(world *w, nats_fixture *nats)
         rows[i] = source_rows(w->s, name_of(t), condition_of(t));
         expect_mirrored_as(w->s, strcmp(t->schema, "public") == 0 ? t->name : name_of(t),
                            format_text("SELECT * FROM %s WHERE %s", name_of(t), condition_of(t)));
-        expect_rows(w, scratch_path(i ? "routes.out/b.jsonl" : "routes.out/a.jsonl"), rows[i]);
+        const char *route = scratch_path(i ? "routes.out/b.jsonl" : "routes.out/a.jsonl");
+        expect_rows(w, route, replayed_rows(route, false), rows[i]);
     }
     int first = strcmp(name_of(&w->tables[0]), name_of(&w->tables[1])) > 0;
     const char *both = format_text("%s%s", rows[first], rows[!first]);
-    expect_rows(w, scratch_path("file"), both);
+    expect_rows(w, "file", replayed_rows(scratch_path("file"), false), both);
 
     blob bodies = { 0 };
     stored_messages messages = stream_read(nats);
@@ -175,7 +175,7 @@ static void expect_all_equal(world *w, nats_fixture *nats)
         blob_printf(&bodies, "%s\n", messages.items[i].body);
     file_write(scratch_path("bodies"), bodies.data, bodies.size);
     blob_free(&bodies);
-    expect_rows(w, scratch_path("bodies"), both);
+    expect_rows(w, "NATS", replayed_messages(scratch_path("bodies")), both);
 }
 
 #define SPECS "--table 'a WHERE (tenant < 3), b WHERE (tenant < 3)'"

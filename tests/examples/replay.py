@@ -1,7 +1,8 @@
-"""Usage: replay.py FILE [--strict]
+"""Usage: replay.py FILE [--strict | --from-broker]
 
 Applies JSON lines as a consumer would, and prints each row as "schema.table name=value,...". Rows are found by
-"id". With --strict, an insert of a present row or a change to an absent one is an error.
+"id". With --strict, an insert of a present row or a change to an absent one is an error. With --from-broker,
+a change of schema may come twice.
 """
 
 import json
@@ -18,12 +19,16 @@ def values(line: Line, key: str) -> Row:
     return {column["name"]: column["value"] for column in line.get(key, [])}
 
 
-def change_schema(tables: Tables, name: str, line: Line, before: Line, strict: bool) -> None:
-    """`before` is the last definition of that table. From a broker the same change can come twice."""
-    if strict and line.get("old_columns", []) != [
+def check_old_definition(line: Line, before: Line) -> None:
+    columns = [
         {key: value for key, value in column.items() if key != "existing_value"} for column in before.get("columns", [])
-    ]:
-        sys.exit(f"the old columns are not the last that came, at {json.dumps(line)[:300]}")
+    ]
+    names = [line.get(f"old_{key}", line[key]) == before.get(key, line[key]) for key in ("schema", "table")]
+    if line.get("old_columns", []) != columns or not all(names):
+        sys.exit(f"the old definition is not the last that came, at {json.dumps(line)[:300]}")
+
+
+def change_schema(tables: Tables, name: str, line: Line, before: Line) -> None:
     if not before:
         return
     tables[name] = tables.pop(f"{before['schema']}.{before['table']}", {})
@@ -49,13 +54,16 @@ def change_row(rows: dict[Any, Row], line: Line, strict: bool) -> None:
         rows[new["id"]] = {name: before.get(name) for name in line.get("unchanged", [])} | new
 
 
-def replay(lines: list[Line], strict: bool) -> Tables:
+def replay(lines: list[Line], strict: bool, from_broker: bool) -> Tables:
     tables: Tables = defaultdict(dict)
     definitions: dict[int, Line] = {}
     for line in lines:
         action, name = line["action"], f"{line.get('schema')}.{line.get('table')}"
         if action == "S" and "columns" in line:
-            change_schema(tables, name, line, definitions.get(line["oid"], {}), strict)
+            before = definitions.get(line["oid"], {})
+            if not from_broker:
+                check_old_definition(line, before)
+            change_schema(tables, name, line, before)
             definitions[line["oid"]] = line
         elif action == "T":
             tables[name].clear()
@@ -68,7 +76,9 @@ def replay(lines: list[Line], strict: bool) -> Tables:
 
 def main() -> None:
     with open(sys.argv[1], encoding="utf-8") as file:
-        tables = replay([json.loads(text) for text in file], "--strict" in sys.argv[2:])
+        tables = replay(
+            [json.loads(text) for text in file], "--strict" in sys.argv[2:], "--from-broker" in sys.argv[2:]
+        )
     for name, rows in sorted(tables.items()):
         for _, row in sorted(rows.items()):
             print(name, ",".join(f"{key}={'' if value is None else value}" for key, value in sorted(row.items())))

@@ -110,8 +110,7 @@ static walsift_status send_read(const fetch_query *q, session *s, walsift_error 
         "SELECT FROM ONLY %s WHERE false; SELECT 1 / (count(*) = 0)::int FROM (VALUES (0, '', 0::oid)",
         table);
     for (uint32_t i = 0; i < request->relation->column_count; i++) {
-        if (!(request->columns[i] & (WALSIFT_FETCH_KEY | WALSIFT_FETCH_VALUE)) ||
-            !row_bool(column_row(s, i), "fits"))
+        if (!(request->columns[i] & (WALSIFT_FETCH_KEY | WALSIFT_FETCH_VALUE)))
             continue;
         walsift_buffer_format(&command, ", (%s, ", row_string(column_row(s, i), "attnum"));
         buffer_add_literal(&command, row_string(column_row(s, i), "attname"));
@@ -130,7 +129,7 @@ static walsift_status send_read(const fetch_query *q, session *s, walsift_error 
     buffer_add_text(&command, "::regclass); SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = "
                               "off; COPY (SELECT k.place - 1");
     for (uint32_t i = 0; i < request->relation->column_count; i++) {
-        bool wanted = (request->columns[i] & WALSIFT_FETCH_VALUE) && row_bool(column_row(s, i), "fits");
+        bool wanted = request->columns[i] & WALSIFT_FETCH_VALUE;
         walsift_buffer_format(&command, wanted ? ", t.%s" : ", %s",
                               wanted ? row_string(column_row(s, i), "attname") : "NULL");
     }

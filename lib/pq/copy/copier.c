@@ -254,8 +254,9 @@ static walsift_status plan(copier *c, walsift_error *error)
         copied->has_failed =
             walsift_writers_may_remain(&c->writers, c->has_new_publishers, copied->table,
                                        walsift_sync_get_table(c->sync, copied->table->relation->oid));
-        copied->is_doubted = !c->first && !c->ending &&
-                             walsift_sender_may_be_wrong(&c->poll->changes.sender, c->context, copied->table);
+        copied->needs_repeat =
+            !c->first && !c->ending &&
+            walsift_sender_may_be_wrong(&c->poll->changes.sender, c->context, copied->table);
         const char *why = c->has_new_publishers ? "was published while the copy's snapshot was being taken"
                           : c->setbacks == MOST_STALL_DOUBLINGS - 1
                               ? "has an open writing transaction, which its snapshot has to see"

@@ -68,8 +68,8 @@ static walsift_status plan_table(copied_table *copied, const client_context *con
     const published_table *table = copied->table;
     walsift_sync *sync = walsift_stream_sync(context->stream);
     walsift_stamp_write(table, context->stream_flags, scratch);
-    if (copied->is_doubted)
-        walsift_stamp_doubt(scratch);
+    if (copied->needs_repeat)
+        walsift_stamp_mark_for_repeat(scratch);
     plan.stamp.size = scratch->size;
     for (uint32_t i = 0; i < table->relation->column_count; i++)
         buffer_add_u8(scratch, table->columns[i].has_binary ? WALSIFT_VALUE_BINARY : WALSIFT_VALUE_TEXT);

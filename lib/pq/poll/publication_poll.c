@@ -133,7 +133,7 @@ static walsift_status finish(publication_poll *p, walsift_error *error)
         TRY(walsift_poll_take_list(p, &p->session, &p->origin, p->changes.position, error));
     if (sync_of(p) && !p->is_applied)
         TRY(walsift_changes_apply(&p->changes, &p->tables, error));
-    /* A table is compared with its stamp by its history, but only once it streams. */
+    /* Comparing a table with its stamp needs the history, and a pending table has yet to be compared. */
     if (!sync_of(p) ||
         (walsift_sync_get_counters(sync_of(p))->tables_pending == 0 && !p->changes.sender.is_awaited))
         walsift_objects_age_history(p->context->objects, p->context, p->changes.position);

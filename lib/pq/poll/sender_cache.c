@@ -63,8 +63,8 @@ bool walsift_sender_may_be_wrong(const sender_cache *cache, const client_context
     const walsift_sync_table *known =
         walsift_sync_get_table(walsift_stream_sync(context->stream), table->relation->oid);
     if (known)
-        return known->stamp.size > 0 &&
-               (walsift_stamp_is_doubted(known->stamp, table) || has_other_partitions(known->stamp, table));
+        return known->stamp.size > 0 && (walsift_stamp_is_for_repeat(known->stamp, table) ||
+                                         has_other_partitions(known->stamp, table));
     return is_partition(context, table) &&
            walsift_stream_covers(context->stream,
                                  walsift_catalog_get_table(context->catalog, table->relation->oid));

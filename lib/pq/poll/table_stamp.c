@@ -100,13 +100,13 @@ void walsift_stamp_clear_label(buffer *stamp)
         store_u32(stamp->data + LABEL_AT, 0);
 }
 
-void walsift_stamp_doubt(buffer *stamp)
+void walsift_stamp_mark_for_repeat(buffer *stamp)
 {
     if (stamp->size >= FILE_AT)
         store_u64(stamp->data + MEMBERSHIP_AT, ~load_u64(stamp->data + MEMBERSHIP_AT));
 }
 
-bool walsift_stamp_is_doubted(walsift_bytes stamp, const published_table *table)
+bool walsift_stamp_is_for_repeat(walsift_bytes stamp, const published_table *table)
 {
     return stamp.size >= FILE_AT &&
            load_u64(stamp.data + MEMBERSHIP_AT) == ~(table->membership ^ table->specs);
@@ -263,8 +263,10 @@ static bool has_lost_column(walsift_bytes old, const published_table *table)
     return kept < had;
 }
 
-/* A spec turns to the column that has its name when its own is dropped. A new label can have come under
- * another. */
+/*
+ * When a spec's column is dropped, the spec takes the one that has that name now. An enum label that is newer
+ * than the stamp may have been delivered under an earlier name.
+ */
 bool walsift_stamp_misses_history(walsift_bytes old, const published_table *table,
                                   const walsift_sync_selection *selection)
 {

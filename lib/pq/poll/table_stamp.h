@@ -22,8 +22,8 @@ void walsift_stamp_write(const published_table *table, uint32_t flags, buffer *o
 void walsift_stamp_clear_label(buffer *stamp);
 
 /* Marks a stamp that was just written as that of a copy which has to be repeated. It then fits no table. */
-void walsift_stamp_doubt(buffer *stamp);
-bool walsift_stamp_is_doubted(walsift_bytes stamp, const published_table *table);
+void walsift_stamp_mark_for_repeat(buffer *stamp);
+bool walsift_stamp_is_for_repeat(walsift_bytes stamp, const published_table *table);
 
 /* Whether it is from when the table was published as it is now. */
 bool walsift_stamp_has_membership(walsift_bytes stamp, const published_table *table);
