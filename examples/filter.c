@@ -1,13 +1,12 @@
 /* walsift-filter: the part of a capture that table specs select. */
 #include "common/offline.h"
-#include "common/output.h"
 
 enum {
     OPTION_FORMAT = FIRST_LONG_OPTION
 };
 
 static const cli_option own_options[] = {
-    { OPTION_FORMAT, "format", "json|capture", "what to write (default capture)" },
+    { OPTION_FORMAT, "format", "FORMAT", "what to write: capture (default), json, " FORMAT_NAMES },
     { 0 },
 };
 
@@ -27,26 +26,12 @@ int main(int argc, char **argv)
     const char *value;
     for (int id; (id = cli_next_option(argc, argv, &value)) != 0;) {
         if (id == OPTION_FORMAT)
-            capture = format_is_capture(value);
+            capture = format_is_capture(&settings.json, value);
         else
             stream_take_option(&settings, id, value);
     }
     const char *path = cli_operand(argc, argv, "FILE");
     if (settings.spec_count == 0)
         cli_usage_error("--table SPEC is required");
-    walsift_stream *stream = offline_stream(&settings);
-    stream_check_format(&settings, capture);
-    output_open(stream_output_form(&settings, capture), NULL);
-
-    walsift_encoder *encoder = NULL;
-    walsift_json *json = NULL;
-    walsift_error error;
-    cli_check(capture ? walsift_encoder_new(NULL, &encoder, &error)
-                      : walsift_json_new(&settings.json, &json, &error),
-              &error);
-    int code = capture ? offline_run(stream, path, write_capture, encoder)
-                       : offline_run(stream, path, write_json, json);
-    walsift_encoder_free(encoder);
-    walsift_json_free(json);
-    return code;
+    return offline_print(offline_stream(&settings), path, &settings, capture);
 }

@@ -2,6 +2,8 @@ examples_common = static_library(
   'examples-common',
   'common/append.c',
   'common/cli.c',
+  'common/formats.c',
+  'common/formatter.c',
   'common/messages.c',
   'common/offline.c',
   'common/output.c',

@@ -21,7 +21,7 @@ enum {
 static const cli_option own_options[] = {
     { 'f', "file", "FILE",
       "append there exactly once, with the state in FILE.state unless --state is given" },
-    { OPTION_FORMAT, "format", "json|capture", "what to write (default json)" },
+    { OPTION_FORMAT, "format", "FORMAT", "what to write: json (default), " FORMAT_NAMES " or capture" },
     { OPTION_TWO_PHASE, "two-phase", NULL,
       "write prepared transactions at their PREPARE; for captures only" },
     { 0 },
@@ -108,7 +108,7 @@ int main(int argc, char **argv)
     const char *value, *path = NULL;
     for (int id; (id = cli_next_option(argc, argv, &value)) != 0;) {
         if (id == OPTION_FORMAT)
-            capture = format_is_capture(value);
+            capture = format_is_capture(&settings.shared.json, value);
         else if (id == 'f')
             path = strcmp(value, "-") == 0 ? NULL : value;
         else if (id == OPTION_TWO_PHASE)
@@ -122,8 +122,9 @@ int main(int argc, char **argv)
     if (path && !settings.consumer.state)
         settings.consumer.state = beside_file = cli_format("%s.state", path);
     live_use_events(&settings, capture);
-    settings.consumer.flags |= WALSIFT_CONSUMER_KEEP_KEY_CHANGES |
-                               (path ? WALSIFT_CONSUMER_WHOLE_COPIES : WALSIFT_CONSUMER_NO_RESUME);
+    settings.consumer.flags |=
+        (format_use_keyed(&settings.shared.json) ? 0U : WALSIFT_CONSUMER_KEEP_KEY_CHANGES) |
+        (path ? WALSIFT_CONSUMER_WHOLE_COPIES : WALSIFT_CONSUMER_NO_RESUME);
     settings.consumer.batch_bytes = path ? 0 : BATCH_BYTES;
     output_form form = stream_output_form(&settings.shared, capture);
     if (!path)
@@ -132,7 +133,7 @@ int main(int argc, char **argv)
     walsift_consumer *consumer = live_open(&settings);
     if (path)
         open_file(walsift_consumer_state(consumer), path, form);
-    writer_open(&writer, walsift_consumer_client(consumer), capture ? NULL : &settings.shared.json);
+    writer_open(&writer, walsift_consumer_client(consumer), &settings.shared, capture, path != NULL);
     walsift_error error;
     walsift_status status = follow(consumer, &error);
     if (status < 0 && status != WALSIFT_ERR_IO)

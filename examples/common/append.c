@@ -2,6 +2,7 @@
 
 #include "cli.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -104,12 +105,45 @@ static void refuse_capture(walsift_bytes file)
         refuse("it is a capture");
 }
 
+static bool starts_with(walsift_bytes text, const char *prefix)
+{
+    return text.size >= strlen(prefix) && may_start_with(text, prefix);
+}
+
+/* Where the last object of wal2json's format 1 starts if these whole lines leave it open; else their end. */
+static size_t end_of_whole_objects(walsift_bytes lines)
+{
+    for (size_t end = lines.size, start; end > 0; end = start) {
+        start = start_of_line(lines, end - 1);
+        walsift_bytes line = { lines.data + start, end - start };
+        if (line.data[0] == '\t' || starts_with(line, "{\"kind\":") || starts_with(line, ",{\"kind\":"))
+            continue;
+        bool is_open = starts_with(line, "{\n") || (line.size > 3 && line.data[0] == '{' &&
+                                                    starts_with(from(line, line.size - 3), ":[\n"));
+        return is_open ? start : lines.size;
+    }
+    return lines.size;
+}
+
+/* A record starts with its topic, its key, or the tab after an empty key. */
+static bool may_be_record(walsift_bytes line)
+{
+    size_t i = 0;
+    while (i < line.size && (isalnum((unsigned char)line.data[i]) || memchr("._-", line.data[i], 3)))
+        i++;
+    return may_start_with(line, "{\"") || may_start_with(from(line, i), "\t");
+}
+
 /* Text that none of these programs wrote is kept. */
-static size_t end_of_whole_lines(walsift_bytes file)
+static size_t end_of_whole_lines(walsift_bytes file, output_form form)
 {
     refuse_capture(file);
     size_t start = start_of_line(file, file.size);
     walsift_bytes last = without_last_zeros(from(file, start));
+    if (form == OUTPUT_OBJECTS && (last.size == 0 || memchr("\t,{]}", last.data[0], 5)))
+        return end_of_whole_objects((walsift_bytes){ file.data, start });
+    if (form == OUTPUT_RECORDS && may_be_record(last))
+        return start;
     return may_start_with(last, ACTION_KEY) || may_start_with(last, "{\"xid\":") ? start : file.size;
 }
 
@@ -156,7 +190,7 @@ const char *append_prepare(int output, output_form form)
         cli_exit_errno("read", "the output file, to check its end before appending");
     walsift_bytes file = { mapped, (size_t)status.st_size };
     walsift_bytes kept = { mapped, form == OUTPUT_CAPTURE ? end_of_whole_transactions(file)
-                                                          : end_of_whole_lines(file) };
+                                                          : end_of_whole_lines(file, form) };
     const char *first = "";
     if (form != OUTPUT_CAPTURE && kept.size > 0 && kept.data[kept.size - 1] != '\n')
         first = "\n";
@@ -168,7 +202,8 @@ const char *append_prepare(int output, output_form form)
         if (ftruncate(output, (off_t)kept.size) != 0 || lseek(output, 0, SEEK_END) < 0)
             cli_exit_errno("remove", "the unfinished end of the output file");
         cli_say("the output file ended in an unfinished %s; removed its %zu bytes",
-                form == OUTPUT_CAPTURE ? "transaction" : "line", file.size - kept.size);
+                form == OUTPUT_CAPTURE || form == OUTPUT_OBJECTS ? "transaction" : "line",
+                file.size - kept.size);
     }
     return first;
 }

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 enum {
-    MOST_OPTIONS = 48,
+    MOST_OPTIONS = 80,
     HELP_COLUMN = 30,
     /* What getopt_long() returns for --help, since '?' is its word for a mistake. */
     LONG_HELP = INT16_MAX

@@ -115,10 +115,8 @@ bool live_take_option(live_settings *settings, int id, const char *value)
 void live_use_events(live_settings *settings, bool capture)
 {
     stream_settings *shared = &settings->shared;
-    if ((shared->stream.flags & WALSIFT_STREAM_SCHEMA_CHANGES) &&
-        stream_output_form(shared, capture) != OUTPUT_EVENT_LINES)
-        cli_usage_error("--schema-changes needs plain JSON lines, since neither a capture nor wal2json's "
-                        "format has such a line");
+    if ((shared->stream.flags & WALSIFT_STREAM_SCHEMA_CHANGES) && capture)
+        cli_usage_error("--schema-changes needs JSON, since a capture has no form for such a change");
     stream_check_format(shared, capture);
     shared->stream.flags |= WALSIFT_STREAM_CHEAP_MIGRATIONS;
     settings->consumer.flags |= WALSIFT_CONSUMER_EVENTS |

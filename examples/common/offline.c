@@ -1,6 +1,6 @@
 #include "offline.h"
 
-#include "output.h"
+#include "formatter.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -44,11 +44,30 @@ walsift_stream *offline_stream(stream_settings *settings)
     return stream;
 }
 
-walsift_status write_json(void *context, const walsift_event *event, walsift_error *error)
+static walsift_status put_on_output(void *destination, const walsift_event *event, walsift_bytes bytes,
+                                    walsift_error *error)
 {
-    walsift_bytes lines;
-    walsift_status status = walsift_json_write(context, event, &lines, error);
-    return status == WALSIFT_OK ? output_write(lines, error) : status;
+    (void)destination;
+    (void)event;
+    return output_write(bytes, error);
+}
+
+static walsift_status write_formatted(void *context, const walsift_event *event, walsift_error *error)
+{
+    formatter *f = context;
+    f->formatted = NULL;
+    return formatter_write(f, NULL, event, error);
+}
+
+int offline_print(walsift_stream *stream, const char *path, stream_settings *settings, bool capture)
+{
+    stream_check_format(settings, capture);
+    output_open(stream_output_form(settings, capture), NULL);
+    formatter f = { .put = put_on_output };
+    formatter_open(&f, settings, capture);
+    int code = offline_run(stream, path, write_formatted, &f);
+    formatter_close(&f);
+    return code;
 }
 
 walsift_status write_capture(void *context, const walsift_event *event, walsift_error *error)

@@ -26,8 +26,10 @@ const char *offline_read_arguments(int argc, char **argv, stream_settings *setti
  */
 int offline_run(walsift_stream *stream, const char *path, event_handler *handle, void *context);
 
-/* Handlers that write an event to the output. The context is a walsift_json, or a walsift_encoder. */
-event_handler write_json;
+/* The same, and writes the events to the output in the chosen format. */
+int offline_print(walsift_stream *stream, const char *path, stream_settings *settings, bool capture);
+
+/* A handler that writes an event to the output. The context is a walsift_encoder. */
 event_handler write_capture;
 
 #endif

@@ -7,6 +7,8 @@
 typedef enum {
     OUTPUT_LINES,
     OUTPUT_EVENT_LINES, /* JSON lines in which a Discard ends a transaction that was broken off. */
+    OUTPUT_OBJECTS,     /* wal2json's format 1, in which an object can take many lines. */
+    OUTPUT_RECORDS,     /* Lines of a key, a tab and a value. */
     OUTPUT_CAPTURE
 } output_form;
 

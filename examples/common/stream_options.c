@@ -9,13 +9,7 @@ enum {
     OPTION_POLICY,
     OPTION_TIME_ZONE,
     OPTION_MEMORY_BUDGET,
-    OPTION_SPILL_DIRECTORY,
-    OPTION_WAL2JSON,
-    OPTION_XIDS,
-    OPTION_LSNS,
-    OPTION_TIMESTAMPS,
-    OPTION_NUMBERS_AS_STRINGS,
-    OPTION_UNCERTAIN_MESSAGES
+    OPTION_SPILL_DIRECTORY
 };
 
 const cli_option spec_options[] = {
@@ -52,17 +46,6 @@ const cli_option spill_options[] = {
     { 0 },
 };
 
-const cli_option json_options[] = {
-    { OPTION_WAL2JSON, "wal2json", NULL, "print the exact bytes of wal2json's format version 2" },
-    { OPTION_XIDS, "xids", NULL, "add transaction ids" },
-    { OPTION_LSNS, "lsns", NULL, "add LSNs" },
-    { OPTION_TIMESTAMPS, "timestamps", NULL, "add commit times" },
-    { OPTION_NUMBERS_AS_STRINGS, "numbers-as-strings", NULL, "quote numbers" },
-    { OPTION_UNCERTAIN_MESSAGES, "uncertain-messages", NULL,
-      "flag, not refuse, streamed messages that may be rolled back" },
-    { 0 },
-};
-
 void append_value(const char ***list, size_t *count, const char *value)
 {
     const char **longer = check_alloc(realloc(*list, (*count + 1) * sizeof *longer));
@@ -73,8 +56,6 @@ void append_value(const char ***list, size_t *count, const char *value)
 bool stream_take_option(stream_settings *settings, int id, const char *value)
 {
     static const char *const policies[] = { "converge", "drop", "fail", NULL };
-    static const uint32_t json_flags[] = { WALSIFT_JSON_WAL2JSON, WALSIFT_JSON_XIDS, WALSIFT_JSON_LSNS,
-                                           WALSIFT_JSON_TIMESTAMPS, WALSIFT_JSON_NUMBERS_AS_STRINGS };
     if (id == OPTION_TABLE)
         append_value(&settings->specs, &settings->spec_count, value);
     else if (id == OPTION_PARAMETER)
@@ -91,39 +72,34 @@ bool stream_take_option(stream_settings *settings, int id, const char *value)
         settings->stream.spill_directory = value;
     else if (id == OPTION_UNCERTAIN_MESSAGES)
         settings->stream.flags |= WALSIFT_STREAM_UNCERTAIN_MESSAGES;
-    else if (id >= OPTION_WAL2JSON && id <= OPTION_NUMBERS_AS_STRINGS)
-        settings->json.flags |= json_flags[id - OPTION_WAL2JSON];
     else
-        return false;
+        return format_take_option(&settings->json, id, value);
     return true;
-}
-
-bool format_is_capture(const char *value)
-{
-    static const char *const formats[] = { "json", "capture", NULL };
-    return cli_choice("--format", value, formats) == 1;
 }
 
 output_form stream_output_form(const stream_settings *settings, bool capture)
 {
-    return capture                                        ? OUTPUT_CAPTURE
-           : settings->json.flags & WALSIFT_JSON_WAL2JSON ? OUTPUT_LINES
-                                                          : OUTPUT_EVENT_LINES;
+    return capture ? OUTPUT_CAPTURE : format_output_form(&settings->json);
 }
 
 /* This is no refusal, since the stream may never hold a change that needs a flag. */
-void stream_check_format(const stream_settings *settings, bool capture)
+void stream_check_format(stream_settings *settings, bool capture)
 {
+    format_finish_options(&settings->json, settings->stream.flags & WALSIFT_STREAM_OFFLINE);
+    output_form form = stream_output_form(settings, capture);
     uint32_t policy = settings->stream.policy;
     const char *option = policy == WALSIFT_POLICY_CONVERGE                            ? "--policy converge"
                          : policy == WALSIFT_POLICY_DROP                              ? "--policy drop"
                          : settings->stream.flags & WALSIFT_STREAM_UNCERTAIN_MESSAGES ? "--uncertain-messages"
                                                                                       : NULL;
-    if (option && stream_output_form(settings, capture) != OUTPUT_EVENT_LINES)
+    if (option && form != OUTPUT_EVENT_LINES)
         cli_say(
             "%s flags some changes, and %s has no flags, so the first such change stops the program; plain "
             "JSON lines carry them",
-            option, capture ? "a capture" : "wal2json's format");
+            option,
+            capture                  ? "a capture"
+            : form == OUTPUT_RECORDS ? "Debezium's format"
+                                     : "wal2json's format");
 }
 
 void stream_add_specs(stream_settings *settings, walsift_filter *filter)

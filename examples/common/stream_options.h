@@ -2,8 +2,7 @@
 #ifndef WALSIFT_EXAMPLES_STREAM_OPTIONS_H
 #define WALSIFT_EXAMPLES_STREAM_OPTIONS_H
 
-#include "cli.h"
-#include "output.h"
+#include "formats.h"
 
 extern const cli_option spec_options[];
 extern const cli_option filter_options[];
@@ -12,7 +11,6 @@ extern const cli_option converging_filter_options[];
 /* For a program that filters a capture, which lacks what a live client reads from the server. */
 extern const cli_option database_options[];
 extern const cli_option spill_options[];
-extern const cli_option json_options[];
 
 typedef struct {
     walsift_stream_options stream;
@@ -32,11 +30,8 @@ typedef struct {
 /* False if the option is in none of these tables. */
 bool stream_take_option(stream_settings *settings, int id, const char *value);
 
-/* Reads the value of --format. */
-bool format_is_capture(const char *value);
-
-/* Says at the start if the options ask for flags that a capture, or wal2json's format, cannot carry. */
-void stream_check_format(const stream_settings *settings, bool capture);
+/* Finishes the format's options, and says at the start if others ask for flags that it cannot carry. */
+void stream_check_format(stream_settings *settings, bool capture);
 
 /* The form in which events are written under these options. */
 output_form stream_output_form(const stream_settings *settings, bool capture);

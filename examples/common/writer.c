@@ -1,23 +1,27 @@
 #include "writer.h"
 
-#include "cli.h"
-#include "output.h"
-
-void writer_open(event_writer *w, walsift_client *client, const walsift_json_options *json)
+static walsift_status put(void *context, const walsift_event *event, walsift_bytes bytes,
+                          walsift_error *error)
 {
-    walsift_error error;
-    *w = (event_writer){ .client = client };
-    walsift_json_options options = json ? *json : (walsift_json_options){ 0 };
-    options.catalog = walsift_client_catalog(client);
-    cli_check(json ? walsift_json_new(&options, &w->json, &error)
-                   : walsift_encoder_new(NULL, &w->encoder, &error),
-              &error);
+    const destination *to = context;
+    return to->file ? walsift_output_write(to->file, to->gets_own ? NULL : event, bytes, error)
+                    : output_write(bytes, error);
+}
+
+void writer_open(event_writer *w, walsift_client *client, const stream_settings *settings, bool capture,
+                 bool to_files)
+{
+    *w = (event_writer){ .client = client,
+                         .format = { .put = put,
+                                     .catalog = walsift_client_catalog(client),
+                                     .can_cut = to_files,
+                                     .is_routed = settings->stream.flags & WALSIFT_STREAM_ROUTER } };
+    formatter_open(&w->format, settings, capture);
 }
 
 void writer_close(event_writer *w)
 {
-    walsift_json_free(w->json);
-    walsift_encoder_free(w->encoder);
+    formatter_close(&w->format);
 }
 
 walsift_status repeat_successor(walsift_client *client, const walsift_relation *left, walsift_error *error)
@@ -32,42 +36,24 @@ walsift_status repeat_successor(walsift_client *client, const walsift_relation *
 
 walsift_status writer_take(event_writer *w, const walsift_event *event, walsift_error *error)
 {
-    w->formatted = NULL;
+    w->format.formatted = NULL;
     return event->kind == WALSIFT_EVENT_TABLE_LEFT ? repeat_successor(w->client, event->relation, error)
                                                    : WALSIFT_OK;
 }
 
-static walsift_status format(event_writer *w, const walsift_event *event, walsift_error *error)
-{
-    if (w->formatted == event)
-        return WALSIFT_OK;
-    walsift_status status = w->json ? walsift_json_write(w->json, event, &w->bytes, error)
-                                    : walsift_encoder_write(w->encoder, event, &w->bytes, error);
-    w->formatted = status == WALSIFT_OK ? event : NULL;
-    return status;
-}
-
-static walsift_status put(event_writer *w, const destination *to, const walsift_event *event, bool is_own,
-                          walsift_error *error)
-{
-    walsift_status status = format(w, event, error);
-    if (status != WALSIFT_OK)
-        return status;
-    return to->file ? walsift_output_write(to->file, is_own ? NULL : event, w->bytes, error)
-                    : output_write(w->bytes, error);
-}
-
-static walsift_status put_own(event_writer *w, const destination *to, uint32_t kind,
-                              const walsift_relation *table, walsift_error *error)
+static walsift_status put_own(event_writer *w, destination *to, uint32_t kind, const walsift_relation *table,
+                              walsift_error *error)
 {
     walsift_event draft = { .struct_size = sizeof draft, .kind = kind, .relation = table };
     const walsift_event *event;
-    w->formatted = NULL;
+    w->format.formatted = NULL;
+    to->gets_own = true;
     walsift_status status = walsift_event_copy(&draft, NULL, &event, error);
     if (status == WALSIFT_OK)
-        status = put(w, to, event, true, error);
+        status = formatter_write(&w->format, to, event, error);
     walsift_event_free(event);
-    w->formatted = NULL;
+    w->format.formatted = NULL;
+    to->gets_own = false;
     return status;
 }
 
@@ -111,7 +97,7 @@ walsift_status writer_write(event_writer *w, destination *to, const walsift_even
     /* Readers expect each row inside a transaction, but with checkpoints a copy comes outside them. */
     if (!to->in_transaction &&
         (empties || (event->flags & WALSIFT_FLAG_COPIED) ||
-         (w->encoder && (kind == WALSIFT_EVENT_RELATION || kind == WALSIFT_EVENT_TYPE))))
+         (w->format.encoder && (kind == WALSIFT_EVENT_RELATION || kind == WALSIFT_EVENT_TYPE))))
         status = set_wrapped(w, to, true, error);
     else if (to->is_wrapped && (begins || event->position))
         status = set_wrapped(w, to, false, error);
@@ -120,5 +106,5 @@ walsift_status writer_write(event_writer *w, destination *to, const walsift_even
     if (status != WALSIFT_OK)
         return status;
     return empties ? put_own(w, to, WALSIFT_EVENT_RESET, event->relation, error)
-                   : put(w, to, event, false, error);
+                   : formatter_write(&w->format, to, event, error);
 }

@@ -2,6 +2,8 @@
 #ifndef WALSIFT_EXAMPLES_WRITER_H
 #define WALSIFT_EXAMPLES_WRITER_H
 
+#include "formatter.h"
+
 #include <walsift/consumer.h>
 
 /* Where events go. It starts as zero but for `file`. */
@@ -10,20 +12,19 @@ typedef struct destination {
     bool in_transaction;
     bool is_wrapped; /* A Begin of ours stands before its copied rows, and lacks its Commit. */
     bool is_listed;
+    bool gets_own; /* The event that it is getting is one of ours. */
     struct destination *next;
 } destination;
 
 typedef struct {
     walsift_client *client;
-    walsift_json *json; /* One of these two is NULL. */
-    walsift_encoder *encoder;
-    destination *listed;            /* At least those that are wrapped. */
-    const walsift_event *formatted; /* The event of `bytes`, which are made once for all destinations. */
-    walsift_bytes bytes;
+    formatter format;
+    destination *listed; /* At least those that are wrapped. */
 } event_writer;
 
-/* `json` is NULL for a capture. It exits if it fails. */
-void writer_open(event_writer *w, walsift_client *client, const walsift_json_options *json);
+/* It exits if it fails. */
+void writer_open(event_writer *w, walsift_client *client, const stream_settings *settings, bool capture,
+                 bool to_files);
 void writer_close(event_writer *w);
 
 /* Call it for each event, and then writer_write() for each of its destinations. */

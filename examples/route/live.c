@@ -184,7 +184,7 @@ int route_live(live_settings *settings, const char *routes_path, const char *fol
     walsift_client *client = walsift_consumer_client(consumer);
     live.state = walsift_consumer_state(consumer);
     live.router = walsift_stream_router(walsift_client_stream(client));
-    writer_open(&live.writer, client, &settings->shared.json);
+    writer_open(&live.writer, client, &settings->shared, false, true);
     apply_list();
     forget_missing();
 

@@ -1,6 +1,6 @@
 /* walsift-route: many table specs over one capture or one slot, each with a file of its own. */
+#include "../common/formatter.h"
 #include "../common/offline.h"
-#include "../common/output.h"
 #include "files.h"
 
 #ifdef WITH_LIVE
@@ -29,7 +29,7 @@ const cli_program program = {
         "Routes a stream to every table spec in the routes file. From a slot, it appends to each route's\n"
         "file exactly once, and SIGHUP has it read the routes again. From a capture, it prints for each\n"
         "route its name or line number, a tab, and the row changes that it got." OFFLINE_ABOUT,
-    .options = { own_options, filter_options, database_options, json_options, spill_options,
+    .options = { own_options, filter_options, database_options, format_options, json_options, spill_options,
 #ifdef WITH_LIVE
                  connection_options, live_options, feed_options
 #endif
@@ -39,15 +39,25 @@ const cli_program program = {
 static route_list routes;
 static route_files files = { .routes = &routes };
 
+static walsift_status put_in_file(void *destination, const walsift_event *event, walsift_bytes lines,
+                                  walsift_error *error)
+{
+    (void)event;
+    (void)error;
+    if (lines.size > 0)
+        files_add(&files, destination, lines);
+    return WALSIFT_OK;
+}
+
 static walsift_status deliver(void *context, const walsift_event *event, walsift_error *error)
 {
-    /* Written once, however many routes get it. */
-    walsift_bytes lines = { 0 };
-    walsift_status status = files.folder ? walsift_json_write(context, event, &lines, error) : WALSIFT_OK;
+    formatter *f = context;
+    f->formatted = NULL;
+    walsift_status status = WALSIFT_OK;
     for (uint32_t i = 0; status == WALSIFT_OK && i < event->route_count; i++) {
         route *r = walsift_route_context(event->routes[i]);
-        if (lines.size > 0)
-            files_add(&files, r, lines);
+        if (files.folder)
+            status = formatter_write(f, r, event, error);
         if (event->kind == WALSIFT_EVENT_BEGIN)
             r->uncommitted_rows = 0;
         else if (event->old_values || event->new_values)
@@ -98,16 +108,15 @@ static int route_capture(stream_settings settings, const char *path)
     add_routes(walsift_stream_router(stream));
     stream_check_format(&settings, false);
     output_open(OUTPUT_LINES, NULL);
-    walsift_json *json;
-    walsift_error error;
-    cli_check(walsift_json_new(&settings.json, &json, &error), &error);
+    formatter f = { .put = put_in_file, .is_routed = true };
+    formatter_open(&f, &settings, false);
     if (files.folder)
         files_create(&files);
 
-    bool failed = offline_run(stream, path, deliver, json) != EXIT_SUCCESS;
+    bool failed = offline_run(stream, path, deliver, &f) != EXIT_SUCCESS;
     files_flush(&files);
     failed |= print_counts() != EXIT_SUCCESS;
-    walsift_json_free(json);
+    formatter_close(&f);
     routes_free(&routes);
     return failed || routes.failures > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -27,7 +27,8 @@ WALSIFT_API walsift_status walsift_event_spool_add(walsift_event_spool *spool, c
                                                    walsift_error *error);
 
 /**
- * Takes the oldest event, which lasts until the next call on this spool.
+ * Takes the oldest event, which lasts until the next call on this spool. The Begin of the last Commit that
+ * was added has that Commit's `end_lsn`.
  *
  * @retval WALSIFT_AGAIN The spool is empty.
  */

@@ -15,6 +15,7 @@ struct walsift_event_spool {
     spool events;
     spool_reader reader;
     buffer scratch;
+    walsift_lsn commit_lsn, end_lsn; /* Of the last Commit that was added. */
     walsift_allocator allocator;
 };
 
@@ -59,6 +60,10 @@ walsift_status walsift_event_spool_add(walsift_event_spool *s, const walsift_eve
         return WALSIFT_OK;
     if (event_is_row(event))
         return walsift_spool_append(&s->events, event, &s->scratch, error);
+    if (event->kind == WALSIFT_EVENT_COMMIT) {
+        s->commit_lsn = event->commit_lsn;
+        s->end_lsn = event->end_lsn;
+    }
     walsift_event kept = *event;
     kept.routes = NULL;
     kept.route_count = 0;
@@ -73,6 +78,8 @@ walsift_status walsift_event_spool_next(walsift_event_spool *s, const walsift_ev
     *out = event;
     if (status == WALSIFT_OK && event_begins(event))
         spool_reader_set_transaction(&s->reader, event);
+    if (status == WALSIFT_OK && event->kind == WALSIFT_EVENT_BEGIN && event->commit_lsn == s->commit_lsn)
+        event->end_lsn = s->end_lsn;
     if (status == WALSIFT_END)
         walsift_event_spool_clear(s);
     return status == WALSIFT_END ? WALSIFT_AGAIN : status;

@@ -213,7 +213,7 @@ static walsift_status write_truncate(walsift_json *json, const walsift_event *ev
 
 static walsift_status write_own_line(walsift_json *json, const walsift_event *event, walsift_error *error)
 {
-    if (imitates_wal2json(json))
+    if (imitates_wal2json(json) && event->kind == WALSIFT_EVENT_RESET_RANGE)
         return FAIL(error, WALSIFT_ERR_UNSUPPORTED, "wal2json's format has no line for a %s",
                     walsift_event_kind_name(event->kind));
     buffer_add_text(&json->line,

@@ -13,7 +13,7 @@ server_packages=(postgresql-NN)
 # shellcheck disable=SC2034 # For the scripts.
 test_packages=(
     "${build_packages[@]}" "${server_packages[@]}" postgresql-NN-wal2json
-    binutils g++ libcriterion-dev libnats-dev libuv1-dev locales nats-server openssl pgbouncer
+    binutils g++ kcat libcriterion-dev libnats-dev libuv1-dev locales nats-server openssl pgbouncer
     python3
 )
 

@@ -127,18 +127,21 @@ walsift_status walsift_output_write(walsift_output *o, const walsift_event *even
     uint32_t kind = event ? event->kind : 0;
     if (kind == WALSIFT_EVENT_DISCARD && o->in_transaction)
         cut(o, o->transaction_start);
-    if (kind == WALSIFT_EVENT_DISCARD || bytes.size == 0)
+    /* Some formats have no bytes for the start or the end of a transaction. */
+    bool begins = kind == WALSIFT_EVENT_BEGIN || kind == WALSIFT_EVENT_BEGIN_PREPARE;
+    bool ends = kind == WALSIFT_EVENT_COMMIT || kind == WALSIFT_EVENT_PREPARE;
+    if (kind == WALSIFT_EVENT_DISCARD || (bytes.size == 0 && !begins && !ends))
         return WALSIFT_OK;
     size_t before = o->waiting.size;
     o->waiting.failed = false;
     buffer_add(&o->waiting, bytes.data, bytes.size);
     if (o->waiting.failed)
         return FAIL_NOMEM(error);
-    if (kind == WALSIFT_EVENT_BEGIN || kind == WALSIFT_EVENT_BEGIN_PREPARE) {
+    if (begins) {
         o->transaction_start = o->written + before;
         o->in_transaction = true;
     }
-    o->in_transaction &= kind != WALSIFT_EVENT_COMMIT && kind != WALSIFT_EVENT_PREPARE;
+    o->in_transaction &= !ends;
     note_change(o);
     o->state->waiting_bytes += bytes.size;
     if (o->waiting.size > MOST_WAITING_FOR_ONE)

@@ -1,0 +1,96 @@
+#include "formatter.h"
+
+#include <stdlib.h>
+
+#define uthash_fatal(message) check_alloc(NULL)
+#include <uthash.h>
+
+enum {
+    /* Each route holds its own copy of a transaction. */
+    BUDGET_FOR_A_ROUTE = 4 << 20
+};
+
+typedef struct held_transaction {
+    void *destination;
+    walsift_event_spool *events;
+    UT_hash_handle hh;
+} held_transaction;
+
+void formatter_open(formatter *f, const stream_settings *settings, bool capture)
+{
+    walsift_error error;
+    walsift_json_options options = settings->json;
+    options.catalog = f->catalog;
+    cli_check(capture ? walsift_encoder_new(NULL, &f->encoder, &error)
+                      : walsift_json_new(&options, &f->json, &error),
+              &error);
+    f->holds = !capture && format_needs_whole_transactions(&options, f->can_cut);
+    f->spilling = (walsift_assembler_options){
+        .struct_size = sizeof f->spilling,
+        .memory_budget = f->is_routed ? BUDGET_FOR_A_ROUTE : settings->stream.memory_budget,
+        .spill_directory = settings->stream.spill_directory,
+    };
+}
+
+static void free_held(held_transaction *held)
+{
+    walsift_event_spool_free(held->events);
+    free(held);
+}
+
+void formatter_close(formatter *f)
+{
+    held_transaction *next = f->held;
+    HASH_CLEAR(hh, f->held);
+    for (held_transaction *held; (held = next) != NULL; free_held(held))
+        next = held->hh.next;
+    walsift_json_free(f->json);
+    walsift_encoder_free(f->encoder);
+}
+
+static walsift_status write_now(formatter *f, void *destination, const walsift_event *event,
+                                walsift_error *error)
+{
+    walsift_status status = WALSIFT_OK;
+    if (f->formatted != event)
+        status = f->json ? walsift_json_write(f->json, event, &f->bytes, error)
+                         : walsift_encoder_write(f->encoder, event, &f->bytes, error);
+    f->formatted = status == WALSIFT_OK && !f->holds ? event : NULL;
+    return status == WALSIFT_OK ? f->put(destination, event, f->bytes, error) : status;
+}
+
+static walsift_status release(formatter *f, held_transaction *held, walsift_error *error)
+{
+    const walsift_event *event;
+    walsift_status status;
+    while ((status = walsift_event_spool_next(held->events, &event, error)) == WALSIFT_OK &&
+           (status = write_now(f, held->destination, event, error)) == WALSIFT_OK)
+        continue;
+    return status == WALSIFT_AGAIN ? WALSIFT_OK : status;
+}
+
+walsift_status formatter_write(formatter *f, void *destination, const walsift_event *event,
+                               walsift_error *error)
+{
+    held_transaction *held;
+    HASH_FIND_PTR(f->held, &destination, held);
+    /* The Begin around copied rows has no LSN, and no reason to wait. */
+    if (!held && (!f->holds || event->kind != WALSIFT_EVENT_BEGIN || !event->commit_lsn))
+        return write_now(f, destination, event, error);
+    walsift_status status = WALSIFT_OK;
+    if (!held) {
+        held = check_alloc(calloc(1, sizeof *held));
+        held->destination = destination;
+        HASH_ADD_PTR(f->held, destination, held);
+        status = walsift_event_spool_new(&f->spilling, &held->events, error);
+    }
+    if (status == WALSIFT_OK && event->kind != WALSIFT_EVENT_DISCARD)
+        status = walsift_event_spool_add(held->events, event, error);
+    if (status == WALSIFT_OK && event->kind == WALSIFT_EVENT_COMMIT)
+        status = release(f, held, error);
+    if (status != WALSIFT_OK || event->kind == WALSIFT_EVENT_COMMIT || event->kind == WALSIFT_EVENT_DISCARD) {
+        HASH_DELETE(hh, f->held, held);
+        free_held(held);
+    }
+    return status;
+}
