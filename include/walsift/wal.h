@@ -1,6 +1,6 @@
 /**
  * @file
- * The reader of physical WAL, for PostgreSQL 13 to 18: bytes in, checked records out.
+ * The reader of physical WAL, for PostgreSQL 13 to 19: bytes in, checked records out.
  *
  * The reader says which position it wants, and the caller fetches it from wherever the WAL is:
  *

@@ -8,17 +8,17 @@
 
 enum {
     OLDEST_VERSION = 13,
-    NEWEST_VERSION = 18,
+    NEWEST_VERSION = 19,
     MAGIC_FAMILY = 0xD /* The top four bits of every version's magic number. */
 };
 
-/* The older ones are here only to be refused by name. */
+/* The older ones are here only to be refused by name. The source of 19 has had both of its numbers. */
 static const struct {
     uint16_t magic;
     uint16_t version;
 } versions[] = {
-    { 0xD097, 10 }, { 0xD098, 11 }, { 0xD101, 12 }, { 0xD106, 13 }, { 0xD10D, 14 },
-    { 0xD110, 15 }, { 0xD113, 16 }, { 0xD116, 17 }, { 0xD118, 18 },
+    { 0xD097, 10 }, { 0xD098, 11 }, { 0xD101, 12 }, { 0xD106, 13 }, { 0xD10D, 14 }, { 0xD110, 15 },
+    { 0xD113, 16 }, { 0xD116, 17 }, { 0xD118, 18 }, { 0xD120, 19 }, { 0xD121, 19 },
 };
 
 /* 0 if unknown. */
@@ -85,7 +85,8 @@ const char *walsift_page_flaw(const walsift_wal_segment *layout, const uint8_t *
     bool starts_segment = page_header_size(layout, header.address) == LONG_PAGE_HEADER;
     if (version_of(header.magic) != layout->major_version)
         return "a page has the wrong magic number";
-    if ((header.flags & ~PAGE_KNOWN_FLAGS) || starts_segment != ((header.flags & PAGE_HAS_LONG_HEADER) != 0))
+    if ((header.flags >= 2 * page_abandons_flag(layout)) ||
+        starts_segment != ((header.flags & PAGE_HAS_LONG_HEADER) != 0))
         return "a page has invalid flags";
     if (!starts_segment)
         return NULL;

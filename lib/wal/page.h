@@ -11,10 +11,14 @@ enum {
 
 enum {
     PAGE_CONTINUES_RECORD = 1,
-    PAGE_HAS_LONG_HEADER = 2,
-    PAGE_ABANDONS_RECORD = 8, /* A crash cut off the record that was to continue here. */
-    PAGE_KNOWN_FLAGS = 15
+    PAGE_HAS_LONG_HEADER = 2
 };
+
+/* The highest flag. It says that a crash cut off the record that was to continue on the page. */
+static inline unsigned page_abandons_flag(const walsift_wal_segment *layout)
+{
+    return layout->major_version < 19 ? 8 : 4;
+}
 
 /* Reading starts before this position, 64 PiB from the last one, so that no sum of positions wraps. */
 #define WAL_START_LIMIT (UINT64_C(0xFF) << 56)

@@ -179,7 +179,7 @@ static step enter_page(walsift_wal_reader *r, walsift_lsn page)
     r->page_timeline = header.timeline;
     if (header.timeline == r->timeline)
         r->sure_timeline = header.timeline;
-    if (r->pieces.size && (header.flags & PAGE_ABANDONS_RECORD)) {
+    if (r->pieces.size && (header.flags & page_abandons_flag(&r->layout))) {
         walsift_lsn body = r->window.at;
         settle(r, page);
         window_skip_to(&r->window, body);

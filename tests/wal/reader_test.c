@@ -34,8 +34,8 @@ Test(wal_reader, names_what_it_cannot_read)
         walsift_status status;
         const char *message;
     } rows[] = {
-        { 0, 0xD101, WALSIFT_ERR_UNSUPPORTED, "WAL of PostgreSQL 12; walsift reads 13 to 18" },
-        { 0, 0xD11F, WALSIFT_ERR_UNSUPPORTED, "after PostgreSQL 18, with the magic number 0xD11F" },
+        { 0, 0xD101, WALSIFT_ERR_UNSUPPORTED, "WAL of PostgreSQL 12; walsift reads 13 to 19" },
+        { 0, 0xD130, WALSIFT_ERR_UNSUPPORTED, "after PostgreSQL 19, with the magic number 0xD130" },
         { 0, 0xD093, WALSIFT_ERR_UNSUPPORTED, "0xD093" },
         { 0, 0x10D1, WALSIFT_ERR_UNSUPPORTED, "other byte order" },
         { 0, 0x8B1F, WALSIFT_ERR_CORRUPT, "not the start of a WAL segment" },
