@@ -65,7 +65,16 @@ enum walsift_stream_flag {
     WALSIFT_STREAM_CHEAP_MIGRATIONS = 1 << 14,
     /** Gives Reset Range, and not a Reset, where a partition was removed or truncated. */
     WALSIFT_STREAM_RANGE_RESETS = 1 << 15,
-    WALSIFT_STREAM_SCHEMA_CHANGES = 1 << 16 /**< Gives Schema Change and Partition Change events. */
+    WALSIFT_STREAM_SCHEMA_CHANGES = 1 << 16, /**< Gives Schema Change and Partition Change events. */
+    /** Gives a Notice for each row and route, with the key and the term that kept or dropped it. It is slow.
+     */
+    WALSIFT_STREAM_EXPLAIN = 1 << 17,
+    WALSIFT_STREAM_KEYS_IN_ERRORS = 1 << 18, /**< A filter's failure on a row names that row's key. */
+    /**
+     * The checkpoint may be from before a `pg_upgrade` that kept the slot. The first attach then takes a
+     * newer cluster, and goes on where its slot stands. Nothing can show that nobody else has read that slot.
+     */
+    WALSIFT_STREAM_AFTER_UPGRADE = 1 << 19
 };
 
 /** Options of a stream. Most belong to a stage, whose header explains them. */
@@ -88,6 +97,12 @@ typedef struct walsift_stream_options {
      * NULL. */
     const walsift_row_store *row_store;
     uint64_t max_failed_bytes; /**< The router's. */
+    /**
+     * A WALSIFT_DECISION_* value for every row that a row filter fails on, each time with a Notice. With 0
+     * the stream fails, or with a router that route does.
+     */
+    uint32_t on_error;
+    uint32_t reserved; /**< 0. */
 } walsift_stream_options;
 
 /** Flags of a source. */
@@ -125,7 +140,10 @@ typedef struct walsift_stream_counters {
     walsift_lsn received;       /**< Everything that commits before this has arrived. */
     walsift_lsn delivered;      /**< All before this is delivered or dropped; a reconnect starts here. */
     walsift_lsn acknowledged;   /**< As walsift_stream_position(). */
-    /** From the last transaction's commit to its sending, by the server's clock; 0 once it is idle. */
+    /**
+     * The age of the oldest commit that is not acknowledged, at the time of walsift_stream_set_time().
+     * Without that call, it is the age when the server sent its last commit.
+     */
     int64_t lag_microseconds;
     uint64_t rows_kept;            /**< The filter's. */
     uint64_t rows_dropped;         /**< The filter's. */
@@ -134,6 +152,8 @@ typedef struct walsift_stream_counters {
     uint64_t transactions_dropped; /**< The suppressor's. */
     uint64_t bytes_saved;          /**< The suppressor's. */
     uint64_t spilled_bytes;        /**< The assembler's. */
+    /** The part of the lag that is the server's: from the last commit to its sending; 0 once it is idle. */
+    int64_t send_delay_microseconds;
 } walsift_stream_counters;
 
 /**
@@ -183,6 +203,25 @@ WALSIFT_API walsift_status walsift_stream_share_history(walsift_stream *stream, 
  */
 WALSIFT_API walsift_status walsift_stream_check_specs(walsift_stream *stream, walsift_lsn backlog_end,
                                                       walsift_error *error);
+
+/**
+ * Lists all that is wrong with the specs on the catalog's tables, where walsift_stream_check_specs() stops at
+ * the first. Call it before the first event, again and again until it gives WALSIFT_END.
+ *
+ * @param place   Starts as 0.
+ * @param spec    Receives the spec in whose text the problem's offset lies. It lasts as its route does.
+ * @param problem Its status is WALSIFT_ERR_NOT_SENT where only updates and deletes would fail.
+ */
+WALSIFT_API walsift_status walsift_stream_next_spec_problem(walsift_stream *stream, uint64_t *place,
+                                                            const walsift_spec **spec,
+                                                            walsift_error *problem);
+
+/**
+ * After WALSIFT_NEED_FACTS: whether the answers are the same without fresh facts. That holds for a table that
+ * has only gained columns of built-in types, in a stream that neither copies nor routes, and whose filter
+ * does not rest on facts. A transport that cannot reach the catalog may then go on.
+ */
+WALSIFT_API bool walsift_stream_can_do_without_facts(walsift_stream *stream);
 
 /** Whether the stream's specs cover a table of its catalog. Without specs they cover all. */
 WALSIFT_API bool walsift_stream_covers(walsift_stream *stream, const walsift_table_facts *table);
@@ -282,6 +321,13 @@ WALSIFT_API walsift_status walsift_stream_complete(walsift_stream *stream, walsi
 
 /** The position that is safe to confirm to the server as flushed. Any thread. */
 WALSIFT_API walsift_lsn walsift_stream_position(const walsift_stream *stream);
+
+/**
+ * Tells the stream the time by the server's clock, for its lag. The client does so by itself.
+ *
+ * @param has_input Whether the transport may hold input that it has not fed yet.
+ */
+WALSIFT_API void walsift_stream_set_time(walsift_stream *stream, walsift_time now, bool has_input);
 
 /** The counters as of now. They last until the next call on this stream. */
 WALSIFT_API const walsift_stream_counters *walsift_stream_get_counters(walsift_stream *stream);

@@ -43,7 +43,7 @@ static walsift_status give_to_one(walsift_router *router, const walsift_event *e
                                   const walsift_event **out)
 {
     router->addressee = route;
-    return give(router, event, &router->addressee, 1, out);
+    return give(router, event, &router->addressee, route != NULL, out);
 }
 
 /* The arrays grow here and not as routes are added, since the caller may be reading one then. */

@@ -32,6 +32,7 @@ core_sources += files(
   'parse/operands.c',
   'parse/operators.c',
   'parse/spec.c',
+  'parse/terms.c',
   'parse/type_names.c',
   'regex/compile.c',
   'regex/match.c',

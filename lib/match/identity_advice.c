@@ -91,3 +91,14 @@ walsift_status walsift_report_identity(const binding *b, notice_queue *notices, 
         relation->schema, relation->name, outside, b->partitioned ? ", and the same for each partition" : "",
         sql);
 }
+
+walsift_status walsift_report_omitted_key(const binding *b, notice_queue *notices, walsift_error *error)
+{
+    if (!b->omitted_key || !(b->actions & OLD_ROW_ACTIONS))
+        return WALSIFT_OK;
+    return walsift_notices_add(
+        notices, error,
+        "table \"%s.%s\": the column list leaves out \"%s\", which is part of the key, so an "
+        "update or a delete will stop the stream. Add it, or end the spec with WITH (publish = 'insert')",
+        b->input->schema, b->input->name, b->omitted_key);
+}

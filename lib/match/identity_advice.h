@@ -11,4 +11,7 @@ COLD walsift_status walsift_refuse_undecided_row(const binding *b, const walsift
 /* Adds a notice if a row filter reads outside the table's replica identity. */
 walsift_status walsift_report_identity(const binding *b, notice_queue *notices, walsift_error *error);
 
+/* Adds a notice if the column list leaves out a column that updates and deletes need. */
+walsift_status walsift_report_omitted_key(const binding *b, notice_queue *notices, walsift_error *error);
+
 #endif

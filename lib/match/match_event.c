@@ -81,6 +81,41 @@ static inline walsift_status apply(route_matcher *m, route_binding *b, const wal
     return walsift_row_filter_apply(&m->filter, &b->binding, policy_of(b->route), row, out, error);
 }
 
+/* Returns what the route gets of a row that its filter has failed on. */
+static const walsift_event *decide(route_matcher *m, route_binding *b, const walsift_event *row,
+                                   uint32_t decision)
+{
+    /* The consumer keeps a row that is skipped, though not under a new key. */
+    if (m->circumstances.remembers && b->remembers &&
+        (decision == WALSIFT_DECISION_PASS || row->old_values)) {
+        b->holds = decision == WALSIFT_DECISION_PASS ? HOLDS_ALL : 0;
+        b->decided_in = m->search.serial;
+    }
+    m->rows_skipped += decision == WALSIFT_DECISION_SKIP;
+    return decision == WALSIFT_DECISION_PASS ? walsift_row_filter_pass(&m->filter, &b->binding, row) : NULL;
+}
+
+/* WALSIFT_OK if the standing decision settles the failure in `cause`. */
+static COLD walsift_status settle_failure(route_matcher *m, route_binding *b, const walsift_event *row,
+                                          const walsift_event **out, walsift_error *cause)
+{
+    walsift_status status = cause->status;
+    if (status != WALSIFT_ERR_VALUE && status != WALSIFT_ERR_UNSUPPORTED && status != WALSIFT_ERR_LIMIT &&
+        status != WALSIFT_ERR_NOT_SENT)
+        return status;
+    TRY(walsift_explain_failure(m, b, row, cause));
+    bool passes = m->on_error == WALSIFT_DECISION_PASS;
+    bool lacks_key =
+        row->kind != WALSIFT_EVENT_INSERT && (b->binding.omitted_key || b->binding.partial_identity);
+    if (!m->on_error || (passes && lacks_key))
+        return status;
+    m->notices.route = b->route->owner;
+    TRY(walsift_notices_add(&m->notices, cause, "%s a row: %s", passes ? "passed" : "skipped",
+                            cause->message));
+    *out = decide(m, b, row, m->on_error);
+    return WALSIFT_OK;
+}
+
 /* Even fresh facts do not know the label. A new copy gets past that, or else the routes that ask fail. */
 static walsift_status refuse_label(route_matcher *m, matched_table *table, bool asked_for_facts,
                                    const walsift_error *cause, walsift_error *error)
@@ -162,7 +197,7 @@ static walsift_status match_row(route_matcher *m, const walsift_event *row, coho
     m->row = row;
     TRY(find_candidates(m, table, row, error));
     bool lacks_memory = table->holders.entries.first && !m->circumstances.remembers;
-    uint64_t matches = 0;
+    uint64_t matches = 0, skipped = m->rows_skipped;
     for (size_t i = 0; i < m->search.count; i++) {
         route_binding *b = OWNER_OF(m->search.found[i], route_binding, item);
         if (!binding_is_addressed(b, audience) ||
@@ -172,7 +207,7 @@ static walsift_status match_row(route_matcher *m, const walsift_event *row, coho
         walsift_status status = apply(m, b, row, &event, &cause);
         if (UNLIKELY(status == WALSIFT_NEED_VALUES))
             return status;
-        if (UNLIKELY(status != WALSIFT_OK)) {
+        if (UNLIKELY(status != WALSIFT_OK) && settle_failure(m, b, row, &event, &cause) != WALSIFT_OK) {
             TRY(take_failure(m, b, asked_for_facts, &cause, error));
             continue;
         }
@@ -181,12 +216,14 @@ static walsift_status match_row(route_matcher *m, const walsift_event *row, coho
             add_match(m, b, event, event == row || m->search.count == 1 ? event : NULL);
         matches += event != NULL;
     }
+    if (UNLIKELY(m->explains))
+        TRY(walsift_explain_row(m, table, row, error));
     if (UNLIKELY(m->circumstances.remembers))
         TRY(walsift_holders_update(m, table, row, error));
     m->asked_for_facts = false;
     m->evaluations += m->search.count;
     m->matches += matches;
-    matcher_count_rows(m, matches > 0, matches == 0);
+    matcher_count_rows(m, matches > 0, matches == 0 && skipped == m->rows_skipped);
     return WALSIFT_OK;
 }
 
@@ -285,18 +322,14 @@ walsift_status walsift_matcher_decide(route_matcher *m, const walsift_event *row
         return FAIL(error, WALSIFT_ERR_USAGE, "%" PRIu32 " is not a decision", decision);
     matched_table *table = oid_map_get(&m->tables, row->relation->oid);
     TRY(find_candidates(m, table, row, error));
-    /* The consumer keeps a row that is skipped, though not under a new key. */
-    bool keeps_row = decision == WALSIFT_DECISION_SKIP && !row->old_values;
-    if (m->circumstances.remembers && !keeps_row) {
-        table->only->holds = decision == WALSIFT_DECISION_PASS ? HOLDS_ALL : 0;
-        table->only->decided_in = m->search.serial;
+    const walsift_event *passed = decide(m, table->only, row, decision);
+    if (m->circumstances.remembers)
         TRY(walsift_holders_update(m, table, row, error));
-    }
     walsift_matcher_clear(m);
     m->asked_for_facts = false;
-    if (decision == WALSIFT_DECISION_PASS)
-        add_match(m, table->only, row, walsift_row_filter_pass(&m->filter, &table->only->binding, row));
-    ++*(decision == WALSIFT_DECISION_PASS ? &m->rows_kept : &m->rows_skipped);
+    if (passed)
+        add_match(m, table->only, row, passed);
+    m->rows_kept += passed != NULL;
     return WALSIFT_OK;
 }
 
@@ -307,8 +340,13 @@ walsift_status walsift_group_event(route_matcher *m, const route_group *group, c
     *out = group->event;
     if (*out)
         return WALSIFT_OK;
-    if (event_is_row(event))
-        return apply(m, group->first, m->row, out, error);
+    if (event_is_row(event)) {
+        walsift_status status = apply(m, group->first, m->row, out, error);
+        if (LIKELY(status >= 0) || status == WALSIFT_ERR_NOMEM || m->on_error != WALSIFT_DECISION_PASS)
+            return status;
+        *out = walsift_row_filter_pass(&m->filter, &group->first->binding, m->row);
+        return WALSIFT_OK;
+    }
     m->made = *event;
     *out = &m->made;
     if (event->kind != WALSIFT_EVENT_TRUNCATE) {

@@ -30,6 +30,7 @@ void walsift_matcher_free(route_matcher *m)
         walsift_matcher_forget_table(m, table->oid);
     walsift_oid_map_clear(&m->tables);
     walsift_row_filter_free(&m->filter);
+    walsift_evaluator_free(m->explainer);
     walsift_arena_free(&m->search.memory);
     walsift_buffer_free(&m->notices.records);
     walsift_buffer_free(&m->scratch);
@@ -54,6 +55,8 @@ void walsift_matcher_configure(route_matcher *m, fetch_mode fetching, row_memory
     m->passes_all &= !fetching && !(stream_flags & WALSIFT_STREAM_SYNC);
     m->has_checkpoints = stream_flags & WALSIFT_STREAM_STRICT;
     m->can_copy = m->has_checkpoints && (stream_flags & WALSIFT_STREAM_SYNC);
+    m->explains = stream_flags & WALSIFT_STREAM_EXPLAIN;
+    m->names_keys = stream_flags & WALSIFT_STREAM_KEYS_IN_ERRORS;
     m->follows_renames = stream_flags & WALSIFT_STREAM_CHEAP_MIGRATIONS;
 }
 

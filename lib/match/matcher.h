@@ -160,6 +160,9 @@ typedef struct {
     bool can_copy;
     bool follows_renames; /* The consumer does, so a renamed column needs no copy. */
     bool has_checkpoints;
+    bool explains, names_keys;
+    uint32_t on_error;            /* A WALSIFT_DECISION_* value, or 0. */
+    walsift_evaluator *explainer; /* NULL until it is needed. */
     uint32_t
         outdated; /* A table that has to be copied again, because a change could not be judged; else 0. */
     walsift_event relabelled;
@@ -203,6 +206,11 @@ static inline uint32_t matcher_take_outdated(route_matcher *m)
     uint32_t oid = m->outdated;
     m->outdated = 0;
     return oid;
+}
+
+static inline void matcher_set_on_error(route_matcher *m, uint32_t decision)
+{
+    m->on_error = decision;
 }
 
 /* For the next row only. */
@@ -319,6 +327,20 @@ walsift_status walsift_matcher_check_route(route_matcher *m, route_specs *route,
 
 /* The same for a route that starts. It may know better than the catalog, so it only gets notices. */
 walsift_status walsift_matcher_check_new_route(route_matcher *m, route_specs *route, walsift_error *error);
+
+/* What is wrong with one entry of the route's specs. It fails no route, and adds no notice. */
+walsift_status walsift_matcher_find_problem(route_matcher *m, route_specs *route, size_t entry,
+                                            walsift_error *problem);
+
+/* explain.c */
+
+/* Adds the term and the columns that a row filter failed on and, if that is asked for, the row's key. */
+walsift_status walsift_explain_failure(route_matcher *m, const route_binding *b, const walsift_event *row,
+                                       walsift_error *failure);
+
+/* Adds a notice for each route, on what the last match made of the row. */
+walsift_status walsift_explain_row(route_matcher *m, const matched_table *table, const walsift_event *row,
+                                   walsift_error *error);
 
 /* holders.c. All but the first need row memory. */
 

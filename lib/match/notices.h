@@ -10,7 +10,7 @@
 typedef struct {
     buffer records; /* Each is a route's pointer and a terminated text. */
     size_t given;   /* The records before this offset are given. */
-    void *route;    /* The route that notices are added for. */
+    void *route;    /* The route that notices are added for, or NULL for none. */
     walsift_event event;
 } notice_queue;
 
@@ -27,6 +27,12 @@ static inline size_t notices_waiting(const notice_queue *n)
 static inline void notices_withdraw(notice_queue *n, size_t waiting)
 {
     n->records.size = n->given + waiting;
+}
+
+/* The text of the first notice that was added since then. */
+static inline const char *notices_text_after(const notice_queue *n, size_t waiting)
+{
+    return n->records.data + n->given + waiting + sizeof n->route;
 }
 
 /* Gives the oldest notice and its route. One must be waiting. */

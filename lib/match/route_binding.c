@@ -280,7 +280,7 @@ walsift_status walsift_matcher_bind(route_matcher *m, const walsift_relation *re
     TRY(bind_new_routes(m, table, error));
     table->starts_seen = m->starts;
     table->stale = false;
-    if (table->only)
+    if (table->only && !m->explains)
         table->rule = walsift_plain_rule(&table->only->binding);
     table->bound_for = whole ? audience : table->bound_for & audience;
     walsift_labels_watch(m, table);

@@ -53,6 +53,8 @@ static walsift_status try_on_table(route_matcher *m, const route_specs *route, t
                     (policy_of(route) != WALSIFT_POLICY_FAIL || walsift_matcher_would_remember(m, route, &b));
     if (status == WALSIFT_OK && !is_exact && !t->checked)
         status = walsift_report_identity(&b, &m->notices, error);
+    if (status == WALSIFT_OK && !t->checked)
+        status = walsift_report_omitted_key(&b, &m->notices, error);
     *is_done =
         t->checked || notices_waiting(&m->notices) != waiting || (is_exact && table->ancestor_count > 0);
     walsift_binding_free(&b, m->options.allocator);
@@ -124,6 +126,25 @@ walsift_status walsift_matcher_check_route(route_matcher *m, route_specs *route,
     route->is_known |= !own && mode >= CHECK_BEFORE_BACKLOG;
     *doubts |= own;
     return WALSIFT_OK;
+}
+
+walsift_status walsift_matcher_find_problem(route_matcher *m, route_specs *route, size_t entry,
+                                            walsift_error *problem)
+{
+    table_matcher *t = &route->matchers[entry];
+    size_t waiting = notices_waiting(&m->notices);
+    name_now(m, route);
+    t->checked = false;
+    walsift_status status = walsift_matcher_tie(m, route, t, problem);
+    if (status == WALSIFT_OK)
+        status = try_entry(m, route, t, problem);
+    if (status == WALSIFT_OK && notices_waiting(&m->notices) != waiting)
+        status =
+            FAIL_SQL(problem, WALSIFT_ERR_NOT_SENT, "42P10", "%s", notices_text_after(&m->notices, waiting));
+    notices_withdraw(&m->notices, waiting);
+    t->checked = false;
+    m->failed_spec = NULL;
+    return status;
 }
 
 walsift_status walsift_matcher_check_new_route(route_matcher *m, route_specs *route, walsift_error *error)

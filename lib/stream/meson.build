@@ -1,5 +1,6 @@
 core_sources += files(
   'checkpoint.c',
+  'commit_ages.c',
   'commit_history.c',
   'fast_path.c',
   'fetch_queue.c',

@@ -65,12 +65,43 @@ static walsift_status check_timeline(const walsift_source *before, walsift_lsn p
     return WALSIFT_OK;
 }
 
+/* Why the cluster cannot come from an upgrade, or NULL. An identifier starts with the time of its initdb. */
+static const char *find_against_upgrade(const walsift_source *before, walsift_lsn position,
+                                        const walsift_source *now)
+{
+    if (strcmp(now->slot, before->slot) != 0)
+        return "the slot has another name";
+    if (now->system_id >> 32 < before->system_id >> 32)
+        return "it is older than ours";
+    return now->slot_position < position ? "its slot stands before our position" : NULL;
+}
+
+walsift_status walsift_source_admit_upgraded(const walsift_source *before, walsift_lsn needed,
+                                             walsift_lsn position, const walsift_source *now,
+                                             walsift_error *error)
+{
+    const char *against = find_against_upgrade(before, position, now);
+    if (against)
+        return RESYNC(error, "this is another cluster, and no upgrade of ours: %s", against);
+    if (needed < position)
+        return RESYNC(error,
+                      "a route still needed the changes from %s on, which the upgrade has not kept; remove "
+                      "it, and add it again later",
+                      LSN_TEXT(needed));
+    return WALSIFT_OK;
+}
+
 walsift_status walsift_source_admit(const walsift_source *before, walsift_lsn needed, walsift_lsn position,
                                     const walsift_source *now, walsift_error *error)
 {
     if (now->system_id != before->system_id)
-        return RESYNC(error, "this is another cluster: its system identifier is %" PRIu64 ", not %" PRIu64,
-                      now->system_id, before->system_id);
+        return RESYNC(error,
+                      "this is another cluster: its system identifier is %" PRIu64 ", not %" PRIu64 "%s",
+                      now->system_id, before->system_id,
+                      find_against_upgrade(before, position, now)
+                          ? ""
+                          : "; if pg_upgrade made it and kept the slot, nothing is lost: start once with "
+                            "--after-upgrade (WALSIFT_STREAM_AFTER_UPGRADE)");
     if (strcmp(now->slot, before->slot) != 0)
         return RESYNC(error, "our position belongs to slot \"%s\", not \"%s\"", before->slot, now->slot);
     bool behind = now->wal_end < position;

@@ -13,4 +13,9 @@ walsift_status walsift_source_keep(walsift_source *kept, const walsift_source *g
 walsift_status walsift_source_admit(const walsift_source *before, walsift_lsn needed, walsift_lsn position,
                                     const walsift_source *now, walsift_error *error);
 
+/* The same for a cluster that `pg_upgrade` has made from that of `before`. */
+walsift_status walsift_source_admit_upgraded(const walsift_source *before, walsift_lsn needed,
+                                             walsift_lsn position, const walsift_source *now,
+                                             walsift_error *error);
+
 #endif

@@ -6,7 +6,9 @@
 #include <inttypes.h>
 
 enum {
-    KNOWN_FLAGS = (WALSIFT_STREAM_SCHEMA_CHANGES << 1) - 1
+    KNOWN_FLAGS = (WALSIFT_STREAM_AFTER_UPGRADE << 1) - 1,
+    /* A server that has sent nothing for so long has no backlog. */
+    IDLE_AFTER_US = 1000000
 };
 
 static void configure_matchers(walsift_stream *stream, bool may_fetch)
@@ -71,6 +73,8 @@ static walsift_status make_stages(walsift_stream *stream, const walsift_stream_o
     if (routed)
         TRY(walsift_router_make(&filter, &stream->filter, error));
     configure_matchers(stream, true);
+    matcher_set_on_error(&stream->filter->matcher, chosen->on_error);
+    matcher_set_on_error(&stream->router->matcher, chosen->on_error);
     return routed || walsift_matcher_identify_route(&stream->router->matcher, &stream->router->only->specs, 1,
                                                     0, false)
                ? WALSIFT_OK
@@ -84,6 +88,9 @@ walsift_status walsift_stream_new(const walsift_stream_options *options, walsift
     walsift_stream_options chosen;
     TRY(walsift_options_load(&chosen, sizeof chosen, options, error));
     TRY(walsift_options_check_flags(chosen.flags, KNOWN_FLAGS, error));
+    TRY(walsift_options_check_flags(chosen.reserved, 0, error));
+    if (chosen.on_error > WALSIFT_DECISION_SKIP)
+        return FAIL(error, WALSIFT_ERR_USAGE, "%" PRIu32 " is not a decision", chosen.on_error);
     if (chosen.checkpoint.size > 0)
         chosen.flags |= WALSIFT_STREAM_STRICT;
     if ((chosen.flags & WALSIFT_STREAM_STRICT) && (chosen.flags & WALSIFT_STREAM_OFFLINE))
@@ -148,6 +155,22 @@ walsift_router *walsift_stream_router(walsift_stream *stream)
     return stream->router->only ? NULL : stream->router;
 }
 
+/* The upgrade has left no change between our position and the slot's, or it would have refused to run. */
+static walsift_status admit_upgraded(walsift_stream *stream, const walsift_source *source,
+                                     walsift_error *error)
+{
+    walsift_progress *progress = &stream->router->progress;
+    const saved_checkpoint *saved = &stream->checkpoint;
+    TRY(walsift_source_admit_upgraded(&stream->source, walsift_progress_needed(progress, NULL),
+                                      progress->furthest, source, error));
+    if (stream->sync && saved->filter_named_at &&
+        saved->filter_fingerprint != walsift_route_fingerprint(&stream->filter->only->specs))
+        return FAIL(
+            error, WALSIFT_ERR_USAGE,
+            "the first run after an upgrade needs the specs and the policy of the last run before it");
+    return WALSIFT_OK;
+}
+
 walsift_status walsift_stream_attach(walsift_stream *stream, const walsift_source *source, walsift_lsn *start,
                                      walsift_error *error)
 {
@@ -163,15 +186,19 @@ walsift_status walsift_stream_attach(walsift_stream *stream, const walsift_sourc
     bool first = !stream->source.slot;
     if (!first && !stream->attached)
         walsift_router_skip_forgotten(router);
-    if (!first)
+    bool is_upgraded = !first && !stream->attached && stream_has_flag(stream, WALSIFT_STREAM_AFTER_UPGRADE) &&
+                       given.system_id != stream->source.system_id;
+    if (is_upgraded)
+        TRY(admit_upgraded(stream, &given, error));
+    else if (!first)
         TRY(walsift_source_admit(&stream->source, walsift_progress_needed(progress, NULL), progress->furthest,
                                  &given, error));
     if (stream->sync && !first)
-        walsift_tables_check_cuts(stream->sync, given.timeline == stream->source.timeline
+        walsift_tables_check_cuts(stream->sync, given.timeline == stream->source.timeline && !is_upgraded
                                                     ? later_lsn(given.wal_end, progress->furthest)
                                                     : progress->furthest);
     TRY(walsift_source_keep(&stream->source, &given, &stream->allocator, error));
-    if (first) {
+    if (first || is_upgraded) {
         stream->counters.received = given.slot_position;
         walsift_router_begin_at(router, given.slot_position, given.slot_position);
         /* Until the caller has a first checkpoint, it could not notice a gap. */
@@ -345,6 +372,29 @@ walsift_lsn walsift_stream_position(const walsift_stream *stream)
     return cap ? earlier_lsn(position, cap) : position;
 }
 
+void walsift_stream_set_time(walsift_stream *stream, walsift_time now, bool has_input)
+{
+    stream->now = now;
+    stream->has_input = has_input;
+}
+
+/* With all acknowledged that has come, the next commit is no older than the last. */
+static int64_t find_lag(const walsift_stream *stream)
+{
+    int64_t delay = stream->counters.send_delay_microseconds;
+    walsift_time now = stream->now > stream->sent_at ? stream->now : stream->sent_at;
+    walsift_time oldest = walsift_ages_oldest(&stream->ages, walsift_router_position(stream->router));
+    if (stream_has_flag(stream, WALSIFT_STREAM_OFFLINE) || stream->sent_at < 0)
+        return delay;
+    if (!oldest && stream->router->in_transaction)
+        oldest = stream->router->begin.commit_time;
+    if (oldest > 0)
+        return now > oldest ? now - oldest : 0;
+    if (stream->has_input && delay > 0)
+        return now - (stream->sent_at - delay);
+    return now - stream->sent_at < IDLE_AFTER_US ? delay : 0;
+}
+
 const walsift_stream_counters *walsift_stream_get_counters(walsift_stream *stream)
 {
     walsift_stream_counters *counters = &stream->counters;
@@ -357,7 +407,9 @@ const walsift_stream_counters *walsift_stream_get_counters(walsift_stream *strea
     counters->rows_kept = router->matcher.rows_kept;
     counters->rows_dropped =
         router->matcher.rows_dropped + (router->only ? 0 : stream->filter->matcher.rows_dropped);
-    counters->rows_skipped = stream->filter->matcher.rows_skipped;
+    counters->rows_skipped =
+        router->matcher.rows_skipped + (router->only ? 0 : stream->filter->matcher.rows_skipped);
+    counters->lag_microseconds = find_lag(stream);
     counters->transactions_kept = router->transactions_kept;
     counters->transactions_dropped = router->transactions_dropped;
     counters->bytes_saved = router_bytes_saved(router);

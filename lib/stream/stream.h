@@ -5,6 +5,7 @@
 #include "assemble/assembler.h"
 #include "deliver/router.h"
 #include "pgoutput/parser.h"
+#include "stream/commit_ages.h"
 #include "stream/commit_history.h"
 #include "stream/fetch_queue.h"
 #include "stream/look_ahead.h"
@@ -81,6 +82,10 @@ struct walsift_stream {
 
     walsift_source source; /* `slot` is NULL while there is none. */
     walsift_stream_counters counters;
+    walsift_time now;     /* By the server's clock; 0 unless the transport tells it. */
+    walsift_time sent_at; /* When the server sent the last commit or keepalive. */
+    bool has_input;
+    commit_ages ages;
     saved_checkpoint checkpoint;
     walsift_sync sync_state;
     row_memory *memory; /* `memory_state`, or NULL without row memory. */

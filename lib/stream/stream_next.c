@@ -144,7 +144,8 @@ static walsift_status admit_keepalive(walsift_stream *stream, const walsift_even
         if (!stream_has_flag(stream, WALSIFT_STREAM_OFFLINE))
             walsift_router_skip(stream->router, event->lsn);
         note_received(stream, event->lsn);
-        stream->counters.lag_microseconds = 0;
+        stream->counters.send_delay_microseconds = 0;
+        stream->sent_at = event->send_time;
         if (!stream->queue.events)
             walsift_fetched_clear(&stream->router->matcher.fetched);
         /* Routes that have joined wait for a position past their copy. */
@@ -168,8 +169,14 @@ static inline void note_finished(walsift_stream *stream, const walsift_event *ev
     if (UNLIKELY(stream->schema.changed))
         walsift_schema_log_end(&stream->schema, event->kind == WALSIFT_EVENT_DISCARD);
     note_received(stream, event->position);
-    if (event->commit_time > 0 && event->send_time > event->commit_time)
-        stream->counters.lag_microseconds = event->send_time - event->commit_time;
+    if (event->commit_time <= 0 || !event->position)
+        return;
+    stream->sent_at = event->send_time;
+    if (event->send_time > event->commit_time)
+        stream->counters.send_delay_microseconds = event->send_time - event->commit_time;
+    if (ages_need_run(&stream->ages, event->commit_time))
+        walsift_ages_start_run(&stream->ages, event->commit_time, walsift_router_position(stream->router));
+    stream->ages.newest.last_position = event->position;
 }
 
 static bool has_changes(const walsift_stream *stream, const walsift_event *end)
@@ -486,6 +493,7 @@ static bool is_clear(const walsift_stream *stream)
            !stream->repeated && stream->outcome == WALSIFT_OK && !stream->history.check_until &&
            !router->repaired && !stream_separate_filter(stream) && !stream->doubt_until &&
            !stream->schema.noted && !router->joining_count && !stream->queue.open_xid &&
+           !stream_has_flag(stream, WALSIFT_STREAM_EXPLAIN) &&
            (!stream->sync ||
             (sync_is_transparent(stream->sync, router->reached) && !router_is_replaying(router)));
 }

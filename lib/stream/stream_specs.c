@@ -44,6 +44,64 @@ walsift_status walsift_stream_review_doubts(walsift_stream *stream, bool backlog
     return WALSIFT_OK;
 }
 
+walsift_status walsift_stream_next_spec_problem(walsift_stream *stream, uint64_t *place,
+                                                const walsift_spec **spec, walsift_error *problem)
+{
+    uint64_t skipped = *place;
+    *spec = NULL;
+    for (walsift_router *router = stream->filter; router;
+         router = router == stream->router ? NULL : stream->router) {
+        LIST_FOREACH(walsift_route, route, router->routes, in_router) {
+            size_t first = skipped < route->specs.count ? (size_t)skipped : route->specs.count;
+            skipped -= first;
+            for (size_t i = first; i < route->specs.count; i++) {
+                ++*place;
+                *spec = route->specs.matchers[i].spec;
+                walsift_status status =
+                    walsift_matcher_find_problem(&router->matcher, &route->specs, i, problem);
+                if (status != WALSIFT_OK)
+                    return status == WALSIFT_ERR_NOMEM ? status : WALSIFT_OK;
+            }
+        }
+    }
+    return WALSIFT_END;
+}
+
+/* Whether the stream shows the table as the catalog has it, but for columns of built-in types at its end. */
+static bool only_adds_columns(const walsift_catalog *catalog, const walsift_relation *relation)
+{
+    const walsift_table_facts *table = walsift_catalog_get_table(catalog, relation->oid);
+    if (!table || !(table->flags & WALSIFT_TABLE_PUBLISHED) || table->identity != relation->identity ||
+        strcmp(table->schema, relation->schema) != 0 || strcmp(table->name, relation->name) != 0)
+        return false;
+    const walsift_column_facts *known = walsift_catalog_next_column(catalog, relation->oid, NULL);
+    for (uint32_t i = 0; i < relation->column_count; i++) {
+        const walsift_column *column = relation->columns[i];
+        bool is_key =
+            relation->identity != WALSIFT_IDENTITY_FULL && (column->flags & WALSIFT_COLUMN_IDENTITY);
+        while (known && (known->flags & WALSIFT_COLUMN_UNPUBLISHED))
+            known = walsift_catalog_next_column(catalog, relation->oid, known);
+        if (known ? strcmp(known->name, column->name) != 0 || known->type_oid != column->type_oid ||
+                        ((known->flags ^ column->flags) & WALSIFT_COLUMN_IDENTITY)
+                  : is_key || column->type_name)
+            return false;
+        known = known ? walsift_catalog_next_column(catalog, relation->oid, known) : NULL;
+    }
+    return true;
+}
+
+bool walsift_stream_can_do_without_facts(walsift_stream *stream)
+{
+    route_matcher *m = &stream->router->matcher;
+    if (!stream->asked || !m->only || m->fetching ||
+        stream_has_flag(stream, WALSIFT_STREAM_SYNC | WALSIFT_STREAM_SCHEMA_CHANGES) ||
+        !only_adds_columns(stream->catalog, stream->asked->relation))
+        return false;
+    const matched_table *table = oid_map_get(&m->tables, stream->asked->relation->oid);
+    return m->only->count == 0 || (table && table->only && !table->only->binding.uses_facts &&
+                                   table->only->binding.actions && !table->only->binding.partitioned);
+}
+
 bool walsift_stream_covers(walsift_stream *stream, const walsift_table_facts *table)
 {
     return walsift_router_covers_facts(stream->filter, table) &&

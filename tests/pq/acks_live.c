@@ -309,7 +309,8 @@ Test(acks, counters_tell_where_the_client_stands)
 
     walsift_stream_counters stream = *reader_count(r);
     cr_expect_gt(stream.received, r->position);
-    cr_expect_eq(stream.lag_microseconds, 0);
+    cr_expect_geq(stream.lag_microseconds, 200000, "the second transaction is not acknowledged");
+    cr_expect_eq(stream.send_delay_microseconds, 0);
     cr_expect(stream.rows_kept == 3 && stream.rows_dropped == 7);
     cr_expect(stream.transactions_kept == 2 && stream.transactions_dropped == 1);
     const walsift_client_counters *client = walsift_client_get_counters(r->client);

@@ -57,7 +57,8 @@ static walsift_status run_dry(intake *in, feedback *f, walsift_error *error)
     in->has_read = false;
     in->empty_reads = 0;
     in->bytes_of_read = 0;
-    walsift_pacing_note_dry(&in->pacing, walsift_stream_get_counters(f->context->stream)->lag_microseconds,
+    walsift_pacing_note_dry(&in->pacing,
+                            walsift_stream_get_counters(f->context->stream)->send_delay_microseconds,
                             f->synchronous);
     TRY(walsift_feedback_note_dry(f, in->pacing.pause_us != 0, error));
     return WALSIFT_AGAIN;
