@@ -50,11 +50,19 @@ typedef struct walsift_database_facts {
 
 /** Kinds of type. */
 enum walsift_type_kind {
-    WALSIFT_TYPE_OTHER = 0,       /**< A range, or an extension's type. */
+    WALSIFT_TYPE_OTHER = 0,       /**< A base type, such as an extension's. */
     WALSIFT_TYPE_COMPOSITE = 'c', /**< It IS NULL when all of its fields are. */
     WALSIFT_TYPE_ENUM = 'e',      /**< Has `labels`. */
     WALSIFT_TYPE_DOMAIN = 'd',    /**< Over `base_oid`, which can be a domain too. */
-    WALSIFT_TYPE_ARRAY = 'a'      /**< Of `base_oid`. */
+    WALSIFT_TYPE_ARRAY = 'a',     /**< Of `base_oid`. */
+    WALSIFT_TYPE_RANGE = 'r',     /**< Its bounds are of `base_oid`. */
+    WALSIFT_TYPE_MULTIRANGE = 'm' /**< Of the range type `base_oid`. */
+};
+
+/** Flags of a type. */
+enum walsift_type_flag {
+    WALSIFT_TYPE_TEXT_ONLY = 1, /**< It has no binary form, so the server sends it as text. */
+    WALSIFT_TYPE_OWN_ORDER = 2 /**< A range with a canonical function, or another order than its subtype's. */
 };
 
 /** A type that is not built in. */
@@ -64,11 +72,17 @@ typedef struct walsift_type_facts {
     const char *schema;         /**< Raw; required. */
     const char *name;           /**< Raw; required. */
     uint32_t kind;              /**< A WALSIFT_TYPE_* value. */
-    uint32_t base_oid;          /**< A domain's base type, or an array's element type. */
+    uint32_t base_oid;          /**< What it is made of; see its kind. */
     int32_t base_typmod;        /**< A domain's modifier of its base type; -1 without one. */
     uint32_t label_count;       /**< Length of `labels`; 0 if they are unknown. */
     const char *const *labels;  /**< An enum's labels, in its order. */
     const uint32_t *label_oids; /**< Their OIDs, which a rename keeps; NULL if unknown. */
+    const char *extension;      /**< The extension that a base type belongs to; NULL without one. */
+    uint32_t flags;             /**< Bits of walsift_type_flag. */
+    uint32_t field_count; /**< Length of the next three, which are all NULL if the fields are unknown. */
+    const uint32_t *field_types; /**< Of a composite type's attributes, by number; 0 for a dropped one. */
+    const uint32_t *field_collations; /**< Their collations, or 0. */
+    const char *const *field_names;   /**< Their raw names; "" for a dropped one. */
 } walsift_type_facts;
 
 /** Who implements a collation. */
@@ -93,6 +107,7 @@ typedef struct walsift_collation_facts {
     const char *collate;       /**< The locale that orders text, such as "en_US.UTF-8". */
     const char *ctype;         /**< The locale that classifies and folds characters. */
     const char *version;       /**< The provider's version on the server; NULL if unknown. */
+    const char *rules;         /**< ICU's rules of its own; NULL without any. */
 } walsift_collation_facts;
 
 /** Flags of a table. */

@@ -9,8 +9,7 @@
  * - WALSIFT_IS_NULL, WALSIFT_IS_UNCHANGED or WALSIFT_IS_NOT_SENT for a value without bytes;
  * - WALSIFT_ERR_USAGE if the accessor does not take the column's type;
  * - WALSIFT_ERR_VALUE if the bytes are no value of that type;
- * - WALSIFT_ERR_UNSUPPORTED for a date in a DateStyle other than ISO, or a binary type that is not known;
- * - WALSIFT_ERR_LIMIT for JSON that is nested more than 500 levels deep.
+ * - WALSIFT_ERR_UNSUPPORTED for a date in a DateStyle other than ISO, or a binary type that is not known.
  *
  * A result may borrow from the value's bytes and from the reader. It lasts while those bytes do, until
  * walsift_value_reader_reset(). Reset once a row or so: a warm reader then allocates nothing.
@@ -88,6 +87,13 @@ WALSIFT_API void walsift_value_reader_reset(walsift_value_reader *reader);
  * walsift_value_text() applies.
  */
 WALSIFT_API uint32_t walsift_value_type(const walsift_value_reader *reader, const walsift_column *column);
+
+/**
+ * Whether every value that a binary stream sends for a column of this type can be printed, by
+ * walsift_value_text() and by the JSON writer. It looks through domains, arrays, ranges and composite types,
+ * for which it needs their facts; `catalog` may be NULL. Any thread that may look up facts may call it.
+ */
+WALSIFT_API bool walsift_value_can_print_binary(const walsift_catalog *catalog, uint32_t type_oid);
 
 /** Any value as the server prints it. A text value comes back as it is, whatever its type. */
 WALSIFT_API walsift_status walsift_value_text(walsift_value_reader *reader, const walsift_column *column,

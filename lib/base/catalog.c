@@ -31,17 +31,31 @@ static void pack_database(pack *p, const void *facts)
         *head = copy;
 }
 
+static const char *const *pack_strings(pack *p, const char *const *strings, uint32_t count)
+{
+    const char **packed = pack_add(p, NULL, count * sizeof *packed);
+    for (uint32_t i = 0; i < count; i++) {
+        const char *string = pack_string(p, strings[i]);
+        if (packed)
+            packed[i] = string;
+    }
+    return packed;
+}
+
 static void pack_type(pack *p, const void *facts)
 {
     walsift_type_facts copy = *(const walsift_type_facts *)facts;
     walsift_type_facts *head = pack_add(p, NULL, sizeof copy);
-    const char **labels = pack_add(p, NULL, copy.label_count * sizeof *labels);
-    for (uint32_t i = 0; i < copy.label_count; i++) {
-        const char *label = pack_string(p, copy.labels[i]);
-        if (labels)
-            labels[i] = label;
+    copy.labels = pack_strings(p, copy.labels, copy.label_count);
+    copy.extension = pack_string(p, copy.extension);
+    if (copy.field_types) {
+        copy.field_types = pack_add(p, copy.field_types, copy.field_count * sizeof(uint32_t));
+        copy.field_collations = pack_add(p, copy.field_collations, copy.field_count * sizeof(uint32_t));
+        copy.field_names = pack_strings(p, copy.field_names, copy.field_count);
+    } else {
+        copy.field_collations = NULL;
+        copy.field_names = NULL;
     }
-    copy.labels = labels;
     if (copy.label_oids)
         copy.label_oids = pack_add(p, copy.label_oids, copy.label_count * sizeof *copy.label_oids);
     copy.schema = pack_string(p, copy.schema);
@@ -57,6 +71,7 @@ static void pack_collation(pack *p, const void *facts)
     copy.name = pack_string(p, copy.name);
     copy.collate = pack_string(p, copy.collate);
     copy.ctype = pack_string(p, copy.ctype);
+    copy.rules = pack_string(p, copy.rules);
     copy.version = pack_string(p, copy.version);
     if (head)
         *head = copy;
@@ -175,8 +190,12 @@ walsift_status walsift_catalog_set_type(walsift_catalog *catalog, const walsift_
     bool whole = given.schema && given.name;
     for (uint32_t i = 0; whole && i < given.label_count; i++)
         whole = given.labels && given.labels[i];
+    for (uint32_t i = 0; whole && i < given.field_count; i++)
+        whole = given.field_types && given.field_collations && given.field_names && given.field_names[i];
+    TRY(walsift_options_check_flags(given.flags, WALSIFT_TYPE_TEXT_ONLY | WALSIFT_TYPE_OWN_ORDER, error));
     if (!whole)
-        return FAIL(error, WALSIFT_ERR_USAGE, "a type's facts need a schema, a name and every label counted");
+        return FAIL(error, WALSIFT_ERR_USAGE,
+                    "a type's facts need a schema, a name, and every label and field counted");
     if (!walsift_history_replace_type(catalog, &given))
         return FAIL_NOMEM(error);
     return replace(&catalog->types, &given.oid, sizeof given.oid, copy_facts(catalog, pack_type, &given),

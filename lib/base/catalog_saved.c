@@ -8,10 +8,16 @@
  *   missing value is NULL (0), known (1) or unknown (2), that value, and its name.
  * - n, a former name: until, schema and name. a, its former ancestors: until, and the list.
  * - Y, a type: OID, kind, base type, modifier, schema, name, and a list of labels, each an OID and a text.
+ * - y, more about a type that came before: OID, flags, extension, whether its fields are known, and a list of
+ *   them, each a type, a collation and a name.
  * - l, a former label: the type's OID, its own, and the text.
  */
 #include "base/catalog.h"
 #include "base/error.h"
+
+enum {
+    DEEPEST_SAVED_FIELD = 64
+};
 
 enum {
     MISSING_NULL,
@@ -29,8 +35,19 @@ static void add_numbers(buffer *out, const uint32_t *numbers, size_t count)
     (buffer_add_u8(out, letter), add_numbers(out, (const uint32_t[]){ __VA_ARGS__ },                         \
                                              sizeof((const uint32_t[]){ __VA_ARGS__ }) / sizeof(uint32_t)))
 
+static void save_details(const walsift_type_facts *type, buffer *out)
+{
+    ADD_RECORD(out, 'y', type->oid, type->flags);
+    buffer_add_string(out, type->extension ? type->extension : "");
+    add_numbers(out, (const uint32_t[]){ type->field_types != NULL, type->field_count }, 2);
+    for (uint32_t i = 0; type->field_types && i < type->field_count; i++) {
+        add_numbers(out, (const uint32_t[]){ type->field_types[i], type->field_collations[i] }, 2);
+        buffer_add_string(out, type->field_names[i]);
+    }
+}
+
 /* Writes a type and those that it is made of, unless `written` has them. */
-static void save_types(const walsift_catalog *catalog, uint32_t oid, map *written, buffer *out)
+static void save_types(const walsift_catalog *catalog, uint32_t oid, int depth, map *written, buffer *out)
 {
     for (const walsift_type_facts *type; (type = walsift_catalog_get_type(catalog, oid)) != NULL &&
                                          !walsift_map_get(written, &oid, sizeof oid) && !out->failed;
@@ -44,6 +61,10 @@ static void save_types(const walsift_catalog *catalog, uint32_t oid, map *writte
             buffer_add_u32(out, type->label_oids ? type->label_oids[i] : 0);
             buffer_add_string(out, type->labels[i]);
         }
+        if (type->flags || type->extension || type->field_types)
+            save_details(type, out);
+        for (uint32_t i = 0; type->field_types && i < type->field_count && depth < DEEPEST_SAVED_FIELD; i++)
+            save_types(catalog, type->field_types[i], depth + 1, written, out);
     }
 }
 
@@ -60,7 +81,7 @@ static void save_columns(const walsift_catalog *catalog, const map *columns, uin
                                              : MISSING_NULL);
         buffer_add_string(out, facts->missing_value ? facts->missing_value : "");
         buffer_add_string(out, facts->name);
-        save_types(catalog, facts->type_oid, types, out);
+        save_types(catalog, facts->type_oid, 0, types, out);
     }
 }
 
@@ -198,6 +219,36 @@ static walsift_status restore_type(restoration *r)
     return is_whole(r) ? walsift_catalog_set_type(r->catalog, &facts, NULL) : WALSIFT_ERR_NOMEM;
 }
 
+static walsift_status restore_details(restoration *r)
+{
+    const walsift_type_facts *known = walsift_catalog_get_type(r->catalog, cursor_u32(r->body));
+    if (!known)
+        return WALSIFT_ERR_CORRUPT;
+    walsift_type_facts facts = *known;
+    facts.flags = cursor_u32(r->body);
+    const char *extension = cursor_string(r->body);
+    facts.extension = extension[0] ? extension : NULL;
+    bool has_fields = cursor_u32(r->body);
+    facts.field_count = cursor_u32(r->body);
+    if (r->body->failed || facts.field_count > cursor_left(r->body) / 9)
+        return WALSIFT_ERR_CORRUPT;
+    buffer_clear(&r->texts);
+    const char **names =
+        (void *)buffer_reserve(&r->texts, facts.field_count * (sizeof *names + 2 * sizeof(uint32_t)));
+    if (!names)
+        return WALSIFT_ERR_NOMEM;
+    uint32_t *types = (void *)(names + facts.field_count), *collations = types + facts.field_count;
+    for (uint32_t i = 0; i < facts.field_count; i++) {
+        types[i] = cursor_u32(r->body);
+        collations[i] = cursor_u32(r->body);
+        names[i] = cursor_string(r->body);
+    }
+    facts.field_types = has_fields ? types : NULL;
+    facts.field_collations = has_fields ? collations : NULL;
+    facts.field_names = has_fields ? names : NULL;
+    return r->body->failed ? WALSIFT_ERR_CORRUPT : walsift_catalog_set_type(r->catalog, &facts, NULL);
+}
+
 /* False without the memory, or if the record is cut off. */
 static bool restore_former(restoration *r, uint8_t letter)
 {
@@ -224,6 +275,8 @@ static walsift_status restore_record(restoration *r, uint8_t letter)
         return restore_table(r);
     if (letter == 'Y')
         return restore_type(r);
+    if (letter == 'y')
+        return restore_details(r);
     if (!r->table || !strchr("Ccnal", letter))
         return WALSIFT_ERR_CORRUPT;
     if (letter == 'C' || letter == 'c')

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
+#include <walsift/base.h>
 
 static inline uint16_t load_u16(const void *bytes)
 {
@@ -88,6 +89,14 @@ static inline uint64_t cursor_u64(cursor *c)
 {
     const uint8_t *p = cursor_take(c, 8);
     return p ? load_u64(p) : 0;
+}
+
+/* Bytes after their length; none on failure. */
+static inline walsift_bytes take_counted(cursor *c)
+{
+    uint32_t size = cursor_u32(c);
+    const uint8_t *p = cursor_take(c, size);
+    return p ? (walsift_bytes){ (const char *)p, size } : (walsift_bytes){ "", 0 };
 }
 
 /* A terminated string, in place; "" on failure. */

@@ -115,11 +115,8 @@ static walsift_status add_key_texts(fetched_rows *f, const walsift_event *row, w
         text.data = (const char *)cursor_take(&key, text.size);
         const walsift_value *sent = value_is_present(&row->new_values[i]) ? row->new_values : row->old_values;
         if (sent[i].kind == WALSIFT_VALUE_BINARY)
-            TRY(walsift_binary_to_text(
-                row->relation->columns[i], f->catalog, text, &text,
-                &(type_context){ .arena = &f->open->memory,
-                                 .error = error,
-                                 .database = walsift_catalog_get_database(f->catalog) }));
+            TRY(walsift_binary_to_text(row->relation->columns[i], f->catalog, text, &text,
+                                       &(type_context){ .arena = &f->open->memory, .error = error }));
         buffer_add(&f->keys, text.data, text.size);
         buffer_add_u8(&f->keys, 0);
     }

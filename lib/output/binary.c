@@ -50,7 +50,8 @@ walsift_status walsift_json_binary_to_text(walsift_json *json, const walsift_col
     column_type type =
         column->type_name ? walsift_json_column_type(column, json->catalog) : (column_type){ 0 };
     walsift_bytes text;
-    if (column->type_name && !type.builtin_oid && !type.has_facts)
+    if (column->type_name && !type.builtin_oid && !type.has_facts &&
+        !walsift_type_of_extension(NULL, type.name))
         TRY(take_for_enum(column, type.is_array, value_bytes(value), &text, &context));
     else
         TRY(walsift_binary_to_text(column, json->catalog, value_bytes(value), &text, &context));

@@ -3,11 +3,6 @@
 #include "types/scan.h"
 #include "types/type.h"
 
-enum {
-    OID_BIT = 1560,
-    OID_VARBIT = 1562
-};
-
 typedef struct {
     uint16_t oid;
     uint16_t array_oid; /* 0 if it has none, or none with a fixed OID. */

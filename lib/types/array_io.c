@@ -189,7 +189,7 @@ walsift_status walsift_array_read_text(const sql_type *element, walsift_bytes in
     for (size_t i = 0; i < p.count; i++) {
         count_work_in_list(context, i);
         if (!p.builder.nulls[i])
-            TRY(element->read_text(p.builder.items[i].bytes, &p.builder.items[i], context));
+            TRY(type_read_text(element, p.builder.items[i].bytes, &p.builder.items[i], context));
     }
     out->array = p.builder.array;
     return WALSIFT_OK;
@@ -236,17 +236,18 @@ walsift_status walsift_array_read_binary(const sql_type *element, walsift_bytes 
         count_work_in_list(context, i);
         const char *bytes = builder.nulls[i] ? NULL : (const char *)cursor_take(&c, size);
         if (bytes)
-            TRY(element->read_binary((walsift_bytes){ bytes, size }, &builder.items[i], context));
+            TRY(type_read_binary(element, (walsift_bytes){ bytes, size }, &builder.items[i], context));
     }
     out->array = builder.array;
     return c.failed || cursor_left(&c) ? FAIL_BINARY_FORMAT(context, "array") : WALSIFT_OK;
 }
 
-static char *put_item(char *at, walsift_bytes text)
+static char *put_item(char *at, walsift_bytes text, char delimiter)
 {
     bool quoted = !text.size || bytes_spell(text, "null");
     for (size_t i = 0; i < text.size && !quoted; i++)
-        quoted = is_structure(text.data[i]) || text.data[i] == '\\' || ascii_is_space(text.data[i]);
+        quoted = (text.data[i] != ',' && is_structure(text.data[i])) || text.data[i] == delimiter ||
+                 text.data[i] == '\\' || ascii_is_space(text.data[i]);
     if (!quoted)
         return put_bytes(at, text);
     *at++ = '"';
@@ -318,13 +319,14 @@ walsift_status walsift_array_print(const datum *value, walsift_bytes *out, type_
     }
     char *text;
     TRY_ALLOC(context, text, room);
+    char delimiter = (char)(a->element->delimiter ? a->element->delimiter : ',');
     char *at = starts_at_one(a) ? text : put_bytes(put_bounds(text, a), bytes_of("="));
     for (uint32_t i = 0; i < a->count; i++) {
         if (i)
-            *at++ = ',';
+            *at++ = delimiter;
         count_work(context, parts[i].size + STEP_WORK);
         at = put_braces(at, a, i, '{');
-        at = a->nulls[i] ? put_bytes(at, parts[i]) : put_item(at, parts[i]);
+        at = a->nulls[i] ? put_bytes(at, parts[i]) : put_item(at, parts[i], delimiter);
         at = put_braces(at, a, i + 1, '}');
     }
     *out = bytes_between(text, at);

@@ -1,4 +1,4 @@
-/* date, time, timestamp, timestamptz and interval. */
+/* date, time, timetz, timestamp, timestamptz and interval. */
 #ifndef WALSIFT_TYPES_DATETIME_H
 #define WALSIFT_TYPES_DATETIME_H
 
@@ -21,6 +21,7 @@ enum {
     DAYS_PER_MONTH = 30, /* In intervals. */
     MONTHS_PER_YEAR = 12,
     FRACTION_DIGITS = 6,
+    MAX_ZONE_HOURS = 15,           /* Of an offset that is written after a time. */
     FIRST_DAY = -2451545,          /* 4714-11-24 BC, day 0 of the Julian count. */
     END_OF_DATES = 2145031949,     /* 5874898-01-01. */
     END_OF_TIMESTAMPS = 106751983, /* 294277-01-01. */
@@ -28,7 +29,7 @@ enum {
 };
 
 extern const sql_type walsift_type_date, walsift_type_time, walsift_type_timestamp, walsift_type_timestamptz,
-    walsift_type_interval;
+    walsift_type_interval, walsift_type_timetz;
 
 /* In the proleptic Gregorian calendar. Year 0 is 1 BC. */
 typedef struct {
@@ -100,7 +101,8 @@ walsift_status walsift_interval_make(int64_t months, int64_t days, int64_t micro
                                      type_context *context);
 
 /* datetime_read.c */
-type_reader walsift_date_read, walsift_time_read, walsift_timestamp_read, walsift_timestamptz_read;
+type_reader walsift_date_read, walsift_time_read, walsift_timetz_read, walsift_timestamp_read,
+    walsift_timestamptz_read;
 /* The value of the digits after a point, and the same in microseconds. */
 double walsift_fraction_value(walsift_bytes digits);
 int64_t walsift_fraction_micros(walsift_bytes digits);

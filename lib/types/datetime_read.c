@@ -10,8 +10,7 @@
 #include <math.h>
 
 enum {
-    MAX_INPUT_BYTES = 100, /* The server's own limit is a little higher, and differs by type. */
-    MAX_ZONE_HOURS = 15
+    MAX_INPUT_BYTES = 100 /* The server's own limit is a little higher, and differs by type. */
 };
 
 typedef struct {
@@ -372,25 +371,43 @@ walsift_status walsift_timestamptz_read(walsift_bytes input, datum *out, type_co
     return read_timestamp(input, true, out, context);
 }
 
-walsift_status walsift_time_read(walsift_bytes input, datum *out, type_context *context)
+static walsift_status read_time(walsift_bytes input, bool zoned, zoned_time *out, type_context *context)
 {
     input = bytes_trim(input);
     fields f = { .text = scan_over(input) };
-    int64_t ignored;
     /* A date with hyphens may come first. */
     bool dated = scan_peek_at(&f.text, 4) == '-' && take_numeric_date(&f) && take_gap(&f.text) &&
                  scan_peek_at(&f.text, 2) == ':';
     if (!dated)
         f.text = scan_over(input);
     if (input.size > MAX_INPUT_BYTES || !take_time(&f) || !take_suffixes(&f, true, context)) {
-        out->integer = 0;
+        *out = (zoned_time){ 0 };
         return bytes_spell(input, "allballs") ? WALSIFT_OK : refuse(input, "time", context);
     }
-    TRY(compute_time(&f, &out->integer, &ignored, context));
-    if (out->integer > MICROS_PER_DAY)
+    TRY(compute_time(&f, &out->micros, &out->east, context));
+    if (out->micros > MICROS_PER_DAY)
         return FAIL_TIME_RANGE(context, "date/time field value");
-    return dated ? walsift_days_from_fields(f.year, f.month, f.day, f.before_christ, &ignored, context)
-                 : WALSIFT_OK;
+    int64_t days = 0;
+    if (dated)
+        TRY(walsift_days_from_fields(f.year, f.month, f.day, f.before_christ, &days, context));
+    const time_zone *zone = f.zone_sign ? f.worded_zone : session_zone(context);
+    if (!zoned || !zone)
+        return WALSIFT_OK;
+    return dated ? walsift_zone_at_local(zone, days, out->micros, &out->east, context)
+                 : walsift_zone_today(zone, &out->east, context);
+}
+
+walsift_status walsift_time_read(walsift_bytes input, datum *out, type_context *context)
+{
+    zoned_time time;
+    TRY(read_time(input, false, &time, context));
+    out->integer = time.micros;
+    return WALSIFT_OK;
+}
+
+walsift_status walsift_timetz_read(walsift_bytes input, datum *out, type_context *context)
+{
+    return read_time(input, true, &out->timetz, context);
 }
 
 walsift_status walsift_zone_read(walsift_bytes name, time_zone *out, type_context *context)

@@ -271,6 +271,51 @@ const sql_type walsift_type_timestamptz = {
     .apply_typmod = round_time,
 };
 
+static walsift_status receive_timetz(walsift_bytes input, datum *out, type_context *context)
+{
+    if (input.size != 12)
+        return FAIL_BINARY_FORMAT(context, "time with time zone");
+    datum time;
+    TRY(receive_time((walsift_bytes){ input.data, 8 }, &time, context));
+    out->timetz = (zoned_time){ time.integer, (int32_t)load_u32(input.data + 8) * -MICROS_PER_SECOND };
+    return WALSIFT_OK;
+}
+
+static walsift_status print_timetz(const datum *value, walsift_bytes *out, type_context *context)
+{
+    char *text;
+    TRY_ALLOC(context, text, MOMENT_TEXT_BYTES);
+    *out = bytes_between(
+        text, walsift_put_offset(walsift_put_time(text, (uint64_t)value->timetz.micros), value->timetz.east));
+    return WALSIFT_OK;
+}
+
+/* By the time in UTC, and then from east to west. */
+static int compare_timetz(const datum *a, const datum *b)
+{
+    int64_t x = a->timetz.micros - a->timetz.east, y = b->timetz.micros - b->timetz.east;
+    return x != y ? THREE_WAY(x, y) : THREE_WAY(b->timetz.east, a->timetz.east);
+}
+
+static walsift_status round_timetz(datum *value, int32_t typmod, type_context *context)
+{
+    (void)context;
+    round_micros(&value->timetz.micros, typmod);
+    return WALSIFT_OK;
+}
+
+const sql_type walsift_type_timetz = {
+    .oid = OID_TIMETZ,
+    .name = "timetz",
+    .display_name = "time with time zone",
+    .category = CATEGORY_DATETIME,
+    .read_text = walsift_timetz_read,
+    .read_binary = receive_timetz,
+    .print = print_timetz,
+    .compare = compare_timetz,
+    .apply_typmod = round_timetz,
+};
+
 const sql_type walsift_type_interval = {
     .oid = OID_INTERVAL,
     .name = "interval",

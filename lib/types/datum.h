@@ -28,10 +28,21 @@ typedef struct {
     int32_t months;
 } interval;
 
+typedef struct {
+    int64_t micros;
+    int64_t east; /* In microseconds, though always whole seconds. */
+} zoned_time;
+
+/* See range.h. Its spans are not empty, and neither overlap nor touch. */
+typedef struct {
+    const struct range_span *spans;
+    size_t count;
+} range_set;
+
 /* What it points to is borrowed from the input, or lives in the arena of the context that made it. */
 typedef union {
     /*
-     * boolean (0 or 1), the integers, oid, "char" (0 to 255), date (days from 2000-01-01), time
+     * boolean (0 or 1), the integers, oid, money, "char" (0 to 255), date (days from 2000-01-01), time
      * (microseconds) and the timestamps (microseconds from 2000-01-01).
      */
     int64_t integer;
@@ -43,7 +54,10 @@ typedef union {
     walsift_bytes bytes;
     numeric numeric;
     interval interval;
+    zoned_time timetz;
     uint8_t uuid[16];
+    range_set range; /* Also a multirange. */
+    const struct record *record;
     const struct inet *inet; /* Also cidr. */
     const struct array *array;
 } datum;
@@ -79,11 +93,12 @@ typedef struct {
 
 typedef struct {
     arena *arena;
-    walsift_error *error;                          /* May be NULL. */
-    uint32_t server_version;                       /* As server_version_num; 0 stands for the newest. */
-    const struct session *session;                 /* NULL for the settings of the stream. */
-    workspace *workspace;                          /* NULL outside filters. */
-    const struct walsift_database_facts *database; /* Only for printing binary money; may be NULL. */
+    walsift_error *error;                  /* May be NULL. */
+    uint32_t server_version;               /* As server_version_num; 0 stands for the newest. */
+    const struct session *session;         /* NULL for the settings of the stream. */
+    workspace *workspace;                  /* NULL outside filters. */
+    const struct walsift_catalog *catalog; /* For printing money and composite values; may be NULL. */
+    uint32_t record_depth;                 /* Of the composite values that are being printed. */
 } type_context;
 
 /* Calls the heartbeat when enough work has been done. `context` may be NULL. */

@@ -2,8 +2,12 @@
 #include "types/json_types.h"
 #include "types/numeric.h"
 
+enum {
+    USUAL_DEPTH = 256
+};
+
 typedef struct node {
-    struct node *next, *children;
+    struct node *next, *children, *parent;
     walsift_bytes key;  /* Decoded; NULL `data` outside an object. */
     walsift_bytes text; /* A string decoded, another scalar as it prints. */
     json_kind kind;
@@ -12,9 +16,13 @@ typedef struct node {
 typedef struct {
     scanner text;
     bool decodable;
-    bool building;       /* Otherwise it only checks, and allocates nothing. */
+    bool building;       /* Otherwise it only checks, and allocates only for deep nesting. */
     size_t room;         /* What printing the nodes takes at most. */
     const char *counted; /* The work of the text before this has been counted. */
+    char *closers;       /* The bracket that each open container waits for. */
+    size_t depth, most_depth;
+    node *open;  /* When building, the innermost of them. */
+    node **tail; /* Where the next node goes. */
     type_context *context;
 } json_parser;
 
@@ -205,50 +213,87 @@ static NOINLINE node *sort_members(node *members, const type_context *context)
     return sorted;
 }
 
-/* JSON_MAX_DEPTH bounds the recursion from here on. */
-static walsift_status parse_value(json_parser *p, int depth, node *out);
-
-static walsift_status parse_container(json_parser *p, int depth, node *out)
+static walsift_status open_container(json_parser *p, node *container)
 {
-    scanner *s = &p->text;
-    char closer = *s->at++ == '{' ? '}' : ']';
-    if (depth == JSON_MAX_DEPTH)
-        return FAIL_SQL(p->context->error, WALSIFT_ERR_LIMIT, "54001",
-                        "JSON is nested more than %d levels deep", JSON_MAX_DEPTH);
-    if (take_mark(s, closer))
-        return WALSIFT_OK;
-    node **tail = &out->children;
-    do {
-        node parsed = { 0 };
-        scan_while(s, is_json_space);
-        if (out->kind == JSON_OBJECT) {
-            TRY(parse_string(p, &parsed.key));
-            if (!take_mark(s, ':'))
-                return fail_syntax(p->context);
-        }
-        TRY(parse_value(p, depth + 1, &parsed));
-        if (p->building) {
-            TRY_ALLOC(p->context, *tail, 1);
-            **tail = parsed;
-            tail = &(*tail)->next;
-        }
-    } while (take_mark(s, ','));
-    if (p->building && out->kind == JSON_OBJECT)
-        out->children = sort_members(out->children, p->context);
-    return take_mark(s, closer) ? WALSIFT_OK : fail_syntax(p->context);
+    if (p->depth == p->most_depth) {
+        char *more;
+        TRY_ALLOC(p->context, more, 2 * p->depth);
+        p->closers = memcpy(more, p->closers, p->depth);
+        p->most_depth *= 2;
+    }
+    p->closers[p->depth++] = *p->text.at++ == '{' ? '}' : ']';
+    if (container) {
+        p->open = container;
+        p->tail = &container->children;
+    }
+    return WALSIFT_OK;
 }
 
-static walsift_status parse_value(json_parser *p, int depth, node *out)
+static void close_container(json_parser *p)
 {
-    scan_while(&p->text, is_json_space);
-    if (scan_done(&p->text))
+    p->depth--;
+    if (!p->open)
+        return;
+    if (p->open->kind == JSON_OBJECT)
+        p->open->children = sort_members(p->open->children, p->context);
+    p->tail = &p->open->next;
+    p->open = p->open->parent;
+}
+
+/* Takes a scalar, or the opening bracket of a container. In an object, its key comes first. */
+static walsift_status parse_entry(json_parser *p)
+{
+    scanner *s = &p->text;
+    node parsed = { .parent = p->open }, *kept = NULL;
+    if (p->depth && p->closers[p->depth - 1] == '}') {
+        scan_while(s, is_json_space);
+        TRY(parse_string(p, &parsed.key));
+        if (!take_mark(s, ':'))
+            return fail_syntax(p->context);
+    }
+    scan_while(s, is_json_space);
+    if (scan_done(s))
         return fail_syntax(p->context);
-    out->kind = json_kind_of(scan_rest(&p->text));
+    parsed.kind = json_kind_of(scan_rest(s));
     p->room += sizeof "[], ";
-    count_work_in_scan(p->context, &p->counted, p->text.at);
-    if (out->kind >= JSON_ARRAY)
-        return parse_container(p, depth, out);
-    return out->kind == JSON_STRING ? parse_string(p, &out->text) : parse_number_or_word(p, out);
+    count_work_in_scan(p->context, &p->counted, s->at);
+    if (parsed.kind < JSON_ARRAY)
+        TRY(parsed.kind == JSON_STRING ? parse_string(p, &parsed.text) : parse_number_or_word(p, &parsed));
+    if (p->building) {
+        TRY_ALLOC(p->context, kept, 1);
+        *kept = parsed;
+        *p->tail = kept;
+        p->tail = &kept->next;
+    }
+    return parsed.kind < JSON_ARRAY ? WALSIFT_OK : open_container(p, kept);
+}
+
+/* `root` is NULL to check the text alone. Gives the most that printing it takes. */
+static walsift_status parse_document(walsift_bytes text, bool decodable, node **root, size_t *room,
+                                     type_context *context)
+{
+    char closers[USUAL_DEPTH];
+    json_parser p = { .text = scan_over(text),
+                      .decodable = decodable,
+                      .building = root != NULL,
+                      .counted = text.data,
+                      .closers = closers,
+                      .most_depth = sizeof closers,
+                      .tail = root,
+                      .context = context };
+    do {
+        size_t before = p.depth;
+        TRY(parse_entry(&p));
+        size_t after = p.depth;
+        while (p.depth && take_mark(&p.text, p.closers[p.depth - 1]))
+            close_container(&p);
+        bool just_opened = after > before && p.depth == after;
+        if (p.depth && !just_opened && !take_mark(&p.text, ','))
+            return fail_syntax(context);
+    } while (p.depth);
+    scan_while(&p.text, is_json_space);
+    *room = p.room;
+    return scan_done(&p.text) ? WALSIFT_OK : fail_syntax(context);
 }
 
 static char *put_string(char *at, walsift_bytes text, const type_context *context)
@@ -273,43 +318,46 @@ static char *put_string(char *at, walsift_bytes text, const type_context *contex
     return at;
 }
 
-static char *put_node(char *at, const node *n, const type_context *context)
+static char *put_document(char *at, const node *n, const type_context *context)
 {
-    count_work(context, n->key.size + n->text.size + STEP_WORK);
-    if (n->key.data)
-        at = put_bytes(put_string(at, n->key, context), bytes_of(": "));
-    if (n->kind < JSON_ARRAY)
-        return n->kind == JSON_STRING ? put_string(at, n->text, context) : put_bytes(at, n->text);
-    *at++ = n->kind == JSON_OBJECT ? '{' : '[';
-    for (const node *child = n->children; child; child = child->next)
-        at = put_bytes(put_node(at, child, context), bytes_of(child->next ? ", " : ""));
-    *at++ = n->kind == JSON_OBJECT ? '}' : ']';
-    return at;
-}
-
-static walsift_status parse_document(json_parser *p, node *out)
-{
-    *out = (node){ 0 };
-    p->counted = p->text.at;
-    TRY(parse_value(p, 0, out));
-    scan_while(&p->text, is_json_space);
-    return scan_done(&p->text) ? WALSIFT_OK : fail_syntax(p->context);
+    for (;;) {
+        count_work(context, n->key.size + n->text.size + STEP_WORK);
+        if (n->key.data)
+            at = put_bytes(put_string(at, n->key, context), bytes_of(": "));
+        if (n->kind < JSON_ARRAY)
+            at = n->kind == JSON_STRING ? put_string(at, n->text, context) : put_bytes(at, n->text);
+        else
+            *at++ = n->kind == JSON_OBJECT ? '{' : '[';
+        if (n->children) {
+            n = n->children;
+            continue;
+        }
+        for (;; n = n->parent) {
+            if (n->kind >= JSON_ARRAY)
+                *at++ = n->kind == JSON_OBJECT ? '}' : ']';
+            if (n->next || !n->parent)
+                break;
+        }
+        if (!n->next)
+            return at;
+        at = put_bytes(at, bytes_of(", "));
+        n = n->next;
+    }
 }
 
 walsift_status walsift_json_check(walsift_bytes text, bool decodable, type_context *context)
 {
-    node root;
-    return parse_document(
-        &(json_parser){ .text = scan_over(text), .decodable = decodable, .context = context }, &root);
+    size_t room;
+    return parse_document(text, decodable, NULL, &room, context);
 }
 
 walsift_status walsift_jsonb_normalize(walsift_bytes text, walsift_bytes *out, type_context *context)
 {
-    json_parser p = { .text = scan_over(text), .decodable = true, .building = true, .context = context };
-    node root;
-    TRY(parse_document(&p, &root));
+    node *root;
+    size_t room;
+    TRY(parse_document(text, true, &root, &room, context));
     char *printed;
-    TRY_ALLOC(context, printed, p.room);
-    *out = bytes_between(printed, put_node(printed, &root, context));
+    TRY_ALLOC(context, printed, room);
+    *out = bytes_between(printed, put_document(printed, root, context));
     return WALSIFT_OK;
 }

@@ -2,10 +2,12 @@
 #include "types/json_types.h"
 
 #include "types/numeric.h"
+#include "types/opaque_types.h"
 #include "types/string_types.h"
 
 enum {
-    JSONB_BINARY_VERSION = 1
+    /* The quick check recurses this far. It leaves deeper documents to the parser, which does not. */
+    QUICK_CHECK_DEPTH = 64
 };
 
 /* Takes the next byte that the inside of a string stands for. 0 for an escape that jsonb does not print. */
@@ -112,7 +114,7 @@ static bool take_printed(scanner *s, int depth)
     if (kind < JSON_ARRAY)
         return kind == JSON_NUMBER ? take_printed_number(s) : json_take_word(s);
     char closer = *s->at++ == '{' ? '}' : ']';
-    if (depth == JSON_MAX_DEPTH)
+    if (depth == QUICK_CHECK_DEPTH)
         return false;
     if (scan_take(s, closer))
         return true;
@@ -133,17 +135,9 @@ static walsift_status read_jsonb(walsift_bytes input, datum *out, type_context *
                                                 : walsift_jsonb_normalize(input, &out->bytes, context);
 }
 
-walsift_status walsift_jsonb_unwrap(walsift_bytes binary, datum *out, type_context *context)
-{
-    if (!binary.size || binary.data[0] != JSONB_BINARY_VERSION)
-        return FAIL_BINARY_FORMAT(context, "jsonb");
-    out->bytes = (walsift_bytes){ binary.data + 1, binary.size - 1 };
-    return WALSIFT_OK;
-}
-
 static walsift_status receive_jsonb(walsift_bytes input, datum *out, type_context *context)
 {
-    TRY(walsift_jsonb_unwrap(input, out, context));
+    TRY(walsift_versioned_text_show(input, out, context));
     return read_jsonb(out->bytes, out, context);
 }
 
@@ -172,4 +166,14 @@ const sql_type walsift_type_jsonb = {
     .read_binary = receive_jsonb,
     .print = walsift_bytes_print,
     .compare = walsift_jsonb_compare,
+};
+
+const sql_type walsift_type_jsonpath = {
+    .oid = OID_JSONPATH,
+    .name = "jsonpath",
+    .display_name = "jsonpath",
+    .category = CATEGORY_USER,
+    .read_text = walsift_bytes_borrow,
+    .read_binary = walsift_versioned_text_show,
+    .print = walsift_bytes_print,
 };

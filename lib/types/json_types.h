@@ -9,10 +9,6 @@
 #include "types/scan.h"
 #include "types/type.h"
 
-enum {
-    JSON_MAX_DEPTH = 500 /* Bounds every recursion over a document. */
-};
-
 /* What jsonb prints as a backslash and a letter. Other control characters become \u00XX. */
 #define JSONB_ESCAPED "\"\\\b\f\n\r\t"
 #define JSONB_ESCAPE_LETTERS "\"\\bfnrt"
@@ -27,7 +23,7 @@ typedef enum {
     JSON_OBJECT
 } json_kind;
 
-extern const sql_type walsift_type_json, walsift_type_jsonb;
+extern const sql_type walsift_type_json, walsift_type_jsonb, walsift_type_jsonpath;
 
 static inline json_kind json_kind_of(walsift_bytes value)
 {
@@ -73,8 +69,6 @@ walsift_status walsift_json_unescape(walsift_bytes inside, walsift_bytes *out, t
 int walsift_jsonb_compare_strings(walsift_bytes a, walsift_bytes b);
 /* Whether the inside of a string, as jsonb prints it, stands for `text`. */
 bool walsift_jsonb_string_is(walsift_bytes inside, walsift_bytes text);
-/* The text inside a binary jsonb value, unchecked. */
-type_reader walsift_jsonb_unwrap;
 
 /* json_walk.c. Walks the items of an array or the members of an object. */
 typedef struct {

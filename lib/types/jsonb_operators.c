@@ -54,43 +54,27 @@ static size_t take_remaining_parts(scanner *s)
 }
 
 /*
- * Takes a value from each. The longer container is the greater, but its parts are compared first, so that
- * every byte is passed once and not once for each level. JSON_MAX_DEPTH bounds the recursion from here on.
+ * The longer container is the greater, but the parts are compared first, so that every byte is passed once.
+ * After the first difference, each container around it may still overrule that by its length.
  */
-static int compare_next(scanner *x, scanner *y)
+static int compare_documents(scanner x, scanner y)
 {
-    if (*x->at != *y->at || json_kind_of(scan_rest(x)) < JSON_ARRAY)
-        return compare_simply(walsift_json_take_value(x), walsift_json_take_value(y));
-    x->at++;
-    y->at++;
+    size_t depth = 0;
     int order = 0;
-    while (!order && reach_part(x) && reach_part(y))
-        order = compare_next(x, y);
-    size_t x_count = take_remaining_parts(x), y_count = take_remaining_parts(y);
-    return x_count != y_count ? THREE_WAY(x_count, y_count) : order;
-}
-
-static walsift_status contains(walsift_bytes outer, walsift_bytes inner, bool *out, type_context *context);
-
-static walsift_status some_item_contains(walsift_bytes items, walsift_bytes inner, bool *out,
-                                         type_context *context)
-{
-    *out = false;
-    for (json_walk walk = json_walk_over(items); !*out && walsift_json_next(&walk);)
-        TRY(contains(walk.value, inner, out, context));
-    count_work(context, items.size);
-    return WALSIFT_OK;
-}
-
-/* Keys are in the same order in both objects, so the search goes on from the last match. */
-static walsift_status next_member_contains(json_walk *outer, const json_walk *inner, bool *out,
-                                           type_context *context)
-{
-    *out = false;
-    while (walsift_json_next(outer))
-        if (outer->key.size == inner->key.size && bytes_compare(outer->key, inner->key) == 0)
-            return contains(outer->value, inner->value, out, context);
-    return WALSIFT_OK;
+    do {
+        if (depth && (order || !reach_part(&x) || !reach_part(&y))) {
+            size_t x_count = take_remaining_parts(&x), y_count = take_remaining_parts(&y);
+            order = x_count != y_count ? THREE_WAY(x_count, y_count) : order;
+            depth--;
+        } else if (*x.at != *y.at || json_kind_of(scan_rest(&x)) < JSON_ARRAY) {
+            order = compare_simply(walsift_json_take_value(&x), walsift_json_take_value(&y));
+        } else {
+            x.at++;
+            y.at++;
+            depth++;
+        }
+    } while (depth);
+    return order;
 }
 
 static int compare_scalars(const datum *a, const datum *b)
@@ -108,37 +92,93 @@ static walsift_status sort_scalars(walsift_bytes items, datum **out, size_t *cou
     return WALSIFT_OK;
 }
 
-/* After a few scans for scalars it sorts those of `outer`, so that two long lists take no quadratic time. */
-static walsift_status holds_items(walsift_bytes outer, walsift_bytes inner, bool *out, type_context *context)
+/* The question whether one container contains another of its kind, while that of two parts is open. */
+typedef struct containment {
+    struct containment *around, *inside; /* The latter is kept for the next question at that depth. */
+    walsift_bytes outer;
+    json_walk offered, wanted;
+    datum *sorted; /* The scalars of an outer array, once a few were sought, to avoid quadratic time. */
+    size_t sorted_count, scans;
+} containment;
+
+typedef enum {
+    HOLDS_NOT,
+    HOLDS,
+    JUST_ASKED
+} containment_answer;
+
+/* Moves to the next wanted part that needs a search. If there is none, `*answer` is that of the whole. */
+static walsift_status next_wanted(containment *c, containment_answer *answer, type_context *context)
 {
-    datum *sorted = NULL;
-    size_t count = 0, scans = 0;
-    for (json_walk wanted = json_walk_over(inner); *out && walsift_json_next(&wanted);) {
-        bool scalar = json_kind_of(wanted.value) < JSON_ARRAY;
-        if (scalar && scans++ == MOST_SCANS)
-            TRY(sort_scalars(outer, &sorted, &count, context));
-        count_work(context, wanted.value.size + (size_t)MOST_SCANS * STEP_WORK);
-        if (scalar && sorted)
-            *out = search_sorted(sorted, count, &(datum){ .bytes = wanted.value }, compare_scalars);
-        else
-            TRY(some_item_contains(outer, wanted.value, out, context));
+    *answer = HOLDS;
+    while (*answer == HOLDS && walsift_json_next(&c->wanted)) {
+        bool scalar_item = !c->wanted.in_object && json_kind_of(c->wanted.value) < JSON_ARRAY;
+        if (scalar_item && c->scans++ == MOST_SCANS)
+            TRY(sort_scalars(c->outer, &c->sorted, &c->sorted_count, context));
+        count_work(context, c->wanted.value.size + (size_t)MOST_SCANS * STEP_WORK);
+        if (!scalar_item || !c->sorted)
+            *answer = JUST_ASKED;
+        else if (!search_sorted(c->sorted, c->sorted_count, &(datum){ .bytes = c->wanted.value },
+                                compare_scalars))
+            *answer = HOLDS_NOT;
+    }
+    /* Keys are in the same order in both objects, so there the search goes on from the last match. */
+    if (!c->wanted.in_object)
+        c->offered = json_walk_over(c->outer);
+    return WALSIFT_OK;
+}
+
+/* Takes the answer about the last pair of parts. Gives JUST_ASKED if there is another pair to ask about. */
+static walsift_status advance(containment *c, containment_answer *answer, type_context *context)
+{
+    if (*answer == HOLDS_NOT && c->wanted.in_object)
+        return WALSIFT_OK;
+    if (*answer != HOLDS_NOT) {
+        TRY(next_wanted(c, answer, context));
+        if (*answer != JUST_ASKED)
+            return WALSIFT_OK;
+    }
+    *answer = HOLDS_NOT;
+    while (*answer == HOLDS_NOT && walsift_json_next(&c->offered)) {
+        count_work(context, c->offered.value.size + STEP_WORK);
+        if (!c->wanted.in_object ||
+            (c->offered.key.size == c->wanted.key.size && bytes_compare(c->offered.key, c->wanted.key) == 0))
+            *answer = JUST_ASKED;
     }
     return WALSIFT_OK;
 }
 
+static bool are_like_containers(walsift_bytes a, walsift_bytes b)
+{
+    return a.data[0] == b.data[0] && json_kind_of(a) >= JSON_ARRAY;
+}
+
+/* An outer array may also be asked about a lone scalar. */
 static walsift_status contains(walsift_bytes outer, walsift_bytes inner, bool *out, type_context *context)
 {
-    json_kind kind = json_kind_of(outer);
-    bool containers = kind == json_kind_of(inner) && kind >= JSON_ARRAY;
-    count_long_work(context, outer.size);
-    *out = containers || compare_simply(outer, inner) == 0;
-    if (containers && kind == JSON_ARRAY)
-        return holds_items(outer, inner, out, context);
-    if (!containers)
-        return WALSIFT_OK;
-    json_walk members = json_walk_over(outer);
-    for (json_walk wanted = json_walk_over(inner); *out && walsift_json_next(&wanted);)
-        TRY(next_member_contains(&members, &wanted, out, context));
+    containment first = { .outer = outer, .offered = json_walk_over(outer) };
+    first.wanted =
+        json_kind_of(inner) >= JSON_ARRAY ? json_walk_over(inner) : (json_walk){ .text = scan_over(inner) };
+    containment_answer answer = JUST_ASKED;
+    for (containment *c = &first; c;) {
+        TRY(advance(c, &answer, context));
+        if (answer != JUST_ASKED) {
+            c = c->around;
+        } else if (!are_like_containers(c->offered.value, c->wanted.value)) {
+            answer = compare_simply(c->offered.value, c->wanted.value) == 0 ? HOLDS : HOLDS_NOT;
+        } else {
+            containment *deeper = c->inside ? c->inside->inside : NULL;
+            if (!c->inside)
+                TRY_ALLOC(context, c->inside, 1);
+            *c->inside = (containment){ .around = c,
+                                        .inside = deeper,
+                                        .outer = c->offered.value,
+                                        .offered = json_walk_over(c->offered.value),
+                                        .wanted = json_walk_over(c->wanted.value) };
+            c = c->inside;
+        }
+    }
+    *out = answer == HOLDS;
     return WALSIFT_OK;
 }
 
@@ -152,16 +192,17 @@ int walsift_jsonb_compare(const datum *a, const datum *b)
     /* The server stores a lone scalar as an array of one, which puts it after the empty array. */
     if (is_empty_array(a->bytes) || is_empty_array(b->bytes))
         return is_empty_array(b->bytes) - is_empty_array(a->bytes);
-    scanner x = scan_over(a->bytes), y = scan_over(b->bytes);
-    return compare_next(&x, &y);
+    return compare_documents(scan_over(a->bytes), scan_over(b->bytes));
 }
 
 walsift_status walsift_jsonb_contains(walsift_bytes outer, walsift_bytes inner, bool *out,
                                       type_context *context)
 {
-    if (json_kind_of(outer) == JSON_ARRAY && json_kind_of(inner) < JSON_ARRAY)
-        return some_item_contains(outer, inner, out, context);
-    return contains(outer, inner, out, context);
+    if (are_like_containers(outer, inner) ||
+        (json_kind_of(outer) == JSON_ARRAY && json_kind_of(inner) < JSON_ARRAY))
+        return contains(outer, inner, out, context);
+    *out = compare_simply(outer, inner) == 0;
+    return WALSIFT_OK;
 }
 
 /* A member's key or a string item, decoded. Other items have NULL `data` for a name. */

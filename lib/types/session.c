@@ -32,6 +32,10 @@ session walsift_session_from_facts(const walsift_database_facts *facts)
                            : 0) |
                       (differs(facts->bytea_output, "hex") ? SETTING_BYTEA_OUTPUT : 0) |
                       (digits && (digits[0] == '0' || digits[0] == '-') ? SETTING_FLOAT_DIGITS : 0);
+    const char *decimals = facts->money_sample ? strchr(facts->money_sample, '0') : NULL;
+    s.money_decimals = (uint8_t)(decimals ? strspn(decimals, "0") : 0);
+    if (decimals && decimals > facts->money_sample && strchr(".,", decimals[-1]))
+        s.money_point = decimals[-1];
     s.sql_standard_intervals = facts->interval_style && !differs(facts->interval_style, "sql_standard");
     return s;
 }

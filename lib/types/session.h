@@ -37,6 +37,8 @@ typedef struct session {
     time_zone zone;
     uint32_t unlike_stream;      /* SETTING_* bits of those that print otherwise than the stream does. */
     bool sql_standard_intervals; /* A leading minus then applies to every field. */
+    uint8_t money_decimals;      /* These two count only with SETTING_MONETARY. */
+    char money_point;            /* Zero unless it is a period or a comma. */
     bool *zone_used;             /* Set whenever the zone gives an offset. NULL outside binding. */
 } session;
 

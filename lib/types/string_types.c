@@ -10,7 +10,7 @@ enum {
     UUID_TEXT_BYTES = 36
 };
 
-static walsift_status borrow(walsift_bytes input, datum *out, type_context *context)
+walsift_status walsift_bytes_borrow(walsift_bytes input, datum *out, type_context *context)
 {
     (void)context;
     out->bytes = input;
@@ -24,7 +24,7 @@ walsift_status walsift_bytes_print(const datum *value, walsift_bytes *out, type_
     return WALSIFT_OK;
 }
 
-static int compare_bytes(const datum *a, const datum *b)
+int walsift_bytes_compare(const datum *a, const datum *b)
 {
     return bytes_compare(a->bytes, b->bytes);
 }
@@ -57,7 +57,7 @@ static walsift_status read_name(walsift_bytes input, datum *out, type_context *c
     if (input.size > NAME_MAX_BYTES)
         for (input.size = NAME_MAX_BYTES; input.size && continues_character(input.data[input.size]);)
             input.size--;
-    return borrow(input, out, context);
+    return walsift_bytes_borrow(input, out, context);
 }
 
 /* Cuts the text to its declared length, and returns how many characters it lacks of that. */
@@ -244,27 +244,24 @@ static uint64_t hash_uuid(const datum *value)
 
 #define STRING_TYPE(type_oid, type_name, display)                                                            \
     .oid = (type_oid), .name = (type_name), .display_name = (display), .category = CATEGORY_STRING,          \
-    .collatable = true, .read_binary = borrow, .print = walsift_bytes_print
+    .collatable = true, .read_binary = walsift_bytes_borrow, .print = walsift_bytes_print
 
 const sql_type walsift_type_text = {
-    STRING_TYPE(OID_TEXT, "text", "text"),
-    .preferred = true,
-    .read_text = borrow,
-    .compare = compare_bytes,
-    .hash = walsift_bytes_hash,
+    STRING_TYPE(OID_TEXT, "text", "text"), .preferred = true,          .read_text = walsift_bytes_borrow,
+    .compare = walsift_bytes_compare,      .hash = walsift_bytes_hash,
 };
 
 const sql_type walsift_type_varchar = {
     STRING_TYPE(OID_VARCHAR, "varchar", "character varying"),
-    .read_text = borrow,
-    .compare = compare_bytes,
+    .read_text = walsift_bytes_borrow,
+    .compare = walsift_bytes_compare,
     .hash = walsift_bytes_hash,
     .apply_typmod = limit_length,
 };
 
 const sql_type walsift_type_bpchar = {
     STRING_TYPE(OID_BPCHAR, "bpchar", "character"),
-    .read_text = borrow,
+    .read_text = walsift_bytes_borrow,
     .compare = compare_padded,
     .hash = hash_padded,
     .apply_typmod = pad_to_length,
@@ -273,19 +270,23 @@ const sql_type walsift_type_bpchar = {
 const sql_type walsift_type_name = {
     STRING_TYPE(OID_NAME, "name", "name"),
     .read_text = read_name,
-    .compare = compare_bytes,
+    .compare = walsift_bytes_compare,
     .hash = walsift_bytes_hash,
 };
+
+/* It has no `compare`, since even its equality depends on the database's locale. */
+const sql_type walsift_type_citext = { STRING_TYPE(OID_CITEXT, "citext", "citext"),
+                                       .read_text = walsift_bytes_borrow };
 
 const sql_type walsift_type_enum = {
     .oid = OID_ANYENUM,
     .name = "anyenum",
     .display_name = "anyenum",
     .category = CATEGORY_ENUM,
-    .read_text = borrow,
-    .read_binary = borrow,
+    .read_text = walsift_bytes_borrow,
+    .read_binary = walsift_bytes_borrow,
     .print = walsift_bytes_print,
-    .compare = compare_bytes,
+    .compare = walsift_bytes_compare,
     .hash = walsift_bytes_hash,
 };
 
@@ -307,9 +308,9 @@ const sql_type walsift_type_bytea = {
     .display_name = "bytea",
     .category = CATEGORY_USER,
     .read_text = read_bytea,
-    .read_binary = borrow,
+    .read_binary = walsift_bytes_borrow,
     .print = print_bytea,
-    .compare = compare_bytes,
+    .compare = walsift_bytes_compare,
     .hash = walsift_bytes_hash,
 };
 

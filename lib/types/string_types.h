@@ -5,11 +5,12 @@
 #include "types/type.h"
 
 extern const sql_type walsift_type_text, walsift_type_varchar, walsift_type_bpchar, walsift_type_name,
-    walsift_type_char, walsift_type_bytea, walsift_type_uuid;
+    walsift_type_char, walsift_type_bytea, walsift_type_uuid, walsift_type_citext;
 
 /* For every type that lives in datum.bytes as it prints. */
 walsift_status walsift_bytes_print(const datum *value, walsift_bytes *out, type_context *context);
-
+type_reader walsift_bytes_borrow;
+type_comparer walsift_bytes_compare;
 uint64_t walsift_bytes_hash(const datum *value);
 
 /* A char(n) value as text. */

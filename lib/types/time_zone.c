@@ -164,6 +164,16 @@ walsift_status walsift_zone_at_local(const time_zone *zone, int64_t days, int64_
     return fixed_offset(zone, east, context);
 }
 
+walsift_status walsift_zone_today(const time_zone *zone, int64_t *east, type_context *context)
+{
+    if (zone && zone->named)
+        return FAIL_UNSUPPORTED(context,
+                                "a time without a date is not supported in the zone \"%s\", since its offset "
+                                "would be today's: write the offset, as in '12:00+09'",
+                                zone->name);
+    return walsift_zone_at_instant(zone, 0, east, context);
+}
+
 walsift_status walsift_zone_to_local(const time_zone *zone, int64_t instant, int64_t *out,
                                      type_context *context)
 {

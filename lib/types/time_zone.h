@@ -36,6 +36,9 @@ walsift_status walsift_zone_at_instant(const time_zone *zone, int64_t instant, i
 walsift_status walsift_zone_at_local(const time_zone *zone, int64_t days, int64_t time, int64_t *east,
                                      type_context *context);
 
+/* The same for a time without a date. The server would take today's, so only a fixed offset has an answer. */
+walsift_status walsift_zone_today(const time_zone *zone, int64_t *east, type_context *context);
+
 /* The local time of an instant. It may lie a little outside the range of timestamps. An infinity stays. */
 walsift_status walsift_zone_to_local(const time_zone *zone, int64_t instant, int64_t *out,
                                      type_context *context);

@@ -2,23 +2,25 @@
 #include "types/type.h"
 
 #include "types/array.h"
+#include "types/bits.h"
 #include "types/datetime.h"
 #include "types/float_types.h"
 #include "types/inet.h"
 #include "types/integer.h"
 #include "types/json_types.h"
+#include "types/ltree.h"
+#include "types/money.h"
 #include "types/numeric.h"
+#include "types/opaque_types.h"
+#include "types/range.h"
+#include "types/resolve.h"
 #include "types/string_types.h"
 
 #include <string.h>
 
-enum {
-    /* Real chains of domains are short; this ends a circle in facts that a caller made up. */
-    MAX_DOMAIN_DEPTH = 64
-};
-
-/* Each type, its OID, and its array's OID and name. */
-#define BUILT_IN_TYPES(X)                                                                                    \
+/* Each type, its OID, and its array's OID and name. First come those that walsift/value.h has accessors for.
+ */
+#define ACCESSED_TYPES(X)                                                                                    \
     X(bool, OID_BOOL, 1000, "boolean[]")                                                                     \
     X(bytea, OID_BYTEA, 1001, "bytea[]")                                                                     \
     X(char, OID_CHAR, 1002, "\"char\"[]")                                                                    \
@@ -44,7 +46,37 @@ enum {
     X(inet, OID_INET, 1041, "inet[]")                                                                        \
     X(cidr, OID_CIDR, 651, "cidr[]")
 
-#define IS_STRING(oid) ((oid) == OID_TEXT || (oid) == OID_NAME || (oid) == OID_BPCHAR || (oid) == OID_VARCHAR)
+#define BUILT_IN_TYPES(X)                                                                                    \
+    ACCESSED_TYPES(X)                                                                                        \
+    X(timetz, OID_TIMETZ, 1270, "time with time zone[]")                                                     \
+    X(money, OID_MONEY, 791, "money[]")                                                                      \
+    X(bit, OID_BIT, 1561, "bit[]")                                                                           \
+    X(varbit, OID_VARBIT, 1563, "bit varying[]")                                                             \
+    X(macaddr, OID_MACADDR, 1040, "macaddr[]")                                                               \
+    X(macaddr8, OID_MACADDR8, 775, "macaddr8[]")                                                             \
+    X(jsonpath, OID_JSONPATH, 4073, "jsonpath[]")                                                            \
+    X(int4range, 3904, 3905, "int4range[]")                                                                  \
+    X(int8range, 3926, 3927, "int8range[]")                                                                  \
+    X(numrange, 3906, 3907, "numrange[]")                                                                    \
+    X(daterange, 3912, 3913, "daterange[]")                                                                  \
+    X(tsrange, 3908, 3909, "tsrange[]")                                                                      \
+    X(tstzrange, 3910, 3911, "tstzrange[]")                                                                  \
+    X(int4multirange, 4451, 6150, "int4multirange[]")                                                        \
+    X(int8multirange, 4536, 6157, "int8multirange[]")                                                        \
+    X(nummultirange, 4532, 6151, "nummultirange[]")                                                          \
+    X(datemultirange, 4535, 6155, "datemultirange[]")                                                        \
+    X(tsmultirange, 4533, 6152, "tsmultirange[]")                                                            \
+    X(tstzmultirange, 4534, 6153, "tstzmultirange[]")                                                        \
+    X(citext, OID_CITEXT, OID_CITEXT_ARRAY, "citext[]")                                                      \
+    X(ltree, OID_LTREE, OID_LTREE_ARRAY, "ltree[]")                                                          \
+    X(lquery, OID_LQUERY, OID_LQUERY_ARRAY, "lquery[]")
+
+#define LACKS_ORDER(oid)                                                                                     \
+    ((int)(oid) == OID_JSON || (int)(oid) == OID_JSONPATH || (int)(oid) == OID_CITEXT ||                     \
+     (int)(oid) == OID_LQUERY)
+#define IS_STRING(oid)                                                                                       \
+    ((int)(oid) == OID_CITEXT || (int)(oid) == OID_TEXT || (int)(oid) == OID_NAME ||                         \
+     (int)(oid) == OID_BPCHAR || (int)(oid) == OID_VARCHAR)
 
 #define DEFINE_ARRAY(type, element_oid, array_oid, display)                                                  \
     static const sql_type array_of_##type = {                                                                \
@@ -55,7 +87,7 @@ enum {
         .collatable = IS_STRING(element_oid),                                                                \
         .element = &walsift_type_##type,                                                                     \
         .print = walsift_array_print,                                                                        \
-        .compare = (element_oid) == OID_JSON ? NULL : walsift_array_compare,                                 \
+        .compare = LACKS_ORDER(element_oid) ? NULL : walsift_array_compare,                                  \
     };
 BUILT_IN_TYPES(DEFINE_ARRAY)
 
@@ -78,23 +110,55 @@ static const sql_type *const array_types[] = { BUILT_IN_TYPES(LIST_ARRAY) };
     case array_oid:                                                                                          \
         return &array_of_##type;
 
-const sql_type *walsift_type_by_oid(uint32_t oid)
+static const sql_type *accessed_by_oid(uint32_t oid)
 {
     switch (oid) {
-        BUILT_IN_TYPES(CASES_BY_OID)
+        ACCESSED_TYPES(CASES_BY_OID)
     default:
         return NULL;
     }
 }
 
-const sql_type *walsift_type_by_name(const char *name)
+const sql_type *walsift_type_by_oid(uint32_t oid)
+{
+    switch (oid) {
+        BUILT_IN_TYPES(CASES_BY_OID)
+    default:
+        break;
+    }
+    for (const opaque_type_pair *pair = walsift_opaque_types;
+         oid && oid <= OID_HSTORE_ARRAY && pair->scalar.name; pair++)
+        if (pair->scalar.oid == oid || pair->array.oid == oid)
+            return pair->scalar.oid == oid ? &pair->scalar : &pair->array;
+    return NULL;
+}
+
+static const sql_type *any_by_name(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(array_types); i++) {
         const sql_type *type = name[0] == '_' ? array_types[i] : array_types[i]->element;
         if (strcmp(type->name, name) == 0)
             return type;
     }
+    for (const opaque_type_pair *pair = walsift_opaque_types; pair->scalar.name; pair++)
+        if (strcmp(pair->scalar.name, name + (name[0] == '_')) == 0)
+            return name[0] == '_' ? pair->scalar.array : &pair->scalar;
     return NULL;
+}
+
+const sql_type *walsift_type_by_name(const char *name)
+{
+    const sql_type *type = any_by_name(name);
+    return type && !is_extension_oid(type->oid) ? type : NULL;
+}
+
+const sql_type *walsift_type_of_extension(const char *extension, const char *name)
+{
+    const sql_type *type = any_by_name(name);
+    if (!type || !is_extension_oid(type->oid) || type->element)
+        return NULL;
+    const char *own = type->oid == OID_LQUERY || type->oid == OID_LTXTQUERY ? "ltree" : name;
+    return !extension || strcmp(extension, own) == 0 ? type : NULL;
 }
 
 const sql_type *walsift_type_array_of(const sql_type *element)
@@ -102,7 +166,7 @@ const sql_type *walsift_type_array_of(const sql_type *element)
     for (size_t i = 0; i < COUNT_OF(array_types); i++)
         if (array_types[i]->element == element)
             return array_types[i];
-    return element == &walsift_type_enum ? &array_of_enum : NULL;
+    return element == &walsift_type_enum ? &array_of_enum : element->array;
 }
 
 sql_type walsift_type_make_array(const sql_type *element, uint32_t oid, const char *name)
@@ -117,33 +181,56 @@ sql_type walsift_type_make_array(const sql_type *element, uint32_t oid, const ch
                        .compare = element->compare ? walsift_array_compare : NULL };
 }
 
-type_identity walsift_type_identify(const walsift_column *column, const walsift_catalog *catalog)
+static const sql_type *accessed_by_facts(const walsift_catalog *catalog, uint32_t oid)
 {
-    type_identity found = { .oid = column->type_oid };
-    if (column->type_name &&
-        (!column->type_schema || !column->type_schema[0] || strcmp(column->type_schema, "pg_catalog") == 0))
-        return (type_identity){ .name = column->type_name };
-    for (int depth = 0; depth < MAX_DOMAIN_DEPTH; depth++) {
-        const walsift_type_facts *facts = walsift_catalog_get_type(catalog, found.oid);
-        if (!facts || facts->kind == WALSIFT_TYPE_OTHER || facts->kind == WALSIFT_TYPE_COMPOSITE ||
-            (facts->kind == WALSIFT_TYPE_ARRAY && found.in_array))
+    bool in_array = false;
+    const walsift_type_facts *facts = walsift_catalog_get_type(catalog, oid);
+    for (int depth = 0; facts && depth < MAX_TYPE_DEPTH;
+         depth++, facts = walsift_catalog_get_type(catalog, oid)) {
+        if (facts->kind != WALSIFT_TYPE_DOMAIN && (facts->kind != WALSIFT_TYPE_ARRAY || in_array))
             break;
-        found.in_array = found.in_array || facts->kind == WALSIFT_TYPE_ARRAY;
-        found.oid = facts->kind == WALSIFT_TYPE_ENUM ? OID_ANYENUM : facts->base_oid;
+        in_array = in_array || facts->kind == WALSIFT_TYPE_ARRAY;
+        oid = facts->base_oid;
     }
-    return found;
+    const sql_type *type = oid == OID_ANYENUM || (facts && facts->kind == WALSIFT_TYPE_ENUM)
+                               ? &walsift_type_enum
+                               : accessed_by_oid(oid);
+    return type && in_array ? walsift_type_array_of(type) : type;
 }
 
 const sql_type *walsift_type_of_column(const walsift_column *column, const walsift_catalog *catalog)
 {
-    const sql_type *type = walsift_type_by_oid(column->type_oid);
+    const sql_type *type = accessed_by_oid(column->type_oid);
     if (LIKELY(type))
         return type;
-    type_identity identity = walsift_type_identify(column, catalog);
-    if (identity.name)
-        return walsift_type_by_name(identity.name);
-    type = identity.oid == OID_ANYENUM ? &walsift_type_enum : walsift_type_by_oid(identity.oid);
-    return type && identity.in_array ? walsift_type_array_of(type) : type;
+    if (!type_is_named_built_in(column))
+        return accessed_by_facts(catalog, column->type_oid);
+    type = walsift_type_by_name(column->type_name);
+    return type ? accessed_by_oid(type->oid) : NULL;
+}
+
+walsift_status walsift_type_read(const sql_type *type, walsift_bytes input, bool binary, datum *out,
+                                 type_context *context)
+{
+    if (type->element)
+        return (binary ? walsift_array_read_binary : walsift_array_read_text)(type->element, input, out,
+                                                                              context);
+    if (type->read_parts)
+        return type->read_parts(type, input, binary, out, context);
+    type_reader *read = binary ? type->read_binary : type->read_text;
+    return read ? read(input, out, context) : walsift_type_refuse_binary(type->name, context);
+}
+
+walsift_status walsift_type_print_binary(const sql_type *type, walsift_bytes binary, walsift_bytes *out,
+                                         type_context *context)
+{
+    datum value = { .bytes = binary };
+    /* JSON comes as its text, and passing that on needs no parsing. */
+    if (type->oid == OID_JSONB)
+        TRY(walsift_versioned_text_show(binary, &value, context));
+    else if (type->oid != OID_JSON)
+        TRY(type_read_binary(type, binary, &value, context));
+    return type->print(&value, out, context);
 }
 
 walsift_status walsift_type_apply_typmod(const sql_type *type, datum *value, int32_t typmod,

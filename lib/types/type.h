@@ -7,6 +7,7 @@
 
 #include "types/datum.h"
 
+#include <string.h>
 #include <walsift/catalog.h>
 #include <walsift/event.h>
 
@@ -38,20 +39,50 @@ enum {
     OID_NUMERIC = WALSIFT_OID_NUMERIC,
     OID_UUID = WALSIFT_OID_UUID,
     OID_ANYENUM = WALSIFT_OID_ANYENUM,
-    OID_JSONB = WALSIFT_OID_JSONB
+    OID_JSONB = WALSIFT_OID_JSONB,
+    OID_MACADDR8 = 774,
+    OID_MONEY = 790,
+    OID_MACADDR = 829,
+    OID_TIMETZ = 1266,
+    OID_BIT = 1560,
+    OID_VARBIT = 1562,
+    OID_JSONPATH = 4072
 };
+
+/* The types of extensions have other OIDs in each database. These stand for them, and no server uses them. */
+enum {
+    OID_CITEXT = 9980,
+    OID_CITEXT_ARRAY,
+    OID_LTREE,
+    OID_LTREE_ARRAY,
+    OID_LQUERY,
+    OID_LQUERY_ARRAY,
+    OID_LTXTQUERY,
+    OID_LTXTQUERY_ARRAY,
+    OID_HSTORE,
+    OID_HSTORE_ARRAY
+};
+
+static inline bool is_extension_oid(uint32_t oid)
+{
+    return oid >= OID_CITEXT && oid <= OID_HSTORE_ARRAY;
+}
 
 /* As pg_type.typcategory. */
 enum {
     CATEGORY_ARRAY = 'A',
     CATEGORY_BOOLEAN = 'B',
+    CATEGORY_COMPOSITE = 'C',
     CATEGORY_DATETIME = 'D',
     CATEGORY_ENUM = 'E',
+    CATEGORY_GEOMETRIC = 'G',
     CATEGORY_NETWORK = 'I',
     CATEGORY_NUMERIC = 'N',
+    CATEGORY_RANGE = 'R',
     CATEGORY_STRING = 'S',
     CATEGORY_TIMESPAN = 'T',
     CATEGORY_USER = 'U',
+    CATEGORY_BITS = 'V',
     CATEGORY_INTERNAL = 'Z'
 };
 
@@ -70,8 +101,19 @@ typedef struct sql_type {
     char category;
     bool preferred;
     bool collatable; /* Not set for jsonb, though the strings in it are ordered by the default collation. */
-    const struct sql_type *element; /* NULL unless it is an array. */
-    type_reader *read_text;         /* All that a literal may hold. */
+    bool opaque;     /* We can only print it. Without `read_binary`, we cannot even do that from binary. */
+    bool text_only;  /* The server has no binary form for it. */
+    char delimiter;  /* Between the items of its array, if that is not a comma. */
+    uint32_t field_count;
+    const struct record_field *fields; /* Of a composite type, if they are known. */
+    const struct sql_type *element;    /* NULL unless it is an array. */
+    const struct sql_type *array;   /* Its array type, unless walsift_type_array_of() has that in a table. */
+    const struct sql_type *subtype; /* Of a range's or a multirange's bounds. */
+    const struct sql_type *range;   /* Of a multirange's ranges. */
+    /* Reads a range or a composite value, in place of the next two. */
+    walsift_status (*read_parts)(const struct sql_type *type, walsift_bytes input, bool binary, datum *out,
+                                 type_context *context);
+    type_reader *read_text; /* All that a literal may hold. */
     type_reader *read_binary;
     type_printer *print;
     type_comparer *compare;               /* NULL for json and json[], which have no equality. */
@@ -84,28 +126,42 @@ typedef struct sql_type {
 /* Any enum, as its label. It compares bytes, which serves equality only. Copy it to give it a name. */
 extern const sql_type walsift_type_enum;
 
-/* NULL for a type that we cannot compute with. */
+/* NULL for a type that is not built in. */
 const sql_type *walsift_type_by_oid(uint32_t oid);
 /* By pg_type.typname. The grammar's own spellings, such as "double precision", are the parser's. */
 const sql_type *walsift_type_by_name(const char *name);
 
-/* The built-in array of `element`; NULL if there is none. */
+/* A type of an extension that we know, by its name. A NULL `extension` fits any. */
+const sql_type *walsift_type_of_extension(const char *extension, const char *name);
+
+static inline const sql_type *scalar_of(const sql_type *type)
+{
+    while (type->element)
+        type = type->element;
+    return type;
+}
+
+static inline bool is_range(const sql_type *type)
+{
+    return type->subtype && !type->range;
+}
+
+/* The array of `element`; NULL if there is none. */
 const sql_type *walsift_type_array_of(const sql_type *element);
 /* An array type for any element, such as a copy of walsift_type_enum. It borrows the element and the name. */
 sql_type walsift_type_make_array(const sql_type *element, uint32_t oid, const char *name);
 
-/* What a column's type comes to, once domains are looked through. */
-typedef struct {
-    const char *name; /* Of a built-in type, where the stream gives it; else NULL, and the rest holds. */
-    uint32_t oid;     /* OID_ANYENUM for an enum. */
-    bool in_array;    /* The column is an array of `oid`. */
-} type_identity;
-
-type_identity walsift_type_identify(const walsift_column *column, const walsift_catalog *catalog);
+/* Whether the stream names a built-in type for the column, as it does for the base type of a domain. */
+static inline bool type_is_named_built_in(const walsift_column *column)
+{
+    return column->type_name && (!column->type_schema || !column->type_schema[0] ||
+                                 strcmp(column->type_schema, "pg_catalog") == 0);
+}
 
 /*
  * The type that a column's values have, through any domains, by the column's type name or the facts.
- * An enum that the facts know gives walsift_type_enum, and its array an array of that. NULL for other types.
+ * An enum that the facts know gives walsift_type_enum, and its array an array of that. NULL for a type that
+ * has no accessor in walsift/value.h; resolve.h knows those too.
  * `catalog` may be NULL.
  */
 const sql_type *walsift_type_of_column(const walsift_column *column, const walsift_catalog *catalog);
@@ -115,19 +171,26 @@ walsift_status walsift_array_read_text(const sql_type *element, walsift_bytes in
 walsift_status walsift_array_read_binary(const sql_type *element, walsift_bytes input, datum *out,
                                          type_context *context);
 
+/* For any type. The next two are quicker for the most common ones. */
+walsift_status walsift_type_read(const sql_type *type, walsift_bytes input, bool binary, datum *out,
+                                 type_context *context);
+
 static inline walsift_status type_read_text(const sql_type *type, walsift_bytes input, datum *out,
                                             type_context *context)
 {
-    return type->element ? walsift_array_read_text(type->element, input, out, context)
-                         : type->read_text(input, out, context);
+    return type->read_text ? type->read_text(input, out, context)
+                           : walsift_type_read(type, input, false, out, context);
 }
 
 static inline walsift_status type_read_binary(const sql_type *type, walsift_bytes input, datum *out,
                                               type_context *context)
 {
-    return type->element ? walsift_array_read_binary(type->element, input, out, context)
-                         : type->read_binary(input, out, context);
+    return type->read_binary ? type->read_binary(input, out, context)
+                             : walsift_type_read(type, input, true, out, context);
 }
+
+walsift_status walsift_type_print_binary(const sql_type *type, walsift_bytes binary, walsift_bytes *out,
+                                         type_context *context);
 
 static inline walsift_bytes value_bytes(const walsift_value *value)
 {
@@ -150,8 +213,8 @@ walsift_status walsift_type_apply_typmod(const sql_type *type, datum *value, int
                                          type_context *context);
 
 /*
- * A column's binary value as the text that the server would have sent. It knows more types than the table
- * above. WALSIFT_ERR_UNSUPPORTED names a type that it does not know. `catalog` may be NULL.
+ * A column's binary value as the text that the server would have sent.
+ * WALSIFT_ERR_UNSUPPORTED names a type that it does not know. `catalog` may be NULL.
  */
 walsift_status walsift_binary_to_text(const walsift_column *column, const walsift_catalog *catalog,
                                       walsift_bytes binary, walsift_bytes *out, type_context *context);

@@ -128,8 +128,9 @@ Test(expr, tells_what_it_reads_and_assumes)
 static walsift_catalog *catalog_with(const char *encoding)
 {
     walsift_catalog *catalog;
-    walsift_type_facts mood = { sizeof mood, MOOD_OID, "public",          "mood", WALSIFT_TYPE_ENUM, 0,
-                                -1,          2,        ARGS("sad", "ok"), NULL };
+    walsift_type_facts mood = {
+        sizeof mood, MOOD_OID, "public", "mood", WALSIFT_TYPE_ENUM, 0, -1, 2, .labels = ARGS("sad", "ok")
+    };
     walsift_database_facts database = { .struct_size = sizeof database, .encoding = encoding };
     cr_assert_eq(walsift_catalog_new(NULL, &catalog, NULL), WALSIFT_OK);
     cr_assert_eq(walsift_catalog_set_type(catalog, &mood, NULL), WALSIFT_OK);

@@ -24,19 +24,25 @@ static const char answers_function[] =
     "  RETURN every;"
     "END $f$";
 
-static const char collations_query[] = "SELECT 100::oid, 'default', coalesce(d->>'datlocprovider', 'c'), "
-                                       "false, d->>'datcollate', d->>'datctype',"
-                                       "  d->>'datcollversion' FROM (SELECT to_jsonb(x) d FROM pg_database x "
-                                       "WHERE datname = current_database()) x "
-                                       "UNION ALL SELECT oid, collname, collprovider::text, NOT "
-                                       "collisdeterministic, collcollate, collctype, collversion"
-                                       "  FROM pg_collation WHERE oid <> 100 AND collencoding IN (-1, 6)";
+static const char collations_query[] =
+    "SELECT 100::oid, 'default', coalesce(d->>'datlocprovider', 'c'), false,"
+    "  coalesce(d->>'datlocale', d->>'daticulocale', d->>'datcollate'),"
+    "  coalesce(d->>'datlocale', d->>'daticulocale', d->>'datctype'), d->>'datcollversion', d->>'daticurules'"
+    "  FROM (SELECT to_jsonb(x) d FROM pg_database x WHERE datname = current_database()) x "
+    "UNION ALL SELECT oid, collname, collprovider::text, NOT collisdeterministic,"
+    "  coalesce(j->>'colllocale', j->>'colliculocale', collcollate),"
+    "  coalesce(j->>'colllocale', j->>'colliculocale', collctype), collversion, j->>'collicurules'"
+    "  FROM pg_collation c, to_jsonb(c) j WHERE oid <> 100 AND collencoding IN (-1, 6)";
 
 static const char types_query[] =
-    "SELECT oid, typname, CASE WHEN typcategory = 'A' THEN 'a' WHEN typtype IN ('e', 'd', 'c') THEN "
-    "typtype::text "
-    "ELSE '' END,"
-    "  greatest(typbasetype, typelem), typtypmod FROM pg_type WHERE typnamespace = 'public'::regnamespace";
+    "SELECT t.oid, typname, CASE WHEN typtype <> 'b' THEN typtype::text WHEN typcategory = 'A' THEN 'a' ELSE "
+    "'' END,"
+    "  greatest(typbasetype, typelem, r.rngsubtype, m.rngtypid), typtypmod, typrelid,"
+    "  (SELECT extname FROM pg_depend, pg_extension x WHERE objid = t.oid AND x.oid = refobjid AND deptype = "
+    "'e')"
+    "  FROM pg_type t LEFT JOIN pg_range r ON r.rngtypid = t.oid"
+    "  LEFT JOIN pg_range m ON to_jsonb(m)->>'rngmultitypid' = t.oid::text WHERE typnamespace = "
+    "'public'::regnamespace";
 
 static PGresult *query(const oracle *o, const char *text)
 {
@@ -73,7 +79,8 @@ static void load_collations(oracle *o)
                                           PQgetvalue(r, i, 3)[0] == 't',
                                           text_at(r, i, 4),
                                           text_at(r, i, 5),
-                                          text_at(r, i, 6) };
+                                          text_at(r, i, 6),
+                                          text_at(r, i, 7) };
         require_ok(o, walsift_catalog_set_collation(o->catalog, &facts, &o->error));
     }
     PQclear(r);
@@ -83,22 +90,33 @@ static void load_types(oracle *o)
 {
     PGresult *r = query(o, types_query);
     for (int i = 0; i < PQntuples(r); i++) {
-        PGresult *rows =
-            query(o, format_text("SELECT enumlabel FROM pg_enum WHERE enumtypid = %u ORDER BY enumsortorder",
-                                 number_at(r, i, 0)));
-        const char **labels = test_memory(((size_t)PQntuples(rows) + 1) * sizeof *labels);
-        for (int label = 0; label < PQntuples(rows); label++)
-            labels[label] = text_at(rows, label, 0);
-        walsift_type_facts facts = { sizeof facts,
-                                     number_at(r, i, 0),
-                                     "public",
-                                     text_at(r, i, 1),
-                                     (uint32_t)PQgetvalue(r, i, 2)[0],
-                                     number_at(r, i, 3),
-                                     (int32_t)number_at(r, i, 4),
-                                     (uint32_t)PQntuples(rows),
-                                     labels,
-                                     NULL };
+        PGresult *rows = query(
+            o, format_text("SELECT enumlabel, 0::oid, 0::oid, enumsortorder FROM pg_enum WHERE enumtypid = %u"
+                           " UNION ALL SELECT attname, atttypid, attcollation, attnum FROM pg_attribute"
+                           " WHERE attrelid = %u AND attnum > 0 ORDER BY 4",
+                           number_at(r, i, 0), number_at(r, i, 5)));
+        uint32_t count = (uint32_t)PQntuples(rows), *numbers = test_memory((2 * count + 1) * sizeof *numbers);
+        const char **names = test_memory((count + 1) * sizeof *names);
+        for (uint32_t part = 0; part < count; part++) {
+            names[part] = text_at(rows, (int)part, 0);
+            numbers[part] = number_at(rows, (int)part, 1);
+            numbers[count + part] = number_at(rows, (int)part, 2);
+        }
+        bool composite = number_at(r, i, 5);
+        walsift_type_facts facts = { .struct_size = sizeof facts,
+                                     .oid = number_at(r, i, 0),
+                                     .schema = "public",
+                                     .name = text_at(r, i, 1),
+                                     .kind = (uint32_t)PQgetvalue(r, i, 2)[0],
+                                     .base_oid = number_at(r, i, 3),
+                                     .base_typmod = (int32_t)number_at(r, i, 4),
+                                     .label_count = composite ? 0 : count,
+                                     .labels = names,
+                                     .extension = text_at(r, i, 6),
+                                     .field_count = composite ? count : 0,
+                                     .field_types = composite ? numbers : NULL,
+                                     .field_collations = numbers + count,
+                                     .field_names = names };
         require_ok(o, walsift_catalog_set_type(o->catalog, &facts, &o->error));
         PQclear(rows);
     }

@@ -86,10 +86,8 @@ Test(limits, a_filter_that_is_too_long_or_too_deep_is_refused_before_it_takes_me
         format_text("%sb", repeated("(", FAR_TOO_DEEP)),
         format_text("%sb", repeated("NOT ", FAR_TOO_DEEP)),
         format_text("n%s", repeated(" + 1", FAR_TOO_DEEP)),
-        "s::jsonb IS NULL",
     };
-    filter_setup t = { .allocator = &capped.allocator,
-                       .row = format_text("1|1|%s", repeated("[", FAR_TOO_DEEP)) };
+    filter_setup t = { .allocator = &capped.allocator };
     for (size_t i = 0; i < COUNT_OF(filters); i++)
         cr_expect_eq(fixture_run(&t, filters[i]), WALSIFT_ERR_LIMIT, "filter %zu: %s", i, t.error.message);
     finish();

@@ -110,7 +110,7 @@ Test(json, values)
         { "short binary", 0, 23, NULL, NULL, BINARY("\x01"), "ERR_VALUE: column \"v\"" },
         { "binary label", 0, 20000, "public", "mood", BINARY("très"), "\"mood\",\"value\":\"très\"}" },
         { "binary composite", 0, 20000, "public", "pair", BINARY("\0\0\0\0"), "ERR_UNSUPPORTED" },
-        { "binary with a version", 0, 20000, "public", "ltree", BINARY("\1a.b"), "type \"public.ltree\"" },
+        { "binary with a version", 0, 20000, "public", "route", BINARY("\1a.b"), "type \"public.route\"" },
         { "binary array of no labels", 0, 20000, "public", "_pair",
           BINARY("\0\0\0\1\0\0\0\0\0\0\x4e\x21\0\0\0\1\0\0\0\1\0\0\0\1\2"), "ERR_UNSUPPORTED" },
         { "future type", 0, 9999, NULL, NULL, TEXT("a"), "\"type\":\"9999\",\"value\":\"a\"}" },

@@ -15,42 +15,15 @@ static PGresult *echo(server_comparison *c, uint32_t oid, const char *text, int 
     return PQexecParams(c->server->connection, "SELECT $1", 1, &oid, &text, NULL, NULL, format);
 }
 
-/* A copy with nothing after it, so that a sanitizer sees any read past its end. */
-static char *exact_copy(const char *data, size_t size)
-{
-    char *copy = malloc(size ? size : 1);
-    cr_assert(copy);
-    return memcpy(copy, data, size);
-}
-
-static walsift_status binary_to_text(server_comparison *c, uint32_t oid, walsift_bytes binary,
-                                     walsift_bytes *out)
-{
-    return walsift_binary_to_text(&(walsift_column){ .type_oid = oid }, NULL, binary, out, &c->context);
-}
-
-static void survive_damage(server_comparison *c, uint32_t oid, walsift_bytes binary)
-{
-    for (int round = 0; round < 8; round++) {
-        size_t size = round % 2 ? binary.size : random_below(&c->random, binary.size + 1);
-        char *damaged = exact_copy(binary.data, size);
-        if (size && round % 4)
-            damaged[random_below(&c->random, size)] = (char)random_u64(&c->random);
-        walsift_bytes text;
-        walsift_status status = binary_to_text(c, oid, (walsift_bytes){ damaged, size }, &text);
-        cr_assert(status == WALSIFT_OK || status == WALSIFT_ERR_VALUE, "type %u: %s", oid, c->error.message);
-        free(damaged);
-    }
-}
-
 static void check_binary(server_comparison *c, uint32_t oid, const char *text, const char *what)
 {
     PGresult *result = echo(c, oid, text, BINARY_RESULT);
     cr_assert_eq(PQntuples(result), 1, "%s: %s", what, PQresultErrorMessage(result));
     walsift_bytes binary = { PQgetvalue(result, 0, 0), (size_t)PQgetlength(result, 0, 0) }, ours = { 0 };
-    walsift_status status = binary_to_text(c, oid, binary, &ours);
+    walsift_status status =
+        walsift_binary_to_text(&(walsift_column){ .type_oid = oid }, NULL, binary, &ours, &c->context);
     comparison_expect_same(c, what, status, ours, echo(c, oid, text, TEXT_RESULT));
-    survive_damage(c, oid, binary);
+    comparison_survive_damage(c, oid, binary);
     PQclear(result);
 }
 
@@ -192,6 +165,9 @@ Test(types_io, applies_modifiers_as_a_cast_does)
         { "varchar", "varchar(3)", 0 },
         { "bpchar", "char(4)|char", 0 },
         { "time", "time(0)", 0 },
+        { "timetz", "timetz(1)", 0 },
+        { "bit", "bit(5)|bit", 0 },
+        { "varbit", "varbit(3)", 0 },
         { "timestamp", "timestamp(2)", 0 },
         { "timestamptz", "timestamptz(0)", 0 },
         { "interval",
@@ -207,53 +183,5 @@ Test(types_io, applies_modifiers_as_a_cast_does)
             rest = next_in_list(rest, modified);
             check_modifier(&c, walsift_type_by_name(rows[i].type_name), modified);
         }
-    comparison_finish(&c);
-}
-
-Test(types_io, prints_binary_values_of_further_types)
-{
-    static const type_samples rows[] = {
-        { .type_name = "timetz", .spellings = "00:00+00|24:00-15:59|12:30:45.5+05:30|01:02:03-04:56:02" },
-        { .type_name = "macaddr", .spellings = "08:00:2b:01:02:03" },
-        { .type_name = "macaddr8", .spellings = "08:00:2b:01:02:03:04:ff" },
-        { .type_name = "\"bit\"", .spellings = "1|101100111" },
-        { .type_name = "varbit", .spellings = "|10110011" },
-        { .type_name = "money", .spellings = "0|-0.05|999.99|1234567.89|-92233720368547758.08" },
-        { .type_name = "pg_lsn", .spellings = "0/0|16/B374D848" },
-        { .type_name = "xid", .spellings = "4294967295" },
-        { .type_name = "xid8", .spellings = "18446744073709551615" },
-        { .type_name = "point", .spellings = "(1.5,-1e300)" },
-        { .type_name = "xml", .spellings = "<a b=\"c\">é</a>" },
-        { .type_name = "int4range", .spellings = "empty|[1,5]|(,)" },
-        { .type_name = "int8range", .spellings = "(,9007199254740993)" },
-        { .type_name = "numrange", .spellings = "(1.50,2.5]" },
-        { .type_name = "daterange", .spellings = "[0044-03-15 BC,infinity)" },
-        { .type_name = "tsrange", .spellings = "[2024-01-01,)" },
-        { .type_name = "tstzrange", .spellings = "[2024-01-01,2024-02-01]" },
-        { .type_name = "int4multirange", .spellings = "{}|{[1,2],[5,)}" },
-        { .type_name = "int8multirange", .spellings = "{[1,2]}" },
-        { .type_name = "nummultirange", .spellings = "{[1.0,2]}" },
-        { .type_name = "datemultirange", .spellings = "{[2024-01-01,)}" },
-        { .type_name = "tsmultirange", .spellings = "{[2024-01-01,)}" },
-        { .type_name = "tstzmultirange", .spellings = "{[2024-01-01,)}" },
-    };
-    server_comparison c;
-    comparison_start(&c);
-    server_sql(c.server, "SET lc_monetary = 'C'");
-    for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        const char *name = rows[i].type_name;
-        if (c.server->version < 14 && strstr(name, "multirange"))
-            continue;
-        uint32_t oid = (uint32_t)strtoul(server_value(c.server, "SELECT '%s'::regtype::oid", name), NULL, 10);
-        uint32_t array_oid =
-            (uint32_t)strtoul(server_value(c.server, "SELECT '%s[]'::regtype::oid", name), NULL, 10);
-        char text[SAMPLE_BYTES];
-        for (const char *rest = rows[i].spellings; rest;) {
-            rest = next_in_list(rest, text);
-            check_binary(&c, oid, text, name);
-            check_binary(&c, array_oid, server_value(c.server, "SELECT ARRAY['%s'::%s, NULL]", text, name),
-                         name);
-        }
-    }
     comparison_finish(&c);
 }

@@ -51,3 +51,39 @@ Test(types_jsonb, orders_nested_documents_as_the_server_does)
                                   blob_keep(list).data));
     comparison_finish(&c);
 }
+
+static const char *nested(const char *core, size_t depth)
+{
+    blob text = { 0 };
+    for (size_t i = 0; i < depth; i++)
+        blob_printf(&text, "%s", i % 2 ? "{\"b\":0,\"a\":" : "[");
+    blob_printf(&text, "%s", core);
+    while (depth--)
+        blob_printf(&text, "%s", depth % 2 ? "}" : ",1]");
+    return blob_keep(text).data;
+}
+
+Test(types_jsonb, works_at_a_depth_of_thousands)
+{
+    static const char *const cores[] = { "[1,2]", "[2]", "[2,1,[]]" };
+    server_comparison c;
+    comparison_start(&c);
+    for (size_t i = 0; i < COUNT_OF(cores) * COUNT_OF(cores); i++) {
+        const char *texts[] = { nested(cores[i / COUNT_OF(cores)], 2000),
+                                nested(cores[i % COUNT_OF(cores)], 2000) };
+        datum pair[2];
+        bool contains;
+        for (int k = 0; k < 2; k++)
+            cr_assert_eq(type_read_text(&walsift_type_jsonb, bytes_of(texts[k]), &pair[k], &c.context),
+                         WALSIFT_OK);
+        walsift_status status = walsift_jsonb_contains(pair[0].bytes, pair[1].bytes, &contains, &c.context);
+        const char *ours = format_text("%d %d %.*s", contains, walsift_jsonb_compare(&pair[0], &pair[1]) < 0,
+                                       (int)pair[0].bytes.size, pair[0].bytes.data);
+        comparison_expect_same(
+            &c, format_text("pair %zu", i), status, bytes_of(ours),
+            PQexecParams(c.server->connection,
+                         "SELECT concat_ws(' ', ($1::jsonb @> $2)::int, ($1 < $2)::int, $1)", 2, NULL, texts,
+                         NULL, NULL, 0));
+    }
+    comparison_finish(&c);
+}

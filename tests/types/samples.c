@@ -3,6 +3,7 @@
 #include "types/scan.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #define FLOAT_SPELLINGS                                                                                      \
     "0|-0|1|-1|2|0.5|-2.5|1.5|0.1|3|.5|5.|+1e3| 1 "                                                          \
@@ -97,6 +98,42 @@ const type_samples all_samples[] = {
       "years|P~#.#MT~#.*S" },
     { "json", JSON_SPELLINGS, JSON_PATTERNS },
     { "jsonb", JSON_SPELLINGS, JSON_PATTERNS },
+    { "timetz",
+      "00:00+00|24:00-15:59|12:30:45.5+05:30|01:02:03-04:56:02|12:00|07:00-05|12:00Z|1:00 pm "
+      "+3|12:00+16|allballs|x",
+      "0#:3#+0#|1#:0#:5#.###-0#:30|2#:00:0#.*" },
+    { "money",
+      "0|-0.05|$999.99|1,234,567.895|(5)|5-| $ + $ 1.2 |.5||-92233720368547758.08|92233720368547758.08|"
+      "92233720368547758.07|1.2.3|1e3|abc|1.23,4",
+      "~#|~###.##|~*.*|$#,###.#" },
+    { "bit", "1|0|101100111|b10|xA5|X|2|xg|", "1|10|01|110|x@|x@@@" },
+    { "varbit", "|1|10|100|10110011|B1| 1", "0|1|00|x@|x@@@@@" },
+    { "macaddr",
+      "08:00:2b:01:02:03|8-0-2B-1-2-3|08002b:010203|08002b-010203|0800.2b01.0203|0800-2b01-0203|"
+      " 08002b010203 |08:00|",
+      "@@:@@:@:@@:@@:@@|@@@@.@@@@.@@@@" },
+    { "macaddr8",
+      "08:00:2b:01:02:03:04:ff|08-00-2b-01-02-03|08002b:0102030405| 0800.2b01.0203.0405 |08:00-2b:01:02:03|"
+      "08002b01020304||08:00:2b:ff:fe:01:02:03",
+      "@@:@@:@@:ff:fe:@@:@@:@@|@@@@@@@@@@@@@@@@" },
+    { "int4range",
+      "empty| Empty "
+      "|[1,5]|(,)|[,]|(1,2)|[3,3)|[5,1]|[1,2147483647]|[\"1\",\\2)|[1,2|1,2|[1,2,3]|[a,b)|[1,2)x",
+      "[#,#)|(~#,1#]|(,#]|[#,)|[#,#]" },
+    { "int8range", "(,9007199254740993)|[1,9223372036854775807]|empty", "[#,1#)|(~#,#]|[~*,*)" },
+    { "numrange", "(1.50,2.5]|[1,1]|[1,1)|[1,NaN]|(,)|empty", "[#,#]|(#,#)|[#.#,#.#)|(#,)|(,#]" },
+    { "daterange", "[0044-03-15 BC,infinity)|[-infinity,infinity]|(-infinity,2024-01-01]|empty",
+      "[2024-01-1#,2024-01-2#]|(2024-01-1#,)" },
+    { "tsrange", "[2024-01-01,)|empty|(,infinity]", "[2024-01-1# 12:00,2024-01-2#]|(,2024-01-1#)" },
+    { "tstzrange", "[2024-01-01,2024-02-01]|empty", "[\"2024-01-1# 12:00+0#\",2024-01-2#)" },
+    { "int4multirange", "{}| { } |{[1,2],[5,)}|{empty, [3,4),[1,3)}|{(,)}|{[1,2),}|[1,2)|{[1,2)",
+      "{[#,1#),[1#,2#]}|{(,#),[#,#],(#,)}|{[#,#)}" },
+    { "int8multirange", "{[1,2]}|{}", "{[#,1#),[1#,2#]}" },
+    { "nummultirange", "{[1.0,2]}|{}|{[1,2),(2,3)}|{[1,2.0),[2,3.00],(1.0,3]}",
+      "{[#,#],(#,1#),[1#,2#)}|{(,#.#),(#,)}" },
+    { "datemultirange", "{[2024-01-01,)}|{}", "{[2024-01-1#,2024-01-2#],[2024-01-2#,2024-02-01)}" },
+    { "tsmultirange", "{[2024-01-01,)}|{}", "{[2024-01-1#,2024-01-2#],(2024-01-2#,)}" },
+    { "tstzmultirange", "{[2024-01-01,)}|{}", "{[2024-01-1#,2024-01-2#],(2024-01-2#,)}" },
     { "inet", NETWORK_SPELLINGS, NETWORK_PATTERNS },
     { "cidr", NETWORK_SPELLINGS, NETWORK_PATTERNS },
     { "_int4",
@@ -164,6 +201,7 @@ void comparison_start(server_comparison *c)
                               .memory = { .allocator = &c->allocator } };
     c->context = (type_context){ .arena = &c->memory,
                                  .error = &c->error,
+                                 .session = &c->session,
                                  .server_version = (uint32_t)PQserverVersion(c->server->connection) };
 }
 
@@ -200,4 +238,26 @@ void comparison_expect_same(server_comparison *c, const char *what, walsift_stat
                        got.data, wanted);
     }
     PQclear(theirs);
+}
+
+char *exact_copy(const char *data, size_t size)
+{
+    char *copy = malloc(size ? size : 1);
+    cr_assert(copy);
+    return memcpy(copy, data, size);
+}
+
+void comparison_survive_damage(server_comparison *c, uint32_t oid, walsift_bytes binary)
+{
+    for (int round = 0; round < 8; round++) {
+        size_t size = round % 2 ? binary.size : random_below(&c->random, binary.size + 1);
+        char *damaged = exact_copy(binary.data, size);
+        if (size && round % 4)
+            damaged[random_below(&c->random, size)] = (char)random_u64(&c->random);
+        walsift_bytes text;
+        walsift_status status = walsift_binary_to_text(&(walsift_column){ .type_oid = oid }, NULL,
+                                                       (walsift_bytes){ damaged, size }, &text, &c->context);
+        cr_assert(status == WALSIFT_OK || status == WALSIFT_ERR_VALUE, "type %u: %s", oid, c->error.message);
+        free(damaged);
+    }
 }

@@ -3,6 +3,7 @@
 #define TESTS_TYPES_SAMPLES_H
 
 #include "support/support.h"
+#include "types/session.h"
 #include "types/type.h"
 
 enum {
@@ -38,6 +39,7 @@ typedef struct {
     walsift_allocator allocator;
     arena memory;
     walsift_error error;
+    session session;
     type_context context;
     size_t disagreements;
 } server_comparison;
@@ -48,6 +50,11 @@ void comparison_finish(server_comparison *c);
 
 /* A sample that we can read, in the comparison's arena. */
 const char *comparison_valid_sample(server_comparison *c, const sql_type *type, datum *out);
+
+/* A copy from malloc() with nothing after it, so that a sanitizer sees any read past its end. */
+char *exact_copy(const char *data, size_t size);
+/* Prints damaged copies of a binary value, each of which must give text or WALSIFT_ERR_VALUE. */
+void comparison_survive_damage(server_comparison *c, uint32_t oid, walsift_bytes binary);
 
 /* Compares our outcome with the server's result, and frees that. NULL `ours.data` is SQL NULL. */
 void comparison_expect_same(server_comparison *c, const char *what, walsift_status status, walsift_bytes ours,

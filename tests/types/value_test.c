@@ -14,7 +14,7 @@
 
 enum {
     OID_INT4_ARRAY = 1007,
-    OID_TSVECTOR = 3614
+    OID_REGCLASS = 2205
 };
 
 static walsift_value_reader *reader;
@@ -47,7 +47,7 @@ Test(types_value, tells_the_three_kinds_of_absence_apart)
         walsift_bytes text;
         const walsift_array *items;
         walsift_status statuses[] = { walsift_value_int64(reader, COLUMN(OID_INT4), &value, &number, NULL),
-                                      walsift_value_text(reader, COLUMN(OID_TSVECTOR), &value, &text, NULL),
+                                      walsift_value_text(reader, COLUMN(OID_REGCLASS), &value, &text, NULL),
                                       walsift_value_array(reader, COLUMN(OID_INT4_ARRAY), &value, &items,
                                                           NULL) };
         for (size_t k = 0; k < COUNT_OF(statuses); k++)
@@ -67,9 +67,9 @@ Test(types_value, names_the_column_and_the_cause_but_not_the_value)
     cr_expect_eq(walsift_value_int64(reader, COLUMN(OID_INT4), TEXT("secret"), &number, &error),
                  WALSIFT_ERR_VALUE);
     cr_expect_str_eq(error.message, "column \"c\": invalid input syntax for type integer");
-    cr_expect_eq(walsift_value_text(reader, COLUMN(OID_TSVECTOR), BINARY("x"), &text, &error),
+    cr_expect_eq(walsift_value_text(reader, COLUMN(OID_REGCLASS), BINARY("x"), &text, &error),
                  WALSIFT_ERR_UNSUPPORTED);
-    cr_expect(strstr(error.message, "3614"));
+    cr_expect(strstr(error.message, "type regclass"));
     static const char *const guesses[] = { "01/02/2024",
                                            "01.02.2024",
                                            "24-01-02",
@@ -91,21 +91,23 @@ Test(types_value, keeps_a_name_that_has_outgrown_63_bytes_in_utf8)
     cr_expect_eq(bytes.size, strlen(name));
 }
 
-Test(types_value, limits_the_nesting_of_json)
+Test(types_value, takes_json_of_any_depth)
 {
-    static const struct {
-        size_t depth;
-        walsift_status status;
-    } rows[] = { { 500, WALSIFT_OK }, { 501, WALSIFT_ERR_LIMIT }, { 1000000, WALSIFT_ERR_LIMIT } };
-    for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        char *nested = test_memory(2 * rows[i].depth + 1);
-        memset(nested, '[', rows[i].depth);
-        memset(nested + rows[i].depth, ']', rows[i].depth);
+    enum {
+        DEPTH = 200000
+    };
+    char *nested = test_memory(2 * DEPTH + 1);
+    memset(nested, '[', DEPTH);
+    memset(nested + DEPTH, ']', DEPTH);
+    for (int i = 0; i < 2; i++) {
         walsift_bytes text;
-        cr_expect_eq(walsift_value_json(reader, COLUMN(OID_JSON), TEXT(nested), &text, NULL), rows[i].status);
-        cr_expect_eq(walsift_value_json(reader, COLUMN(OID_JSONB), TEXT(nested), &text, NULL),
-                     rows[i].status);
+        cr_assert_eq(walsift_value_json(reader, COLUMN(i ? OID_JSONB : OID_JSON), TEXT(nested), &text, NULL),
+                     WALSIFT_OK);
+        cr_expect(text.size == 2 * DEPTH && memcmp(text.data, nested, text.size) == 0);
     }
+    nested[DEPTH] = '}';
+    cr_expect_eq(walsift_value_json(reader, COLUMN(OID_JSON), TEXT(nested), &(walsift_bytes){ 0 }, NULL),
+                 WALSIFT_ERR_VALUE);
 }
 
 Test(types_value, follows_domains_and_arrays_through_the_facts)

@@ -128,7 +128,9 @@ static bool is_commuted(const sql_function *row)
 /* A function named as a type is a cast to it. */
 static const sql_type *type_called(const call_request *request)
 {
-    return request->count == 1 && !request->is_operator ? walsift_type_by_name(request->name) : NULL;
+    return request->count == 1 && !request->is_operator
+               ? walsift_type_of_column(&(walsift_column){ .type_name = request->name }, NULL)
+               : NULL;
 }
 
 static bound_node *bind_call(binding *b, const written_call *call)

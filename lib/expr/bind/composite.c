@@ -71,9 +71,9 @@ bool walsift_is_composite_column(const binding *b, const bound_node *node)
 {
     if (node->kind != NODE_COLUMN || node->type.sql != &walsift_type_opaque)
         return false;
-    type_identity base = walsift_type_identify(b->relation->columns[node->column.index], b->catalog);
-    const walsift_type_facts *facts = walsift_catalog_get_type(b->catalog, base.oid);
-    return facts && facts->kind == WALSIFT_TYPE_COMPOSITE && !base.in_array;
+    const walsift_type_facts *facts =
+        walsift_catalog_base_type(b->catalog, b->relation->columns[node->column.index]->type_oid);
+    return facts && facts->kind == WALSIFT_TYPE_COMPOSITE;
 }
 
 bound_node *walsift_bind_composite_is_null(binding *b, bound_node *column, bool negated)

@@ -1,6 +1,7 @@
 /* Columns and types by name, and the types that are not built in. */
 #include "expr/bind.h"
 
+#include "types/resolve.h"
 #include "types/scan.h"
 #include "types/string_types.h"
 
@@ -66,35 +67,13 @@ static bool could_be_enum(const walsift_column *column)
            strcmp(column->type_name, "citext") != 0;
 }
 
-static uint32_t settings_of_opaque_text(const binding *b, const walsift_column *column)
+static uint32_t settings_of_opaque_text(binding *b, const walsift_column *column)
 {
-    /* The stream names the base type of a domain, and gives only the OID of any other built-in type. */
-    static const struct {
-        const char *names;
-        uint32_t oids[14];
-        uint32_t settings;
-    } groups[] = {
-        { "tstzrange tstzmultirange", { 3910, 3911, 4534, 6153 }, SETTING_TIME_ZONE | SETTING_DATE_STYLE },
-        { "tsrange tsmultirange daterange datemultirange",
-          { 3908, 3909, 4533, 6152, 3912, 3913, 4535, 6155 },
-          SETTING_DATE_STYLE },
-        { "money", { 790, 791 }, SETTING_MONETARY },
-        { "point lseg path box polygon line circle",
-          { 600, 601, 602, 603, 604, 628, 718, 1017, 1018, 1019, 1020, 1027, 629, 719 },
-          SETTING_FLOAT_DIGITS },
-    };
-    const walsift_type_facts *facts = innermost_facts(b, column->type_oid);
-    if (facts && facts->kind == WALSIFT_TYPE_COMPOSITE)
-        return EVERY_SETTING;
-    type_identity base = walsift_type_identify(column, b->catalog);
-    for (size_t i = 0; i < COUNT_OF(groups); i++) {
-        bool listed = base.name && walsift_word_listed(groups[i].names, base.name + (base.name[0] == '_'));
-        for (size_t k = 0; !base.name && k < COUNT_OF(groups[i].oids) && groups[i].oids[k]; k++)
-            listed = listed || groups[i].oids[k] == base.oid;
-        if (listed)
-            return groups[i].settings;
-    }
-    return 0;
+    type_resolver resolver = { .catalog = b->catalog, .memory = &b->memory };
+    const sql_type *type = walsift_type_resolve_column(&resolver, column);
+    if (resolver.out_of_memory)
+        b->status = FAIL_NOMEM(b->context.error);
+    return type ? walsift_type_text_settings(type) : 0;
 }
 
 static bound_type opaque_type(binding *b, const walsift_column *column)
@@ -240,7 +219,8 @@ bound_type walsift_bind_type_name(binding *b, const type_name *name)
     if (!name->schema || strcmp(name->schema, "pg_catalog") == 0)
         type.sql =
             strcmp(name->name, "unknown") == 0 ? &walsift_type_unknown : walsift_type_by_name(name->name);
-    if (!type.sql)
+    if (!type.sql || walsift_word_listed(lacking_types, scalar_of(type.sql)->name) ||
+        scalar_of(type.sql)->opaque)
         type = find_user_type(b, name);
     if (!type.sql)
         return type;

@@ -1,6 +1,7 @@
 /* Finds the calls whose answers depend on the session's settings, and refuses those that we cannot follow. */
 #include "expr/bind.h"
 
+#include "types/resolve.h"
 #include "types/time_unit.h"
 #include "types/time_zone.h"
 
@@ -8,22 +9,7 @@ static uint32_t settings_of_text(bound_type type)
 {
     if (type.sql == &walsift_type_opaque)
         return type.user ? type.user->text_settings : 0;
-    switch ((type.sql->element ? type.sql->element : type.sql)->oid) {
-    case OID_TIMESTAMPTZ:
-        return SETTING_TIME_ZONE | SETTING_DATE_STYLE;
-    case OID_TIMESTAMP:
-    case OID_DATE:
-        return SETTING_DATE_STYLE;
-    case OID_INTERVAL:
-        return SETTING_INTERVAL_STYLE;
-    case OID_BYTEA:
-        return SETTING_BYTEA_OUTPUT;
-    case OID_FLOAT4:
-    case OID_FLOAT8:
-        return SETTING_FLOAT_DIGITS;
-    default:
-        return 0;
-    }
+    return walsift_type_text_settings(type.sql);
 }
 
 static void use_zone(binding *b, uint32_t offset)

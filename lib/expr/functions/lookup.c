@@ -41,8 +41,6 @@ const sql_function walsift_comparison_functions[] = {
 
 enum {
     OID_POINT = 600,
-    OID_MACADDR = 829,
-    OID_BIT = 1560,
     OID_ANYRANGE = 3831,
     OID_ANYMULTIRANGE = 4537
 };

@@ -347,8 +347,11 @@ NOINLINE static walsift_status run_steps(walsift_evaluator *e, const walsift_pro
     run_state m = { .evaluator = e,
                     .values = values,
                     .steps = program->steps,
-                    .context = { &e->program_memory, &failure, program->server_version, program->session,
-                                 &e->workspace, NULL },
+                    .context = { .arena = &e->program_memory,
+                                 .error = &failure,
+                                 .server_version = program->server_version,
+                                 .session = program->session,
+                                 .workspace = &e->workspace },
                     .top = e->stack,
                     .state = e->states };
     while (m.next < program->step_count) {

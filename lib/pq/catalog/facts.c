@@ -114,10 +114,10 @@ static walsift_status store_type(walsift_catalog *catalog, result_row row, const
                                  walsift_error *error)
 {
     size_t most = (size_t)(walsift_facts_next_object(row).index - row.index);
-    const char **labels = walsift_alloc_zeroed(allocator, most, sizeof *labels + sizeof(uint32_t));
-    if (!labels)
+    const char **names = walsift_alloc_zeroed(allocator, most, sizeof *names + 2 * sizeof(uint32_t));
+    if (!names)
         return FAIL_NOMEM(error);
-    uint32_t *oids = (void *)(labels + most);
+    uint32_t *oids = (void *)(names + most), *collations = oids + most, count = 0;
     walsift_type_facts type = {
         .struct_size = sizeof type,
         .oid = row_u32(row, "oid"),
@@ -126,15 +126,28 @@ static walsift_status store_type(walsift_catalog *catalog, result_row row, const
         .kind = (unsigned char)*row_string(row, "kind"),
         .base_oid = row_u32(row, "base"),
         .base_typmod = (int32_t)row_u32(row, "typtypmod"),
-        .labels = labels,
-        .label_oids = oids,
+        .extension = row_text(row, "extname"),
+        .flags = (row_bool(row, "text_only") ? WALSIFT_TYPE_TEXT_ONLY : 0U) |
+                 (row_bool(row, "own_order") ? WALSIFT_TYPE_OWN_ORDER : 0U),
     };
-    for (; type.label_count < most && row_text(row, "enumlabel"); row.index++) {
-        oids[type.label_count] = row_u32(row, "label_oid");
-        labels[type.label_count++] = row_text(row, "enumlabel");
+    /* A part is a label of an enum, or a field of a composite type. */
+    for (; count < most && row_text(row, "part"); row.index++) {
+        oids[count] = row_u32(row, "part_oid");
+        collations[count] = row_u32(row, "part_collation");
+        names[count++] = row_text(row, "part");
+    }
+    if (type.kind == WALSIFT_TYPE_COMPOSITE) {
+        type.field_count = count;
+        type.field_types = oids;
+        type.field_collations = collations;
+        type.field_names = names;
+    } else {
+        type.label_count = count;
+        type.label_oids = oids;
+        type.labels = names;
     }
     walsift_status status = walsift_catalog_set_type(catalog, &type, error);
-    walsift_dealloc(allocator, labels);
+    walsift_dealloc(allocator, names);
     return status;
 }
 
@@ -150,6 +163,7 @@ static walsift_status store_collation(walsift_catalog *catalog, result_row row, 
         .collate = row_text(row, "lc_collate"),
         .ctype = row_text(row, "lc_ctype"),
         .version = row_text(row, "version"),
+        .rules = row_text(row, "rules"),
     };
     return walsift_catalog_set_collation(catalog, &collation, error);
 }

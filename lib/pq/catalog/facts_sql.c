@@ -104,7 +104,19 @@ static void add_table_query(buffer *command, const session *s, const char *publi
         session_major_version(s) >= 15 ? " OR oid IN (SELECT pnpubid FROM pg_publication_namespace)" : "");
 }
 
-static void add_type_query(buffer *command, uint32_t table)
+/* What a type `t` is made of. Multiranges came with version 14. */
+static void add_base_type(buffer *command, const session *s)
+{
+    walsift_buffer_format(
+        command,
+        " CASE t.typtype WHEN 'd' THEN t.typbasetype"
+        " WHEN 'r' THEN (SELECT rngsubtype FROM pg_range WHERE rngtypid = t.oid)%s ELSE t.typelem END",
+        session_major_version(s) >= 14
+            ? " WHEN 'm' THEN (SELECT rngtypid FROM pg_range WHERE rngmultitypid = t.oid)"
+            : "");
+}
+
+static void add_type_query(buffer *command, const session *s, uint32_t table)
 {
     buffer_add_text(
         command,
@@ -113,20 +125,38 @@ static void add_type_query(buffer *command, uint32_t table)
     if (table)
         walsift_buffer_format(command, "attrelid = %" PRIu32 "::oid", table);
     else
-        buffer_add_text(command,
-                        "attrelid >= 16384 UNION SELECT oid FROM pg_type WHERE typtype IN ('e', 'd')");
+        buffer_add_text(command, "attrelid >= 16384 UNION SELECT oid FROM pg_type WHERE typtype IN ('e', 'd')"
+                                 " OR (typtype IN ('b', 'r', 'm') AND typelem = 0 AND oid >= 16384)");
     buffer_add_text(
         command,
-        " UNION SELECT CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.typelem END FROM used u,"
-        " LATERAL (SELECT * FROM pg_type WHERE oid = u.oid OFFSET 0) t)"
+        " UNION SELECT part FROM used u, LATERAL (SELECT * FROM pg_type WHERE oid = u.oid OFFSET 0) t,"
+        " LATERAL (SELECT");
+    add_base_type(command, s);
+    buffer_add_text(
+        command,
+        " UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0) p(part))"
         " SELECT t.oid, (SELECT nspname FROM pg_namespace WHERE oid = t.typnamespace), t.typname, "
         "t.typtypmod,"
-        " e.enumlabel, e.oid AS label_oid, CASE WHEN t.typtype IN ('e', 'd', 'c') THEN t.typtype::text"
-        " WHEN t.typinput = 'array_in'::regproc THEN 'a' END AS kind,"
-        " CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.typelem END AS base"
-        " FROM used u, LATERAL (SELECT * FROM pg_type WHERE oid = u.oid OFFSET 0) t"
-        " LEFT JOIN LATERAL (SELECT * FROM pg_enum WHERE enumtypid = t.oid OFFSET 0) e ON true"
-        " WHERE t.oid >= 10000 ORDER BY t.oid, e.enumsortorder;");
+        " p.part, p.part_oid, p.part_collation, t.typsend = 0 AS text_only,"
+        " CASE WHEN t.typtype <> 'b' THEN t.typtype::text WHEN t.typinput = 'array_in'::regproc THEN 'a' END "
+        "AS kind,"
+        " CASE WHEN t.typtype = 'b' THEN (SELECT extname FROM pg_depend d JOIN pg_extension x ON x.oid = "
+        "d.refobjid"
+        "  WHERE d.classid = 'pg_type'::regclass AND d.objid = t.oid AND d.deptype = 'e' LIMIT 1) END AS "
+        "extname,"
+        " CASE WHEN t.typtype = 'r' THEN (SELECT rngcanonical <> 0 OR NOT opcdefault"
+        "  FROM pg_range JOIN pg_opclass c ON c.oid = rngsubopc WHERE rngtypid = t.oid) END AS own_order,");
+    add_base_type(command, s);
+    buffer_add_text(
+        command,
+        " AS base FROM used u, LATERAL (SELECT * FROM pg_type WHERE oid = u.oid OFFSET 0) t LEFT JOIN "
+        "LATERAL ("
+        " SELECT enumlabel, oid, 0::oid, enumsortorder FROM pg_enum WHERE enumtypid = t.oid UNION ALL"
+        " SELECT CASE WHEN attisdropped THEN '' ELSE attname END, atttypid, attcollation, attnum FROM "
+        "pg_attribute"
+        "  WHERE attrelid = t.typrelid AND attnum > 0 OFFSET 0) p(part, part_oid, part_collation, place) ON "
+        "true"
+        " WHERE t.oid >= 10000 ORDER BY t.oid, p.place;");
 }
 
 /* The columns that name a locale changed in 15 and in 17; going through JSON reads whichever exist. */
@@ -159,6 +189,6 @@ static void add_collation_query(buffer *command, uint32_t table)
 void walsift_facts_add_queries(buffer *command, const session *s, const char *publications, table_scope scope)
 {
     add_table_query(command, s, publications, scope);
-    add_type_query(command, scope.table);
+    add_type_query(command, s, scope.table);
     add_collation_query(command, scope.table);
 }
