@@ -44,6 +44,16 @@ static inline bool is_null_constant(const bound_node *node)
     return node->kind == NODE_CONSTANT && node->is_null && !node->late;
 }
 
+/* bind.c */
+
+bound_node *walsift_bind_syntax(binding *b, const syntax *s);
+
+/* subqueries.c */
+
+/* Parses and binds a whole expression that has a scope. */
+bound_node *walsift_bind_scoped(binding *b, const walsift_expr *expr);
+bound_node *walsift_bind_subquery(binding *b, const syntax *s);
+
 /* nodes.c */
 
 /* SQLSTATE 0A000 is WALSIFT_ERR_UNSUPPORTED, class 54 WALSIFT_ERR_LIMIT, and any other WALSIFT_ERR_BIND. */

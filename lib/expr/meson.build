@@ -10,6 +10,7 @@ core_sources += files(
   'bind/nodes.c',
   'bind/overloads.c',
   'bind/settings.c',
+  'bind/subqueries.c',
   'bind/value_sets.c',
   'functions/array.c',
   'functions/bytea.c',
@@ -31,6 +32,7 @@ core_sources += files(
   'parse/lexer_strings.c',
   'parse/operands.c',
   'parse/operators.c',
+  'parse/select.c',
   'parse/spec.c',
   'parse/terms.c',
   'parse/type_names.c',
@@ -43,4 +45,5 @@ core_sources += files(
   'run/program.c',
   'run/pushdown.c',
   'run/quick_plan.c',
+  'run/subquery_set.c',
 )

@@ -4,7 +4,7 @@
 
 #include "expr/lexer.h"
 
-#include <walsift/expr.h>
+#include <walsift/spec.h>
 
 enum {
     /* Every walk over a tree recurses, so this bounds the stack. */
@@ -39,6 +39,7 @@ typedef enum {
     SYNTAX_EXTREME,    /* Arguments; `variant` is 1 for GREATEST. */
     SYNTAX_ARRAY,      /* Elements. */
     SYNTAX_ROW,        /* Fields. */
+    SYNTAX_SUBQUERY,   /* The left side of an IN; none for EXISTS. */
     SYNTAX_SUBSCRIPT   /* Container and indexes. */
 } syntax_kind;
 
@@ -64,6 +65,7 @@ typedef struct syntax {
     union {
         const char *text; /* A literal's value, or a name. */
         const type_name *type;
+        struct select_syntax *select;
     };
     struct syntax *first, *last, *next;
 } syntax;
@@ -74,6 +76,7 @@ struct walsift_expr {
     const char *const *parameters;
     uint32_t parameter_count;
     uint32_t start;
+    const struct subquery_scope *scope; /* NULL unless a stream keeps the results of its subqueries. */
 };
 
 typedef struct {
@@ -81,6 +84,9 @@ typedef struct {
     const walsift_expr *expr;
     uint32_t nesting;
     uint32_t terms;
+    bool allows_subqueries;
+    uint32_t select_count, select_depth;
+    struct select_syntax *first_select, *last_select;
     syntax placeholder; /* Stands for any node once `tokens` has failed. */
 } sql_parser;
 
@@ -106,6 +112,12 @@ syntax *walsift_parse_primary(sql_parser *p);
 syntax *walsift_parse_list(sql_parser *p, syntax *parent);
 /* The rest of a name in pg_catalog or, where `any_schema` allows it, elsewhere. */
 const char *walsift_parse_catalog_name(sql_parser *p, bool any_schema);
+
+syntax *walsift_parse_exists(sql_parser *p);
+/* Turns an IN, an ANY or an ALL that has only its left side so far into a subquery. */
+syntax *walsift_parse_in_select(sql_parser *p, syntax *node, bool negated);
+/* With ONLY before it, or a star after it. */
+void walsift_parse_table_name(lexer *l, walsift_spec_table *table);
 
 /* A cast to the type that the next tokens name. */
 syntax *walsift_parse_cast(sql_parser *p, syntax *operand, uint32_t offset);

@@ -93,6 +93,8 @@ typedef struct {
     const walsift_catalog *catalog;
     const char *fallback_collation;
     uint32_t named_at;
+    const struct subquery_scope *scope;       /* The expression's, or NULL. */
+    const struct select_parts *select_around; /* If the expression is a subquery, its parts. */
     walsift_allocator allocator;
     arena memory;
     session session;

@@ -196,6 +196,8 @@ static bound_node *bind_node(binding *b, const syntax *s, const type_name *cast)
 {
     if (s->kind <= SYNTAX_COLUMN)
         return bind_leaf(b, s);
+    if (s->kind == SYNTAX_SUBQUERY)
+        return walsift_bind_subquery(b, s);
     bound_node **operands = walsift_bind_list(b, s->count);
     if (!operands)
         return NULL;
@@ -207,6 +209,20 @@ static bound_node *bind_node(binding *b, const syntax *s, const type_name *cast)
             return NULL;
     }
     return bind_construct(b, s, operands, cast);
+}
+
+bound_node *walsift_bind_syntax(binding *b, const syntax *s)
+{
+    return bind_node(b, s, NULL);
+}
+
+static bound_node *bind_plain(binding *b, const walsift_expr *expr)
+{
+    sql_parser parser;
+    walsift_parse_open(&parser, expr, &b->memory, b->context.error);
+    const syntax *tree = walsift_parse_expression(&parser);
+    b->status = walsift_parse_close(&parser);
+    return b->status == WALSIFT_OK ? walsift_bind_as_boolean(b, bind_node(b, tree, NULL), "WHERE") : NULL;
 }
 
 walsift_status walsift_binding_open(binding *b, const walsift_expr *expr, const walsift_relation *relation,
@@ -232,11 +248,7 @@ walsift_status walsift_binding_open(binding *b, const walsift_expr *expr, const 
     b->session.zone_used = &b->zone_used;
     b->context.session = &b->session;
 
-    sql_parser parser;
-    walsift_parse_open(&parser, expr, &b->memory, error);
-    const syntax *tree = walsift_parse_expression(&parser);
-    TRY(walsift_parse_close(&parser));
-    bound_node *root = walsift_bind_as_boolean(b, bind_node(b, tree, NULL), "WHERE");
+    bound_node *root = expr->scope ? walsift_bind_scoped(b, expr) : bind_plain(b, expr);
     b->root = root ? walsift_fold(b, root) : NULL;
     return b->status;
 }

@@ -39,7 +39,7 @@ walsift_status walsift_expr_check(const char *text, const walsift_expr_options *
     if (valid != size)
         return FAIL_AT(error, WALSIFT_ERR_SYNTAX, "22021", valid,
                        "invalid byte sequence for encoding \"UTF8\"");
-    *expr = (walsift_expr){ text, settings.parameters, settings.parameter_count, 0 };
+    *expr = (walsift_expr){ text, settings.parameters, settings.parameter_count, 0, NULL };
     *allocator = allocator_or_default(settings.allocator);
     return check_parameters(expr, error);
 }
@@ -52,7 +52,7 @@ walsift_expr walsift_expr_pack(pack *p, const walsift_expr *expr)
         if (parameters)
             parameters[i] = value;
     }
-    return (walsift_expr){ pack_string(p, expr->text), parameters, expr->parameter_count, 0 };
+    return (walsift_expr){ pack_string(p, expr->text), parameters, expr->parameter_count, 0, NULL };
 }
 
 static walsift_status check_syntax(const walsift_expr *expr, const walsift_allocator *allocator,

@@ -90,7 +90,7 @@ NOINLINE static syntax *parse_brackets(sql_parser *p, syntax *node)
     lexer *l = &p->tokens;
     walsift_parse_descend(p);
     if (lexer_at(l, "("))
-        walsift_lexer_unsupported(l, node->offset, "a subquery");
+        walsift_lexer_unsupported(l, node->offset, "an array from a subquery");
     walsift_lexer_expect(l, "[");
     if (lexer_at(l, "[")) {
         do
@@ -289,8 +289,9 @@ NOINLINE static void refuse_keywords(lexer *l)
         "xmlelement xmlexists xmlforest xmlparse xmlpi xmlroot xmlserialize";
     const char *word = l->current.text;
     if (walsift_word_listed("select with table", word) ||
-        (lexer_before(l, "(") && walsift_word_listed("exists values", word)))
-        walsift_lexer_unsupported(l, l->current.start, "a subquery");
+        (lexer_before(l, "(") && strcmp(word, "values") == 0))
+        walsift_lexer_unsupported(l, l->current.start,
+                                  "a subquery other than IN (SELECT ...) and EXISTS (SELECT ...)");
     else if (lexer_before(l, "(") && walsift_word_listed(lacking_forms, word))
         walsift_lexer_unsupported(l, l->current.start, word);
     else if (walsift_word_listed(session_values, word))
@@ -324,6 +325,8 @@ syntax *walsift_parse_primary(sql_parser *p)
         return parse_parenthesized(p);
     if (lexer_at(l, "case"))
         return parse_case(p);
+    if (lexer_at(l, "exists") && lexer_before(l, "("))
+        return walsift_parse_exists(p);
     if (lexer_at(l, "array"))
         return parse_brackets(p, take_token(p, SYNTAX_ARRAY));
     if (l->current.kind == TOKEN_PARAMETER)

@@ -177,6 +177,8 @@ static syntax *parse_quantifier(sql_parser *p, syntax *node)
     node->kind = SYNTAX_QUANTIFIED;
     node->variant = lexer_at(&p->tokens, "all");
     walsift_lexer_advance(&p->tokens);
+    if (lexer_before(&p->tokens, "select"))
+        return walsift_parse_in_select(p, node, node->variant);
     walsift_lexer_expect(&p->tokens, "(");
     walsift_syntax_add(p, node, walsift_parse_expression(p));
     walsift_lexer_expect(&p->tokens, ")");
@@ -269,6 +271,8 @@ NOINLINE static syntax *parse_predicate(sql_parser *p, syntax *left)
         return parse_between(p, node);
     if (walsift_lexer_accept(l, "in")) {
         node->kind = SYNTAX_IN;
+        if (lexer_before(l, "select"))
+            return walsift_parse_in_select(p, node, negated);
         walsift_lexer_expect(l, "(");
         walsift_parse_list(p, node);
         walsift_lexer_expect(l, ")");

@@ -35,8 +35,10 @@ typedef struct {
     bool in_schemas; /* A bare name continues the kind of entry before it. */
 } spec_parser;
 
-static void parse_table_name(lexer *l, walsift_spec_table *table)
+void walsift_parse_table_name(lexer *l, walsift_spec_table *table)
 {
+    table->only = walsift_lexer_accept(l, "only");
+    bool parenthesized = table->only && walsift_lexer_accept(l, "(");
     uint32_t offset = l->current.start;
     table->schema = "public";
     table->name = walsift_lexer_name(l);
@@ -46,6 +48,10 @@ static void parse_table_name(lexer *l, walsift_spec_table *table)
     }
     if (lexer_at(l, "."))
         walsift_lexer_unsupported(l, offset, "a table name with a database in it");
+    if (parenthesized)
+        walsift_lexer_expect(l, ")");
+    else if (!table->only)
+        walsift_lexer_accept(l, "*");
 }
 
 static const syntax *parse_columns(sql_parser *p)
@@ -71,13 +77,7 @@ static const syntax *parse_columns(sql_parser *p)
 static void parse_table(sql_parser *p, spec_entry *entry)
 {
     lexer *l = &p->tokens;
-    entry->table.only = walsift_lexer_accept(l, "only");
-    bool parenthesized = entry->table.only && walsift_lexer_accept(l, "(");
-    parse_table_name(l, &entry->table);
-    if (parenthesized)
-        walsift_lexer_expect(l, ")");
-    else if (!entry->table.only)
-        walsift_lexer_accept(l, "*");
+    walsift_parse_table_name(l, &entry->table);
     if (walsift_lexer_accept(l, "("))
         entry->columns = parse_columns(p);
     if (walsift_lexer_accept(l, "where")) {
