@@ -118,7 +118,9 @@ enum walsift_table_flag {
     WALSIFT_TABLE_NAMED_ALONE = 4,
     /** It is dropped, or outside the publications. Its facts are the last that were seen. */
     WALSIFT_TABLE_LEFT = 8,
-    WALSIFT_TABLE_OMITS_REMOVALS = 16 /**< The publications leave out its deletes or its truncates. */
+    WALSIFT_TABLE_OMITS_REMOVALS = 16, /**< The publications leave out its deletes or its truncates. */
+    /** The publications leave out its inserts or its updates, or have a row filter for it. */
+    WALSIFT_TABLE_OMITS_ROWS = 32
 };
 
 /** A table. Setting one forgets its columns. */

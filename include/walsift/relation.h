@@ -73,7 +73,9 @@ enum walsift_column_flag {
     /** The table has no replica identity, but that of each of its partitions has this. From the facts. */
     WALSIFT_COLUMN_PARTITION_KEY = 64,
     /** The publications' column lists leave it out. Only in the facts. */
-    WALSIFT_COLUMN_UNPUBLISHED = 128
+    WALSIFT_COLUMN_UNPUBLISHED = 128,
+    /** A generated column that is not stored. Its `default_expression` computes it. Only in the facts. */
+    WALSIFT_COLUMN_VIRTUAL = 256
 };
 
 /** A column that the stream sends, which lasts as long as its relation; or one to build a relation from. */

@@ -7,8 +7,8 @@
 #include <inttypes.h>
 
 enum {
-    TABLE_FLAGS = (WALSIFT_TABLE_OMITS_REMOVALS << 1) - 1,
-    COLUMN_FLAGS = ((WALSIFT_COLUMN_UNPUBLISHED << 1) - 1) & ~WALSIFT_COLUMN_PARTIAL_KEY
+    TABLE_FLAGS = (WALSIFT_TABLE_OMITS_ROWS << 1) - 1,
+    COLUMN_FLAGS = ((WALSIFT_COLUMN_VIRTUAL << 1) - 1) & ~WALSIFT_COLUMN_PARTIAL_KEY
 };
 
 /* Each copies one kind of facts into a pack. */

@@ -54,6 +54,14 @@ bound_node *walsift_bind_syntax(binding *b, const syntax *s);
 bound_node *walsift_bind_scoped(binding *b, const walsift_expr *expr);
 bound_node *walsift_bind_subquery(binding *b, const syntax *s);
 
+/* virtual_columns.c */
+
+/* NULL unless the name, which the relation lacks, is that of a virtual generated column. */
+const walsift_column_facts *walsift_find_virtual_column(const binding *b, const char *name,
+                                                        const walsift_column_facts *added);
+bound_node *walsift_bind_virtual_column(binding *b, const walsift_column_facts *facts, bound_type type,
+                                        uint32_t offset);
+
 /* nodes.c */
 
 /* SQLSTATE 0A000 is WALSIFT_ERR_UNSUPPORTED, class 54 WALSIFT_ERR_LIMIT, and any other WALSIFT_ERR_BIND. */

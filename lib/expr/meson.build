@@ -12,6 +12,7 @@ core_sources += files(
   'bind/settings.c',
   'bind/subqueries.c',
   'bind/value_sets.c',
+  'bind/virtual_columns.c',
   'functions/array.c',
   'functions/bytea.c',
   'functions/collation.c',

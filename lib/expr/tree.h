@@ -105,6 +105,7 @@ typedef struct {
     user_type *user_types;
     struct collation_choice *collations;
     size_t node_count;
+    bool in_virtual_column;
     bool uses_facts;
     bool uses_labels; /* It compares or orders the labels of an enum whose facts are known. */
     bool zone_used;

@@ -84,6 +84,10 @@ bool walsift_binding_names_column(const binding *b, uint32_t column);
 walsift_status walsift_binding_report_moved_name(const binding *b, const walsift_program_options *options,
                                                  notice_queue *notices, bool *is_given, walsift_error *error);
 
+/* The table as the stream would describe it. It is in spec_check.c. */
+walsift_status walsift_relation_of_facts(const walsift_table_facts *table, const walsift_program_options *options,
+                                         const walsift_relation **out, walsift_error *error);
+
 /* Whether an update that comes without an old row proves that the column kept its value. */
 bool walsift_column_is_stable(const walsift_relation *relation, uint32_t column);
 

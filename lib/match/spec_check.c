@@ -15,8 +15,7 @@ walsift_status walsift_matcher_tie(route_matcher *m, const route_specs *route, t
     return walsift_table_matcher_resolve(t, route->matchers, route->count, &m->options, error);
 }
 
-/* The table as the stream would describe it. */
-static walsift_status relation_of(const walsift_table_facts *table, const walsift_program_options *options,
+walsift_status walsift_relation_of_facts(const walsift_table_facts *table, const walsift_program_options *options,
                                   const walsift_relation **out, walsift_error *error)
 {
     size_t most = walsift_map_count(&catalog_entry(options->catalog, table->oid)->columns);
@@ -47,7 +46,7 @@ static walsift_status try_on_table(route_matcher *m, const route_specs *route, t
     const walsift_relation *relation;
     binding b;
     size_t waiting = notices_waiting(&m->notices);
-    TRY(relation_of(table, &m->options, &relation, error));
+    TRY(walsift_relation_of_facts(table, &m->options, &relation, error));
     walsift_status status = walsift_binding_init(&b, relation, &t, 1, &m->options, &m->failed_spec, error);
     bool is_exact = status == WALSIFT_OK &&
                     (policy_of(route) != WALSIFT_POLICY_FAIL || walsift_matcher_would_remember(m, route, &b));

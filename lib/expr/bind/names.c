@@ -171,6 +171,12 @@ bound_node *walsift_bind_column(binding *b, const syntax *reference)
     const walsift_column_facts *added;
     int32_t index =
         walsift_catalog_resolve_column(b->catalog, b->relation, reference->text, b->named_at, &added);
+    const walsift_column_facts *computed =
+        index < 0 ? walsift_find_virtual_column(b, reference->text, added) : NULL;
+    if (computed) {
+        walsift_column column = walsift_catalog_stream_column(b->catalog, computed);
+        return walsift_bind_virtual_column(b, computed, type_of_column(b, &column), reference->offset);
+    }
     if (added)
         return bind_added_column(b, added, reference->offset);
     if (index < 0)

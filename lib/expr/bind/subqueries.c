@@ -184,7 +184,8 @@ static bound_node *call_with_site(binding *b, const sql_function *function, subq
         const bound_node *node = operands[i] = walsift_fold(b, operands[i]);
         if (!node)
             break;
-        bool is_column = node->kind == NODE_COLUMN;
+        /* Reading money takes the catalog, which an index lacks. */
+        bool is_column = node->kind == NODE_COLUMN && node->type.sql->oid != OID_MONEY;
         site->operands[i] = (site_operand){ is_column ? node->column.index : NO_COLUMN,
                                             is_column ? node->column.stored : NULL, node->type.sql };
         site->form = walsift_crc32c(site->form, &(uint8_t){ walsift_key_form(node->type.sql) }, 1);
@@ -308,7 +309,6 @@ bound_node *walsift_bind_scoped(binding *b, const walsift_expr *expr)
     sql_parser parser;
     b->scope = expr->scope;
     walsift_parse_open(&parser, expr, &b->memory, b->context.error);
-    parser.allows_subqueries = true;
     const select_syntax *select =
         b->scope->result ? walsift_parse_select(&parser, b->scope->is_for_exists) : NULL;
     const syntax *tree = b->scope->result ? NULL : walsift_parse_expression(&parser);

@@ -26,7 +26,7 @@ static syntax *parse_above(sql_parser *p, precedence floor, bool restricted);
 
 void walsift_parse_open(sql_parser *p, const walsift_expr *expr, arena *memory, walsift_error *error)
 {
-    *p = (sql_parser){ .expr = expr, .placeholder.text = "" };
+    *p = (sql_parser){ .expr = expr, .allows_subqueries = expr->scope != NULL, .placeholder.text = "" };
     walsift_lexer_open(&p->tokens, expr->text, expr->start, memory, error);
 }
 

@@ -86,8 +86,10 @@ walsift_status walsift_term_program_new(const walsift_expr *expr, walsift_bytes 
                                         const walsift_program_options *options, walsift_program **out)
 {
     walsift_expr alone = *expr;
-    alone.text = walsift_arena_copy(memory, term.data, term.size);
-    alone.start = 0;
+    /* Subqueries are known by their offsets, so those stay. */
+    const char *start = expr->scope ? expr->text : term.data;
+    alone.start = (uint32_t)(term.data - start);
+    alone.text = walsift_arena_copy(memory, start, alone.start + term.size);
     *out = NULL;
     return alone.text ? walsift_program_new(&alone, relation, options, out, NULL) : WALSIFT_ERR_NOMEM;
 }

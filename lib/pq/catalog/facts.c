@@ -56,6 +56,7 @@ static walsift_status store_table(const client_context *context, result_row row,
         .flags = (row_bool(row, "published") ? WALSIFT_TABLE_PUBLISHED : 0U) |
                  (row_bool(row, "partitioned") ? WALSIFT_TABLE_PARTITIONED : 0U) |
                  (row_bool(row, "omits_removals") ? WALSIFT_TABLE_OMITS_REMOVALS : 0U) |
+                 (row_bool(row, "omits_rows") ? WALSIFT_TABLE_OMITS_ROWS : 0U) |
                  (named_alone ? WALSIFT_TABLE_NAMED_ALONE : 0U),
         .identity = (unsigned char)*row_string(row, "relreplident"),
         .detach_xid = add_column_xids(&numbers, row, end),
@@ -79,6 +80,7 @@ static uint32_t column_flags(const session *s, result_row row)
     return (row_text(row, "key_position") ? key : 0U) |
            (row_bool(row, "in_identity") ? WALSIFT_COLUMN_IDENTITY : 0U) |
            (*row_string(row, "attgenerated") ? WALSIFT_COLUMN_GENERATED : 0U) |
+           (*row_string(row, "attgenerated") == 'v' ? WALSIFT_COLUMN_VIRTUAL : 0U) |
            (row_bool(row, "omitted") ? WALSIFT_COLUMN_PARTITION_OMITS : 0U) |
            (row_bool(row, "in_partition_key") ? WALSIFT_COLUMN_PARTITION_KEY : 0U) |
            (walsift_facts_is_sent(s, row) ? 0U : WALSIFT_COLUMN_UNPUBLISHED);
