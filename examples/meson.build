@@ -4,6 +4,7 @@ examples_common = static_library(
   'common/cli.c',
   'common/formats.c',
   'common/formatter.c',
+  'common/man_page.c',
   'common/messages.c',
   'common/offline.c',
   'common/output.c',
@@ -36,8 +37,11 @@ endforeach
 if libpq.found()
   examples_live = static_library(
     'examples-live',
+    'common/commands.c',
     'common/connection_options.c',
     'common/live.c',
+    'common/metrics.c',
+    'common/recvlogical_options.c',
     'common/signals.c',
     'common/status.c',
     'common/writer.c',
@@ -111,3 +115,14 @@ if sqlite.found()
     link_with: [examples_live, examples_common],
   )
 endif
+
+# A cross build that cannot run the programs goes without their manual pages.
+foreach program : meson.can_run_host_binaries() ? example_programs : []
+  custom_target(
+    capture: true,
+    command: [program, '--man-page'],
+    install: true,
+    install_dir: get_option('mandir') / 'man1',
+    output: program.name() + '.1',
+  )
+endforeach

@@ -8,7 +8,7 @@
 
 enum {
     OPTION_FORMAT = FIRST_LONG_OPTION,
-    OPTION_TWO_PHASE
+    OPTION_ENABLE_TWO_PHASE
 };
 
 enum {
@@ -22,8 +22,8 @@ static const cli_option own_options[] = {
     { 'f', "file", "FILE",
       "append there exactly once, with the state in FILE.state unless --state is given" },
     { OPTION_FORMAT, "format", "FORMAT", "what to write: json (default), " FORMAT_NAMES " or capture" },
-    { OPTION_TWO_PHASE, "two-phase", NULL,
-      "write prepared transactions at their PREPARE; for captures only" },
+    { 't', "two-phase", NULL, "write prepared transactions at their PREPARE; for captures only" },
+    { OPTION_ENABLE_TWO_PHASE, "enable-two-phase", NULL, "the same" },
     { 0 },
 };
 
@@ -32,7 +32,7 @@ const cli_program program = {
     .synopsis = LIVE_SYNOPSIS " [OPTION]...",
     .about = "Prints a PostgreSQL change stream, and acknowledges each transaction once it is written.",
     .options = { connection_options, live_options, feed_options, own_options, spec_options, filter_options,
-                 json_options, spill_options },
+                 json_options, spill_options, recvlogical_options },
 };
 
 static event_writer writer;
@@ -111,12 +111,13 @@ int main(int argc, char **argv)
             capture = format_is_capture(&settings.shared.json, value);
         else if (id == 'f')
             path = strcmp(value, "-") == 0 ? NULL : value;
-        else if (id == OPTION_TWO_PHASE)
+        else if (id == 't' || id == OPTION_ENABLE_TWO_PHASE)
             settings.shared.stream.flags |= WALSIFT_STREAM_TWO_PHASE;
         else
             live_take_option(&settings, id, value);
     }
     cli_operand(argc, argv, NULL);
+    live_finish_options(&settings);
     if ((settings.shared.stream.flags & WALSIFT_STREAM_TWO_PHASE) && !capture)
         cli_usage_error("--two-phase needs --format capture");
     if (path && !settings.consumer.state)
@@ -127,7 +128,7 @@ int main(int argc, char **argv)
         (path ? WALSIFT_CONSUMER_WHOLE_COPIES : WALSIFT_CONSUMER_NO_RESUME);
     settings.consumer.batch_bytes = path ? 0 : BATCH_BYTES;
     output_form form = stream_output_form(&settings.shared, capture);
-    if (!path)
+    if (!path && !settings.checks)
         output_open(form, signals_ask_to_stop);
 
     walsift_consumer *consumer = live_open(&settings);

@@ -1,6 +1,8 @@
 /* Reading the command line. */
 #include "cli.h"
 
+#include "man_page.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
@@ -12,15 +14,17 @@
 #include <unistd.h>
 
 enum {
-    MOST_OPTIONS = 80,
+    MOST_OPTIONS = 128,
     HELP_COLUMN = 30,
     /* What getopt_long() returns for --help, since '?' is its word for a mistake. */
-    LONG_HELP = INT16_MAX
+    LONG_HELP = INT16_MAX,
+    MAN_PAGE = INT16_MAX - 1
 };
 
 static const cli_option standard_options[] = {
     { '?', "help", NULL, "show this help" },
     { 'V', "version", NULL, "show the version" },
+    { MAN_PAGE, "man-page", NULL, "print the source of the manual page" },
     { 0 },
 };
 
@@ -44,7 +48,7 @@ static _Noreturn void show_help(const cli_option *const *all, size_t count)
         width += printf("--%s %s", all[i]->name, all[i]->value ? all[i]->value : "");
         printf("%*s%s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 1, "", all[i]->help);
     }
-    printf("\nIt exits with 0, with 1 on a failure, or with 2 on wrong usage.\n");
+    puts("\n" EXIT_CODES_HELP);
     exit(EXIT_SUCCESS);
 }
 
@@ -81,6 +85,8 @@ int cli_next_option(int argc, char **argv, const char **value)
     *value = optarg;
     if (id == LONG_HELP || (id == '?' && optopt == '?'))
         show_help(all, count);
+    if (id == MAN_PAGE)
+        exit(man_page_print(all, count));
     if (id == 'V') {
         printf("%s %s\n", program.name, walsift_version());
         exit(EXIT_SUCCESS);

@@ -10,6 +10,8 @@ enum {
     FIRST_LONG_OPTION = 256
 };
 
+#define EXIT_CODES_HELP "It exits with 0, with 1 on a failure, or with 2 on wrong usage."
+
 /* A table of options ends with a zeroed one. */
 typedef struct {
     int id; /* The letter of its short form, if it has one. */
@@ -22,7 +24,7 @@ typedef struct {
     const char *name;
     const char *synopsis;
     const char *about;
-    const cli_option *options[10];
+    const cli_option *options[12];
 } cli_program;
 
 /* Each program defines this. */

@@ -24,6 +24,7 @@ void formatter_open(formatter *f, const stream_settings *settings, bool capture)
     cli_check(capture ? walsift_encoder_new(NULL, &f->encoder, &error)
                       : walsift_json_new(&options, &f->json, &error),
               &error);
+    f->skips_errors = settings->stream.on_error == WALSIFT_DECISION_SKIP;
     f->holds = !capture && format_needs_whole_transactions(&options, f->can_cut);
     f->spilling = (walsift_assembler_options){
         .struct_size = sizeof f->spilling,
@@ -55,6 +56,11 @@ static walsift_status write_now(formatter *f, void *destination, const walsift_e
     if (f->formatted != event)
         status = f->json ? walsift_json_write(f->json, event, &f->bytes, error)
                          : walsift_encoder_write(f->encoder, event, &f->bytes, error);
+    if (status == WALSIFT_ERR_VALUE && f->skips_errors && (event->new_values || event->old_values)) {
+        cli_say("skipped a row: %s", error->message);
+        f->formatted = NULL;
+        return WALSIFT_OK;
+    }
     f->formatted = status == WALSIFT_OK && !f->holds ? event : NULL;
     return status == WALSIFT_OK ? f->put(destination, event, f->bytes, error) : status;
 }

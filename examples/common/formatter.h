@@ -16,6 +16,7 @@ typedef struct {
 
     walsift_json *json; /* One of these two is NULL. */
     walsift_encoder *encoder;
+    bool skips_errors;
     bool holds; /* Transactions wait for their Commit. */
     walsift_assembler_options spilling;
     struct held_transaction *held;

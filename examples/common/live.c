@@ -1,9 +1,13 @@
 #include "live.h"
 
+#include "commands.h"
+#include "metrics.h"
+#include "recvlogical_options.h"
 #include "status.h"
 
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -17,12 +21,19 @@ enum {
     OPTION_ORIGIN,
     OPTION_STATE,
     OPTION_FETCH_UNCHANGED,
+    OPTION_CHECK,
+    OPTION_DROP_SLOT,
+    OPTION_METRICS,
+    OPTION_AFTER_UPGRADE,
     OPTION_SNAPSHOT,
     OPTION_SCHEMA_CHANGES
 };
 
 enum {
+    FLAGS_WITHOUT_FACTS = WALSIFT_JSON_WAL2JSON | WALSIFT_JSON_XIDS | WALSIFT_JSON_LSNS |
+                          WALSIFT_JSON_TIMESTAMPS | WALSIFT_JSON_NUMBERS_AS_STRINGS,
     CLOSE_TIMEOUT_MS = 5000,
+    VERBOSE_INTERVAL_MS = 10000,
     MOST_WORKERS = 64
 };
 
@@ -41,6 +52,11 @@ const cli_option live_options[] = {
       "with none, leave out changes that were replicated to the server" },
     { OPTION_STATE, "state", "DIR", "keep the checkpoint and row memory there" },
     { OPTION_FETCH_UNCHANGED, "fetch-unchanged", NULL, "fill in the TOAST values that the server left out" },
+    { OPTION_CHECK, "check", NULL, "list every problem with its mend, create nothing, and exit" },
+    { OPTION_DROP_SLOT, "drop-slot", NULL, "drop the slot, and exit" },
+    { OPTION_METRICS, "metrics", "FILE", "keep the counters there, in Prometheus's text format" },
+    { OPTION_AFTER_UPGRADE, "after-upgrade", NULL,
+      "go on from the checkpoint on a cluster that pg_upgrade has made" },
     { 0 },
 };
 
@@ -53,7 +69,9 @@ const cli_option feed_options[] = {
 
 static walsift_consumer *consumer;
 static const char *state_folder;
-static bool on_terminal;
+static bool shows_status;
+static int64_t status_line_interval_ms;
+static bool has_reports;
 
 bool live_take_option(live_settings *settings, int id, const char *value)
 {
@@ -102,11 +120,24 @@ bool live_take_option(live_settings *settings, int id, const char *value)
         settings->shared.stream.flags |=
             id == OPTION_SCHEMA_CHANGES ? WALSIFT_STREAM_SCHEMA_CHANGES : WALSIFT_STREAM_FETCH_UNCHANGED;
         break;
+    case OPTION_CHECK:
+        settings->checks = true;
+        break;
+    case OPTION_DROP_SLOT:
+        settings->drops_slot = true;
+        break;
+    case OPTION_METRICS:
+        settings->metrics = value;
+        break;
+    case OPTION_AFTER_UPGRADE:
+        settings->shared.stream.flags |= WALSIFT_STREAM_AFTER_UPGRADE;
+        break;
     case OPTION_SNAPSHOT:
         settings->snapshot = true;
         break;
     default:
         return connection_take_option(&settings->connection, id, value) ||
+               recvlogical_take_option(settings, id, value) ||
                stream_take_option(&settings->shared, id, value);
     }
     return true;
@@ -118,6 +149,9 @@ void live_use_events(live_settings *settings, bool capture)
     if ((shared->stream.flags & WALSIFT_STREAM_SCHEMA_CHANGES) && capture)
         cli_usage_error("--schema-changes needs JSON, since a capture has no form for such a change");
     stream_check_format(shared, capture);
+    if (!(shared->json.flags & ~(uint32_t)FLAGS_WITHOUT_FACTS) &&
+        stream_output_form(shared, capture) != OUTPUT_RECORDS)
+        settings->client.flags |= WALSIFT_CLIENT_FEW_FACTS;
     shared->stream.flags |= WALSIFT_STREAM_CHEAP_MIGRATIONS;
     settings->consumer.flags |= WALSIFT_CONSUMER_EVENTS |
                                 (settings->snapshot ? 0U : WALSIFT_CONSUMER_NO_COPY) |
@@ -129,8 +163,6 @@ static void check_usage(live_settings *settings)
 {
     if (!settings->client.slot)
         cli_usage_error("-S SLOT is required");
-    if (settings->publication_count == 0)
-        cli_usage_error("--publication NAME is required");
     walsift_client *trial;
     walsift_error error;
     settings->client.conninfo = settings->connection.dbname;
@@ -141,8 +173,47 @@ static void check_usage(live_settings *settings)
     walsift_client_free(trial);
 }
 
+void live_finish_options(live_settings *settings)
+{
+    static const char *const any_publication[] = { "any" };
+    walsift_client_options *options = &settings->client;
+    bool only_creates = settings->names_plugin && settings->publication_count == 0 &&
+                        (options->flags & WALSIFT_CLIENT_CREATE_SLOT);
+    if (!settings->drops_slot && !only_creates)
+        return;
+    if (settings->checks)
+        cli_usage_error("--check changes nothing, so it cannot %s a slot",
+                        settings->drops_slot ? "drop" : "create");
+    options->publications = any_publication;
+    options->publication_count = 1;
+    check_usage(settings);
+    options->conninfo = connection_string(&settings->connection);
+    options->slot_flags |=
+        settings->shared.stream.flags & WALSIFT_STREAM_TWO_PHASE ? WALSIFT_SLOT_TWO_PHASE : 0U;
+    exit(settings->drops_slot ? command_drop_slot(options) : command_create_slot(options));
+}
+
+void live_check(void)
+{
+    exit(command_check(walsift_consumer_client(consumer)));
+}
+
+static void start_reports(const live_settings *settings, walsift_client *client)
+{
+    uint32_t interval_ms = settings->client.status_interval_ms;
+    shows_status = settings->is_verbose || isatty(STDERR_FILENO);
+    status_line_interval_ms = !settings->is_verbose ? 0 : interval_ms ? interval_ms : VERBOSE_INTERVAL_MS;
+    has_reports = shows_status || settings->metrics;
+    if (settings->metrics)
+        metrics_start(settings->metrics, settings->client.slot, client);
+}
+
 walsift_consumer *live_open(live_settings *settings)
 {
+    if (settings->client.slot && settings->publication_count == 0)
+        cli_usage_error("--publication NAME is required");
+    /* A state folder would be created, or be in use. */
+    settings->consumer.state = settings->checks ? NULL : settings->consumer.state;
     settings->client.publications = settings->publications;
     settings->client.publication_count = (uint32_t)settings->publication_count;
     check_usage(settings);
@@ -154,10 +225,16 @@ walsift_consumer *live_open(live_settings *settings)
     cli_check(walsift_consumer_new(&settings->consumer, &consumer, &error), &error);
     free(settings->publications);
     settings->publications = NULL;
+    while (settings->name_list_count > 0)
+        free((void *)settings->name_lists[--settings->name_list_count]);
     walsift_client *client = walsift_consumer_client(consumer);
     stream_add_specs(&settings->shared, walsift_stream_filter(walsift_client_stream(client)));
     state_folder = settings->consumer.state;
-    on_terminal = isatty(STDERR_FILENO);
+    if (settings->checks && !walsift_stream_router(walsift_client_stream(client)))
+        live_check();
+    if (settings->checks)
+        return consumer;
+    start_reports(settings, client);
     /* A full disk or a size limit then fails the write, and is reported. */
     sigaction(SIGXFSZ, &(struct sigaction){ .sa_handler = SIG_IGN }, NULL);
     signals_start(client);
@@ -166,8 +243,10 @@ walsift_consumer *live_open(live_settings *settings)
 
 walsift_status live_next(int32_t timeout_ms, const walsift_step **step, walsift_error *error)
 {
-    if (on_terminal) {
-        status_show(walsift_consumer_client(consumer));
+    if (has_reports) {
+        if (shows_status)
+            status_show(walsift_consumer_client(consumer), status_line_interval_ms);
+        metrics_update(walsift_consumer_client(consumer), false);
         timeout_ms = timeout_ms < 0 || timeout_ms > STATUS_INTERVAL_MS ? STATUS_INTERVAL_MS : timeout_ms;
     }
     for (;;) {
@@ -185,12 +264,13 @@ int live_close(walsift_status status, const walsift_error *error)
     signals_stop();
     cli_status(NULL);
     int code = status < 0 ? stream_report(walsift_client_stream(client), error) : EXIT_SUCCESS;
-    if (status == WALSIFT_ERR_RESYNC && state_folder)
+    if (status == WALSIFT_ERR_RESYNC && state_folder && !strstr(error->message, "--after-upgrade"))
         cli_say("to start afresh, remove %s and the slot if it is there, and run with --snapshot",
                 state_folder);
     /* Nothing is lost if this fails, so it is only worth a word. */
     walsift_error unconfirmed;
     if (walsift_client_close(client, CLOSE_TIMEOUT_MS, &unconfirmed) != WALSIFT_OK && status >= 0)
         cli_report(&unconfirmed, NULL);
+    metrics_update(client, true);
     return code;
 }

@@ -1,6 +1,7 @@
 #include "signals.h"
 
 #include "cli.h"
+#include "metrics.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -32,6 +33,7 @@ static void *keep_alive(void *kept)
         /* The first signal may have come just before a write that blocks. */
         if (stopping)
             pthread_kill(main_thread, SIGINT);
+        metrics_update_if_stalled(kept);
     }
     return NULL;
 }

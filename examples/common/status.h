@@ -8,7 +8,8 @@ enum {
     STATUS_INTERVAL_MS = 250
 };
 
-/* Draws it again, unless that was done within the interval. */
-void status_show(walsift_client *client);
+/* Draws it again, unless that was done within the interval. With `line_interval_ms` it is a line that stays.
+ */
+void status_show(walsift_client *client, int64_t line_interval_ms);
 
 #endif

@@ -1,12 +1,16 @@
 #include "stream_options.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     OPTION_TABLE = INT16_MAX - 100,
     OPTION_PARAMETER,
     OPTION_COLLATION,
     OPTION_POLICY,
+    OPTION_ON_ERROR,
+    OPTION_KEYS_IN_ERRORS,
+    OPTION_EXPLAIN,
     OPTION_TIME_ZONE,
     OPTION_MEMORY_BUDGET,
     OPTION_SPILL_DIRECTORY
@@ -18,17 +22,25 @@ const cli_option spec_options[] = {
     { 0 },
 };
 
-static const char collation_help[] = "orders and folds text whose collation is unknown, such as C";
+#define SHARED_FILTER_OPTIONS                                                                                \
+    { OPTION_COLLATION, "collation", "NAME",                                                                 \
+      "orders and folds text whose collation is unknown, such as C" },                                       \
+        { OPTION_ON_ERROR, "on-error", "stop|skip|pass",                                                     \
+          "what to do with a row that a filter fails on (default stop)" },                                   \
+        { OPTION_KEYS_IN_ERRORS, "keys-in-errors", NULL, "name the key of such a row" },                     \
+    {                                                                                                        \
+        OPTION_EXPLAIN, "explain", NULL, "say for each row which spec or term kept or dropped it"            \
+    }
 
 const cli_option filter_options[] = {
-    { OPTION_COLLATION, "collation", "NAME", collation_help },
+    SHARED_FILTER_OPTIONS,
     { OPTION_POLICY, "policy", "POLICY",
       "when a filter needs an unsent value: fail (default), drop, converge" },
     { 0 },
 };
 
 const cli_option converging_filter_options[] = {
-    { OPTION_COLLATION, "collation", "NAME", collation_help },
+    SHARED_FILTER_OPTIONS,
     { OPTION_POLICY, "policy", "POLICY",
       "when a filter needs an unsent value: converge (default), drop, fail" },
     { 0 },
@@ -56,6 +68,7 @@ void append_value(const char ***list, size_t *count, const char *value)
 bool stream_take_option(stream_settings *settings, int id, const char *value)
 {
     static const char *const policies[] = { "converge", "drop", "fail", NULL };
+    static const char *const reactions[] = { "stop", "pass", "skip", NULL };
     if (id == OPTION_TABLE)
         append_value(&settings->specs, &settings->spec_count, value);
     else if (id == OPTION_PARAMETER)
@@ -64,6 +77,11 @@ bool stream_take_option(stream_settings *settings, int id, const char *value)
         settings->stream.collation = value;
     else if (id == OPTION_POLICY)
         settings->stream.policy = WALSIFT_POLICY_CONVERGE + cli_choice("--policy", value, policies);
+    else if (id == OPTION_ON_ERROR)
+        settings->stream.on_error = cli_choice("--on-error", value, reactions);
+    else if (id == OPTION_KEYS_IN_ERRORS || id == OPTION_EXPLAIN)
+        settings->stream.flags |=
+            id == OPTION_EXPLAIN ? WALSIFT_STREAM_EXPLAIN : WALSIFT_STREAM_KEYS_IN_ERRORS;
     else if (id == OPTION_TIME_ZONE)
         settings->time_zone = value;
     else if (id == OPTION_MEMORY_BUDGET)
@@ -90,6 +108,7 @@ void stream_check_format(stream_settings *settings, bool capture)
     uint32_t policy = settings->stream.policy;
     const char *option = policy == WALSIFT_POLICY_CONVERGE                            ? "--policy converge"
                          : policy == WALSIFT_POLICY_DROP                              ? "--policy drop"
+                         : settings->stream.on_error == WALSIFT_DECISION_PASS         ? "--on-error pass"
                          : settings->stream.flags & WALSIFT_STREAM_UNCERTAIN_MESSAGES ? "--uncertain-messages"
                                                                                       : NULL;
     if (option && form != OUTPUT_EVENT_LINES)
@@ -126,5 +145,13 @@ void stream_add_specs(stream_settings *settings, walsift_filter *filter)
 int stream_report(walsift_stream *stream, const walsift_error *error)
 {
     const walsift_spec *spec = walsift_filter_failed_spec(walsift_stream_filter(stream));
-    return cli_report(error, spec ? walsift_spec_text(spec) : NULL);
+    int code = cli_report(error, spec ? walsift_spec_text(spec) : NULL);
+    if (spec && error->status != WALSIFT_ERR_NOT_SENT &&
+        walsift_filter_failed_row(walsift_stream_filter(stream)))
+        cli_say("to get past this row, mend the filter, or give --on-error skip or pass; --keys-in-errors "
+                "names its key");
+    else if (error->status == WALSIFT_ERR_VALUE && strcmp(error->sqlstate, "22021") == 0)
+        cli_say(
+            "to get past this row, leave the column or the row out with --table, or give --on-error skip");
+    return code;
 }

@@ -11,7 +11,8 @@ const cli_program program = {
     .name = "walsift-mirror",
     .synopsis = LIVE_SYNOPSIS " [OPTION]... FILE.db",
     .about = "Copies the published tables into a SQLite database, and keeps them current.",
-    .options = { connection_options, live_options, spec_options, converging_filter_options, spill_options },
+    .options = { connection_options, live_options, spec_options, converging_filter_options, spill_options,
+                 recvlogical_options },
 };
 
 /* The checkpoint goes into the same SQLite transaction as the data, and only then is the server told. */
@@ -51,7 +52,8 @@ int main(int argc, char **argv)
     for (int id; (id = cli_next_option(argc, argv, &value)) != 0;)
         live_take_option(&settings, id, value);
     const char *path = cli_operand(argc, argv, "FILE.db");
-    if (!path)
+    live_finish_options(&settings);
+    if (!path && !settings.checks)
         cli_usage_error("FILE.db is required");
     if (settings.consumer.state)
         cli_say("--state has no effect, since the mirror keeps its state in FILE.db");
@@ -60,7 +62,7 @@ int main(int argc, char **argv)
     settings.shared.stream.flags |= WALSIFT_STREAM_CHEAP_MIGRATIONS | WALSIFT_STREAM_RANGE_RESETS;
 
     /* Wrong usage should leave no file behind. */
-    bool exists = access(path, F_OK) == 0;
+    bool exists = !settings.checks && access(path, F_OK) == 0;
     if (exists) {
         store_open(path);
         settings.consumer.checkpoint = store_checkpoint();

@@ -43,7 +43,7 @@ const cli_program program = {
     .synopsis = LIVE_SYNOPSIS " --nats URL --stream NAME [OPTION]...",
     .about = "Publishes each row change of a PostgreSQL change stream to NATS JetStream, in order per key.",
     .options = { connection_options, live_options, feed_options, own_options, spec_options, filter_options,
-                 json_options, spill_options },
+                 json_options, spill_options, recvlogical_options },
 };
 
 static bool take_option(broker_settings *settings, int id, const char *value)
@@ -154,7 +154,9 @@ int main(int argc, char **argv)
             live_take_option(&settings, id, value);
     }
     cli_operand(argc, argv, NULL);
-    broker_check_settings(&wanted);
+    live_finish_options(&settings);
+    if (!settings.checks)
+        broker_check_settings(&wanted);
     live_use_events(&settings, false);
     settings.consumer.flags |= WALSIFT_CONSUMER_WHOLE_TRANSACTIONS;
     signal(SIGPIPE, SIG_IGN);

@@ -46,7 +46,7 @@ static void add_feed(const route *line)
 {
     feed *f = check_alloc(malloc(sizeof *f));
     *f = (feed){ cli_format("%s", line->name), line, walsift_spec_retain(line->spec),
-                 .out.file = add_file(line->name, true) };
+                 .out.file = live.state ? add_file(line->name, true) : NULL };
     HASH_ADD_KEYPTR(hh, live.feeds, f->name, strlen(f->name), f);
     walsift_route_options options = { .struct_size = sizeof options, .context = f, .id = f->name };
     walsift_error error;
@@ -174,10 +174,10 @@ int route_live(live_settings *settings, const char *routes_path, const char *fol
     live.list.path = routes_path;
     if (!routes_load(&live.list))
         exit(live.list.failures ? EXIT_USAGE : EXIT_FAILURE);
-    if (mkdir(folder, 0777) != 0 && errno != EEXIST)
+    if (!settings->checks && mkdir(folder, 0777) != 0 && errno != EEXIST)
         cli_exit_errno("create", folder);
     if (!settings->consumer.state)
-        settings->consumer.state = inside_folder = cli_format("%s/.state", folder);
+        settings->consumer.state = inside_folder = cli_format("%s/.state", folder ? folder : ".");
     live_use_events(settings, false);
     settings->consumer.flags |= WALSIFT_CONSUMER_WHOLE_COPIES;
     walsift_consumer *consumer = live_open(settings);
@@ -186,6 +186,8 @@ int route_live(live_settings *settings, const char *routes_path, const char *fol
     live.router = walsift_stream_router(walsift_client_stream(client));
     writer_open(&live.writer, client, &settings->shared, false, true);
     apply_list();
+    if (settings->checks)
+        live_check();
     forget_missing();
 
     walsift_error error;

@@ -31,7 +31,7 @@ const cli_program program = {
         "route its name or line number, a tab, and the row changes that it got." OFFLINE_ABOUT,
     .options = { own_options, filter_options, database_options, format_options, json_options, spill_options,
 #ifdef WITH_LIVE
-                 connection_options, live_options, feed_options
+                 connection_options, live_options, feed_options, recvlogical_options
 #endif
     },
 };
@@ -144,10 +144,13 @@ int main(int argc, char **argv)
         }
     }
     const char *path = cli_operand(argc, argv, "FILE");
+#ifdef WITH_LIVE
+    live_finish_options(&live);
+#endif
     if (!routes.path)
         cli_usage_error("--routes FILE is required");
 #ifdef WITH_LIVE
-    if (is_live && (path || !files.folder))
+    if (is_live && (path || (!files.folder && !live.checks)))
         cli_usage_error(path ? "it reads a capture or a slot, but not both"
                              : "--out DIR is required for a slot");
     settings.stream.flags |= live.shared.stream.flags;

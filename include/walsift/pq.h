@@ -80,8 +80,30 @@ enum walsift_client_flag {
     WALSIFT_CLIENT_MESSAGES = 1 << 3, /**< Asks for pg_logical_emit_message() messages. PostgreSQL 14. */
     /** Leaves out changes that were replicated to the server. PostgreSQL 16. */
     WALSIFT_CLIENT_ORIGIN_NONE = 1 << 4,
-    WALSIFT_CLIENT_NO_RECONNECT = 1 << 5 /**< Returns WALSIFT_ERR_RETRY; the next call then connects again. */
+    WALSIFT_CLIENT_NO_RECONNECT =
+        1 << 5, /**< Returns WALSIFT_ERR_RETRY; the next call then connects again. */
+    /** Gives up WALSIFT_CLIENT_BINARY, with a notice, at a type that walsift cannot print from binary form.
+     */
+    WALSIFT_CLIENT_PRINTABLE = 1 << 6,
+    /**
+     * The caller reads no facts about single columns. While the catalog is out of reach, the stream then goes
+     * on where walsift_stream_can_do_without_facts() allows it.
+     */
+    WALSIFT_CLIENT_FEW_FACTS = 1 << 7
 };
+
+/**
+ * Gives the password for each new connection, as short-lived tokens need. It is optional, since libpq also
+ * reads its password file each time. The layout is frozen, and `context` must outlive the client.
+ */
+typedef struct walsift_password_source {
+    void *context; /**< The argument of `get`. */
+    /**
+     * Runs inside any call that uses the connections, and must not call the client. The string is copied at
+     * once. NULL leaves the password to the conninfo.
+     */
+    const char *(*get)(void *context);
+} walsift_password_source;
 
 /** Options of a client. */
 typedef struct walsift_client_options {
@@ -113,6 +135,10 @@ typedef struct walsift_client_options {
     uint32_t copy_workers;     /**< Connections that copy, at most 64; 0 means 2. */
     uint32_t poll_interval_ms; /**< Between looks at the publications; 0 means 5 s. */
     uint64_t copy_split_bytes; /**< Workers share a table that is larger; 0 means 64 MiB. */
+
+    walsift_password_source password; /**< Overrides the conninfo's. */
+    /** Without a checkpoint or table sync, leaves out for good what commits before this; 0 means nothing. */
+    walsift_lsn start_lsn;
 } walsift_client_options;
 
 /** What to wait for on a descriptor. */
@@ -142,7 +168,26 @@ typedef struct walsift_client_counters {
     uint32_t replicating;  /**< 1 while replication runs. */
     walsift_lsn confirmed; /**< The last position sent to the server as flushed. */
     uint64_t reconnects;   /**< Times that replication has started again. */
+    /** The WAL that the slot makes the server keep, as of the last look at the publications. */
+    uint64_t retained_wal_bytes;
+    /** How much more WAL may be written before the server invalidates the slot; -1 without a bound. */
+    int64_t wal_room_bytes;
 } walsift_client_counters;
+
+/** How bad a problem is. */
+enum walsift_severity {
+    WALSIFT_SEVERITY_WARNING = 1, /**< It works, but at a risk. */
+    WALSIFT_SEVERITY_ERROR = 2    /**< It cannot work, at once or at some later change. */
+};
+
+/** One finding of walsift_client_check(). Control characters in its texts are written as `\\xNN`. */
+typedef struct walsift_problem {
+    uint32_t struct_size; /**< sizeof, as the library compiles it. */
+    uint32_t severity;    /**< A WALSIFT_SEVERITY_* value. */
+    const char *sqlstate; /**< The nearest SQLSTATE; may be empty. */
+    const char *message;  /**< What is wrong. */
+    const char *sql;      /**< Statements that mend it; NULL if SQL cannot. */
+} walsift_problem;
 
 /** Makes a client. It connects when it is first asked for an event. */
 WALSIFT_API walsift_status walsift_client_new(const walsift_client_options *options, walsift_client **out,
@@ -154,6 +199,17 @@ WALSIFT_API void walsift_client_free(walsift_client *client);
 /** As walsift_filter_add_spec(). Connecting refuses a spec that covers no published table. */
 WALSIFT_API walsift_status walsift_client_add_spec(walsift_client *client, const walsift_spec *spec,
                                                    walsift_error *error);
+
+/**
+ * Blocks while it finds all that stands in the way of this client, with its specs and routes. It creates and
+ * changes nothing on the server. Call it only before the client connects. A server that cannot be reached is
+ * a problem, and no failure.
+ */
+WALSIFT_API walsift_status walsift_client_check(walsift_client *client, walsift_error *error);
+
+/** A problem of the last check, or NULL past the last. It lasts until the client is checked again or
+ * connects. */
+WALSIFT_API const walsift_problem *walsift_client_problem_at(const walsift_client *client, uint32_t index);
 
 /**
  * The client's stream, which the client owns: for checkpoints, counters, and its filter, router and sync.

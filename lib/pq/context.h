@@ -3,14 +3,17 @@
 #define WALSIFT_PQ_CONTEXT_H
 
 #include "pq/connection/notices.h"
+#include "pq/connection/slot_usage.h"
 
 /* What the last connection found. */
 typedef struct {
     bool is_standby;
-    bool is_synchronous; /* Commits can wait for this client. */
+    bool is_synchronous;  /* Commits can wait for this client. */
+    uint32_t upgrade_xid; /* If this client has crossed an upgrade, the first transaction after it; else 0. */
 } server_role;
 
-/* It is fixed once the client is made. A part changes what it points to only through that object's calls. */
+/* It is fixed once the client is made, but that binary mode can be given up. A part changes what it points to
+ * only through that object's calls. */
 typedef struct {
     walsift_client_options options; /* With the defaults filled in. Of its pointers, only `slot` is kept. */
     uint32_t stream_flags;          /* The caller's, and WALSIFT_STREAM_STRICT if there is a checkpoint. */
@@ -25,6 +28,7 @@ typedef struct {
     session *replication;
     const server_role *server;
     notice_queue *notices;
+    slot_usage *usage;
     struct known_objects *objects;
 } client_context;
 

@@ -9,7 +9,9 @@ enum {
     LINGER_MS = 2000,
     PROBE_INTERVAL_MS = 2000,
     /* The pause doubles from 1 ms. A commit that waits for our own acknowledgement never becomes visible. */
-    LONGEST_PAUSE_MS = 128
+    LONGEST_PAUSE_MS = 128,
+    REFUSED_PAUSE_MS = 1000,
+    DROPS_PAUSE_MS = 60000
 };
 
 void walsift_catalog_connection_close(catalog_connection *c)
@@ -22,6 +24,7 @@ void walsift_catalog_connection_reset(catalog_connection *c)
 {
     walsift_catalog_connection_close(c);
     memset(&c->request, 0, sizeof c->request);
+    c->refused_since = 0;
     walsift_fetch_reset(&c->fetch);
 }
 
@@ -43,7 +46,8 @@ walsift_status walsift_catalog_connection_request_facts(catalog_connection *c, c
     uint32_t oid = event->relation->oid;
     bool is_relation = event->kind == WALSIFT_EVENT_RELATION;
     const walsift_table_facts *facts = walsift_catalog_get_table(context->catalog, oid);
-    const known_object *known = facts ? walsift_objects_find(context->objects, oid) : NULL;
+    const known_object *known = walsift_objects_find(context->objects, oid);
+    known = facts || (known && known->flushed) ? known : NULL;
     bool was_read_since = known && event->commit_lsn < known->flushed;
     /* What committed before the facts were read is in them, or has changed again, unless it was not visible
      * yet. */
@@ -53,7 +57,7 @@ walsift_status walsift_catalog_connection_request_facts(catalog_connection *c, c
         return walsift_catalog_note_relation(context->catalog, event, error);
     c->request.event = event;
     /* The other partitions have most likely changed too, and one query for each would take quadratic time. */
-    bool has_family = is_relation && known && !was_read_since &&
+    bool has_family = is_relation && facts && known && !was_read_since &&
                       (facts->ancestor_count > 0 || (facts->flags & WALSIFT_TABLE_PARTITIONED));
     /* The facts of a published root take in all its partitions anyway. */
     c->request.scope =
@@ -78,7 +82,8 @@ void walsift_catalog_connection_request_values(catalog_connection *c)
 
 bool walsift_catalog_connection_request_drops(catalog_connection *c)
 {
-    return c->request.drops = walsift_drops_check_is_due(c->context->objects, c->context->stream);
+    return c->request.drops = clock_now() >= c->drops_at &&
+                              walsift_drops_check_is_due(c->context->objects, c->context->stream);
 }
 
 void walsift_catalog_connection_request_aborts(catalog_connection *c)
@@ -120,18 +125,54 @@ static walsift_status take_aborts(catalog_connection *c, walsift_error *error)
     return status;
 }
 
+/* A commit reaches us before others see it. Its lock goes only after that. */
+static void add_facts_queries(const catalog_connection *c, const session *s, uint32_t xid, table_scope scope,
+                              buffer *command)
+{
+    walsift_buffer_format(command,
+                          "SELECT EXISTS (SELECT FROM pg_locks WHERE transactionid = '%" PRIu32 "'::xid"
+                          " AND mode = 'ExclusiveLock' AND pid IS NOT NULL), " FLUSHED_WAL_SQL " AS flushed,"
+                          " pg_snapshot_xmin(pg_current_snapshot()) AS horizon;",
+                          xid);
+    walsift_facts_add_queries(command, s, c->context->publications, scope);
+}
+
+static facts_read describe_read(const session *s)
+{
+    result_row before = session_row(s, 0);
+    return (facts_read){ .first = 1,
+                         .taken_after = UINT64_MAX,
+                         .flushed = row_bool(before, NULL) ? 0 : row_lsn(before, "flushed"),
+                         .horizon = row_u32(before, "horizon") };
+}
+
+walsift_status walsift_catalog_connection_send_leftover(const catalog_connection *c, session *s,
+                                                        walsift_error *error)
+{
+    buffer command = session_new_command(s);
+    add_facts_queries(c, s, c->leftover.xid, (table_scope){ c->leftover.table, false }, &command);
+    return walsift_session_send(s, &command, error);
+}
+
+/* A table that is gone has no facts, so only the note of this read keeps the stream from asking again. */
+walsift_status walsift_catalog_connection_take_leftover(catalog_connection *c, const session *s,
+                                                        walsift_error *error)
+{
+    TRY(walsift_session_expect(s, 1 + FACTS_RESULTS, error));
+    facts_read read = describe_read(s);
+    TRY(walsift_facts_store(c->context, s, &read, error));
+    if (!walsift_objects_note_read(c->context->objects, c->leftover.table, &read))
+        return FAIL_NOMEM(error);
+    c->visible_xid = c->leftover.xid;
+    c->leftover.table = 0;
+    return WALSIFT_OK;
+}
+
 static walsift_status send_queries(catalog_connection *c, walsift_error *error)
 {
     buffer command = session_new_command(&c->session);
     if (c->request.event) {
-        /* A commit reaches us before others see it. Its lock goes only after that. */
-        walsift_buffer_format(&command,
-                              "SELECT EXISTS (SELECT FROM pg_locks WHERE transactionid = '%" PRIu32 "'::xid"
-                              " AND mode = 'ExclusiveLock' AND pid IS NOT NULL), " FLUSHED_WAL_SQL
-                              " AS flushed,"
-                              " pg_snapshot_xmin(pg_current_snapshot()) AS horizon;",
-                              c->request.event->xid);
-        walsift_facts_add_queries(&command, &c->session, c->context->publications, c->request.scope);
+        add_facts_queries(c, &c->session, c->request.event->xid, c->request.scope, &command);
     } else if (c->request.values) {
         if (!c->fetch.request)
             TRY(walsift_stream_fetch_start(c->context->stream, &c->fetch.request, error));
@@ -159,18 +200,14 @@ static walsift_status ask_again_later(catalog_connection *c)
 static walsift_status take_facts(catalog_connection *c, walsift_error *error)
 {
     TRY(walsift_session_expect(&c->session, 1 + FACTS_RESULTS, error));
-    result_row before = session_row(&c->session, 0);
-    bool is_invisible = row_bool(before, NULL);
-    if (is_invisible && c->request.pause_ms <= c->request.longest_pause_ms)
+    if (row_bool(session_row(&c->session, 0), NULL) && c->request.pause_ms <= c->request.longest_pause_ms)
         return ask_again_later(c);
-    facts_read read = { .first = 1,
-                        .taken_after = UINT64_MAX,
-                        .flushed = is_invisible ? 0 : row_lsn(before, "flushed"),
-                        .horizon = row_u32(before, "horizon") };
+    facts_read read = describe_read(&c->session);
     TRY(walsift_facts_store(c->context, &c->session, &read, error));
     TRY(walsift_catalog_note_relation(c->context->catalog, c->request.event, error));
     c->visible_xid = c->request.event->xid;
     c->request.event = NULL;
+    c->leftover.table = 0;
     return WALSIFT_OK;
 }
 
@@ -187,6 +224,7 @@ static walsift_status take_answer(catalog_connection *c, walsift_error *error)
 {
     c->task = CATALOG_UNUSED;
     c->close_at = deadline_after(LINGER_MS);
+    c->refused_since = 0;
     if (c->request.event)
         return take_facts(c, error);
     if (c->request.values)
@@ -203,6 +241,8 @@ static walsift_status advance(catalog_connection *c, walsift_error *error)
     session *s = &c->session;
     if (c->task == CATALOG_PAUSING && clock_now() < c->resume_at)
         return WALSIFT_AGAIN;
+    if (c->task == CATALOG_PROBING && s->state == SESSION_BUSY)
+        walsift_session_close(s);
     /* The server or a pooler may have closed a connection that was idle. The second read sees its end. */
     for (int reads = 0; reads < 2 && s->state == SESSION_IDLE; reads++) {
         if (!walsift_session_receive(s))
@@ -217,6 +257,47 @@ static walsift_status advance(catalog_connection *c, walsift_error *error)
     return c->task == CATALOG_QUERYING ? take_answer(c, error) : send_queries(c, error);
 }
 
+/*
+ * Connecting again would read the facts on the replication connection, but that needs a login too. So a
+ * refused password gets some time to be renewed, and a full server to make room for what only this connection
+ * can do.
+ */
+static walsift_status await_login(catalog_connection *c, const walsift_error *cause)
+{
+    const client_context *context = c->context;
+    bool waits = strncmp(cause->sqlstate, "28", 2) == 0 ||
+                 (c->request.values && strcmp(cause->sqlstate, "53300") == 0);
+    if (!waits || (context->options.flags & WALSIFT_CLIENT_NO_RECONNECT) ||
+        (c->refused_since && clock_now() - c->refused_since >=
+                                 (instant)context->replication->connect_timeout_ms * COMMAND_TIMEOUT_FACTOR))
+        return cause->status;
+    if (!c->refused_since)
+        walsift_notify(context->notices, cause->sqlstate, "%s; the stream waits, and tries again",
+                       cause->message);
+    c->refused_since = c->refused_since ? c->refused_since : clock_now();
+    c->resume_at = deadline_after(REFUSED_PAUSE_MS);
+    c->task = CATALOG_PAUSING;
+    return WALSIFT_AGAIN;
+}
+
+/* WALSIFT_OK if the stream can go on without the answer. */
+static walsift_status do_without(catalog_connection *c, walsift_error *cause)
+{
+    const client_context *context = c->context;
+    bool needs_facts = c->request.event && !((context->options.flags & WALSIFT_CLIENT_FEW_FACTS) &&
+                                             walsift_stream_can_do_without_facts(context->stream));
+    if (needs_facts) {
+        c->leftover.table = c->request.event->relation->oid;
+        c->leftover.xid = c->request.event->xid;
+    }
+    if (needs_facts || c->request.values || c->request.aborts)
+        return await_login(c, cause);
+    walsift_notify(context->notices, cause->sqlstate, "%s; the stream goes on without it", cause->message);
+    walsift_catalog_connection_reset(c);
+    c->drops_at = deadline_after(DROPS_PAUSE_MS);
+    return WALSIFT_OK;
+}
+
 walsift_status walsift_catalog_connection_answer(catalog_connection *c, walsift_error *error)
 {
     walsift_status status = WALSIFT_OK;
@@ -228,7 +309,8 @@ walsift_status walsift_catalog_connection_answer(catalog_connection *c, walsift_
         walsift_fetch_explain(&c->fetch, error);
     else
         walsift_error_prefix(error, "cannot read the catalog on a second connection: ");
-    return error->status = status == WALSIFT_ERR_TIMEOUT ? WALSIFT_ERR_RETRY : status;
+    error->status = status == WALSIFT_ERR_TIMEOUT ? WALSIFT_ERR_RETRY : status;
+    return error->status == WALSIFT_ERR_RETRY ? do_without(c, error) : status;
 }
 
 /* A walsender does not leave at shutdown while we report but do not read. Only a new connection tells of it.
@@ -241,8 +323,19 @@ static walsift_status probe(catalog_connection *c, instant now, walsift_error *e
     c->task = CATALOG_PROBING;
     if (status == WALSIFT_OK)
         status = walsift_session_step(&c->session, error);
+    /* A client that is behind does not poll, and its slot holds the most WAL. */
+    if (status == WALSIFT_OK && !c->session.backend) {
+        buffer command = session_new_command(&c->session);
+        usage_add_query(&command, c->context->options.slot);
+        buffer_add_text(&command, "COMMIT");
+        status = walsift_session_send(&c->session, &command, error);
+        walsift_session_set_deadline(&c->session, deadline_after(PROBE_INTERVAL_MS));
+        status = status == WALSIFT_OK ? WALSIFT_AGAIN : status;
+    }
     if (status == WALSIFT_AGAIN)
         return WALSIFT_OK;
+    if (status == WALSIFT_OK)
+        usage_take(c->context->usage, session_row(&c->session, 0));
     walsift_catalog_connection_close(c);
     c->probe_at = now + PROBE_INTERVAL_MS;
     return status < 0 && strcmp(error->sqlstate, "57P03") == 0 ? status : WALSIFT_OK;
@@ -264,6 +357,6 @@ void walsift_catalog_connection_watch(const catalog_connection *c, wait_list *li
 {
     if (session_is_working(&c->session) || c->session.state == SESSION_COPYING)
         walsift_session_watch(&c->session, list);
-    else if (c->session.state != SESSION_CLOSED)
+    else if (c->session.state != SESSION_CLOSED || c->task == CATALOG_PAUSING)
         list->deadline = earlier(list->deadline, c->task == CATALOG_PAUSING ? c->resume_at : c->close_at);
 }

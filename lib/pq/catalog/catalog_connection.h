@@ -11,10 +11,10 @@
 
 typedef enum {
     CATALOG_UNUSED,
-    CATALOG_PROBING, /* Connecting, only to see whether the server is shutting down. */
+    CATALOG_PROBING, /* Only to see whether the server is shutting down, and what the slot holds. */
     CATALOG_CONNECTING,
     CATALOG_QUERYING,
-    CATALOG_PAUSING /* Until the transaction that the request is about is visible. */
+    CATALOG_PAUSING /* Until the transaction that the request is about is visible, or the next login. */
 } catalog_task;
 
 /* It starts as zero but for the context and `fetch`. While a request is open, the stream must not move. */
@@ -31,6 +31,12 @@ typedef struct {
         bool aborts;
         bool values;
     } request;
+    struct {
+        uint32_t table; /* One whose facts could not be read, so that the next start reads them; else 0. */
+        uint32_t xid;
+    } leftover;
+    instant refused_since; /* 0 unless the request waits for a login. */
+    instant drops_at;      /* No check for dropped tables starts earlier. */
     fetch_query fetch;
     uint32_t visible_xid; /* The last transaction for which facts were read. */
     instant resume_at;
@@ -58,6 +64,17 @@ void walsift_catalog_connection_request_aborts(catalog_connection *c);
 
 /* Works on the request: WALSIFT_OK once it is answered. `error` is required. */
 walsift_status walsift_catalog_connection_answer(catalog_connection *c, walsift_error *error);
+
+static inline bool catalog_connection_has_leftover(const catalog_connection *c)
+{
+    return c->leftover.table != 0;
+}
+
+/* These read the facts of that table on another session. */
+walsift_status walsift_catalog_connection_send_leftover(const catalog_connection *c, session *s,
+                                                        walsift_error *error);
+walsift_status walsift_catalog_connection_take_leftover(catalog_connection *c, const session *s,
+                                                        walsift_error *error);
 
 /* Closes an idle connection. While the client is `behind` it probes, and fails if the server is shutting
  * down. */

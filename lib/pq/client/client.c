@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 enum {
-    KNOWN_FLAGS = (WALSIFT_CLIENT_NO_RECONNECT << 1) - 1,
+    KNOWN_FLAGS = (WALSIFT_CLIENT_FEW_FACTS << 1) - 1,
     FREE_TIMEOUT_MS = 1000
 };
 
@@ -126,6 +126,9 @@ static walsift_status set_up(walsift_client *client, walsift_error *error)
                        "streaming is left off, because with it the server does not say which "
                        "messages a rolled-back savepoint undid");
     }
+    if (options->start_lsn && (context->stream_flags & WALSIFT_STREAM_SYNC))
+        return FAIL(error, WALSIFT_ERR_USAGE,
+                    "a copy of the tables would miss the changes before a position to start at");
     TRY(keep_strings(context, &client->strings, error));
     if (walsift_stream_sync(context->stream) &&
         !(client->copier = walsift_copier_new(context, &client->poll)))
@@ -152,9 +155,10 @@ walsift_status walsift_client_new(const walsift_client_options *options, walsift
     *client = (walsift_client){
         .context = { .options = chosen,
                      .endpoint = { allocator, NULL, chosen.connect_timeout_ms, walsift_notice_queue_receive,
-                                   &client->notices },
+                                   &client->notices, chosen.password },
                      .replication = &client->replication,
                      .notices = &client->notices,
+                     .usage = &client->usage,
                      .server = &client->server,
                      .objects = &client->objects },
         .strings.allocator = &context->endpoint.allocator,
@@ -162,7 +166,13 @@ walsift_status walsift_client_new(const walsift_client_options *options, walsift
         .objects.allocator = &context->endpoint.allocator,
         .catalog = { .context = context, .fetch.snapshot.allocator = &context->endpoint.allocator },
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .startup = { .context = context,
+        .recoder.out.allocator = &context->endpoint.allocator,
+        .usage.room_bytes = -1,
+        .startup = { .context = &client->context,
+                     .catalog = &client->catalog,
+                     .recoder = &client->recoder,
+                     .problems = { .memory.allocator = &context->endpoint.allocator,
+                                   .all.allocator = &context->endpoint.allocator },
                      .server = &client->server,
                      .session = &client->replication,
                      .feedback = &client->feedback },
@@ -190,6 +200,8 @@ void walsift_client_free(walsift_client *client)
     walsift_copier_free(client->copier);
     walsift_poll_free(&client->poll);
     walsift_intake_reset(&client->intake);
+    walsift_recoder_free(&client->recoder);
+    walsift_problems_clear(&client->startup.problems);
     walsift_stream_free(client->context.stream);
     walsift_catalog_free(client->context.catalog);
     walsift_objects_free(&client->objects);
@@ -223,6 +235,8 @@ const walsift_client_counters *walsift_client_get_counters(walsift_client *clien
         .replicating = context_is_replicating(&client->context),
         .confirmed = client->feedback.confirmed,
         .reconnects = client->startup.starts ? client->startup.starts - 1 : 0,
+        .retained_wal_bytes = client->usage.retained_bytes,
+        .wal_room_bytes = client->usage.room_bytes,
     };
     pthread_mutex_unlock(&client->lock);
     return &client->counters;

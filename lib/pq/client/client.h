@@ -55,6 +55,8 @@ struct walsift_client {
     startup startup;
     feedback feedback;
     intake intake;
+    recoder recoder;
+    slot_usage usage;
     backoff backoff;
     loop_state loop;
     wait_state wait;

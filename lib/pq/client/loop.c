@@ -1,4 +1,5 @@
 /* The step that takes an event without blocking, and what follows when the connection is lost or closed. */
+#include "pq/client/binary_mode.h"
 #include "pq/client/client.h"
 
 enum {
@@ -59,10 +60,12 @@ static walsift_status start_over(walsift_client *client, const walsift_error *ca
 /* Does what falls due with time. Of the stream it uses only what any thread may. */
 static void keep_alive(walsift_client *client, instant now)
 {
+    walsift_error cause;
+    if (walsift_startup_tend(&client->startup, &cause) != WALSIFT_OK)
+        lose(client, &cause);
     if (!context_is_replicating(&client->context))
         return;
     walsift_feedback_tend(&client->feedback, now);
-    walsift_error cause;
     bool behind = now - client->feedback.dry_at >= BEHIND_AFTER_MS;
     if (walsift_catalog_connection_tend(&client->catalog, now, behind, &cause) != WALSIFT_OK)
         lose(client, &cause);
@@ -70,6 +73,8 @@ static void keep_alive(walsift_client *client, instant now)
 
 static void tend(walsift_client *client, instant now)
 {
+    walsift_stream_set_time(client->context.stream, usage_server_time(&client->usage, now),
+                            !client->loop.waiting || client->loop.more);
     walsift_feedback_note_received(&client->feedback);
     if (context_is_replicating(&client->context))
         client->loop.more |= walsift_feedback_flush_idle(&client->feedback, now);
@@ -153,6 +158,7 @@ static walsift_status start(walsift_client *client)
         return lose(client, &cause);
     if (status == WALSIFT_OK) {
         walsift_intake_reset(&client->intake);
+        recoder_start_connection(&client->recoder);
         client->loop.phase = PHASE_STREAMING;
         /* This connection may have to read up to the end again. */
         client->loop.ended = false;
@@ -166,6 +172,18 @@ static bool is_reading(const walsift_client *client)
 {
     return !catalog_connection_is_awaited(&client->catalog) &&
            !(client->loop.ended && context_is_replicating(&client->context));
+}
+
+/* Binary values hold text where only the server could find it, so they end here too. */
+static void convert_from_now_on(walsift_client *client, walsift_error *cause)
+{
+    const walsift_database_facts *database = walsift_catalog_get_database(client->context.catalog);
+    if (strcmp(cause->sqlstate, "22P05") != 0 || client->recoder.is_on ||
+        !walsift_recoder_start(&client->recoder, database->encoding))
+        return;
+    client->context.options.flags &= ~(uint32_t)WALSIFT_CLIENT_BINARY;
+    (void)FAIL_SQL(cause, WALSIFT_ERR_RETRY, "22P05", "%.*s, so the client converts the text from here on",
+                   (int)strcspn(cause->message, ";"), cause->message);
 }
 
 /* The stream has nothing to give. */
@@ -190,9 +208,15 @@ static walsift_status supply(walsift_client *client, unsigned *reads_left, walsi
     }
     if (status != WALSIFT_OK) {
         client->loop.more |= *reads_left == 0;
+        if (status < 0)
+            convert_from_now_on(client, &cause);
         return status < 0 ? lose(client, &cause) : status;
     }
-    TRY(walsift_stream_feed(client->context.stream, client->intake.payload, client->intake.size, error));
+    walsift_bytes payload = { client->intake.payload, client->intake.size };
+    if (UNLIKELY(client->recoder.is_on) &&
+        walsift_recode_payload(&client->recoder, &payload, &cause) != WALSIFT_OK)
+        return lose(client, &cause);
+    TRY(walsift_stream_feed(client->context.stream, payload.data, payload.size, error));
     return CONTINUE;
 }
 
@@ -223,6 +247,16 @@ static bool may_end(walsift_client *client)
     return client->loop.phase >= PHASE_STREAMING && (has_polled || !context_is_replicating(&client->context));
 }
 
+/* A definition that is held back comes again on the next connection. */
+static walsift_status check_binary_types(walsift_client *client, const walsift_relation *relation,
+                                         walsift_error *error)
+{
+    walsift_error cause;
+    return walsift_binary_check_relation(&client->context, relation, &cause) == WALSIFT_OK
+               ? WALSIFT_OK
+               : start_over(client, &cause, error);
+}
+
 static walsift_status step(walsift_client *client, unsigned *reads_left, const walsift_event **out,
                            walsift_error *error)
 {
@@ -232,6 +266,9 @@ static walsift_status step(walsift_client *client, unsigned *reads_left, const w
         return await_catalog(client, error);
     walsift_error cause;
     walsift_status status = walsift_stream_next(client->context.stream, out, &cause);
+    if (status == WALSIFT_OK && UNLIKELY(binary_must_print(&client->context)) &&
+        ((*out)->kind == WALSIFT_EVENT_RELATION || (*out)->kind == WALSIFT_EVENT_COPY_START))
+        return check_binary_types(client, (*out)->relation, error);
     if (status == WALSIFT_OK)
         return (*out)->kind == WALSIFT_EVENT_KEEPALIVE ? take_keepalive(client, *out, reads_left) : status;
     if (status == WALSIFT_AGAIN || (status == WALSIFT_END && !may_end(client)))
@@ -267,6 +304,7 @@ walsift_status walsift_loop_next(walsift_client *client, const walsift_event **o
     do
         status = step(client, &reads_left, out, error);
     while (status == CONTINUE);
+    loop->waiting = status == WALSIFT_AGAIN;
     /* A caller can take long over each event, and those that have arrived can be many. */
     instant now = clock_now();
     if (now != loop->tended_at || status != WALSIFT_OK) {
@@ -276,7 +314,6 @@ walsift_status walsift_loop_next(walsift_client *client, const walsift_event **o
     }
     if (status != WALSIFT_OK)
         *out = NULL;
-    loop->waiting = status == WALSIFT_AGAIN;
     return status;
 }
 
@@ -307,8 +344,8 @@ void walsift_loop_watch(const walsift_client *client, wait_list *list)
         list->deadline = walsift_feedback_deadline(&client->feedback, is_reading(client));
     else if (client->loop.phase == PHASE_WAITING)
         list->deadline = client->backoff.connect_at;
-    else if (client->startup.step == STARTUP_CREATING)
-        list->deadline = client->startup.slow_notice_at;
+    else
+        list->deadline = startup_due_at(&client->startup);
     if (s->state != SESSION_CLOSED && s->state != SESSION_IDLE && is_reading(client))
         walsift_session_watch(s, list);
     walsift_catalog_connection_watch(&client->catalog, list);
@@ -336,6 +373,7 @@ int32_t walsift_client_keepalive(walsift_client *client)
     instant next = now + (client->catalog.task == CATALOG_PROBING ? PROBE_STEP_MS : LONGEST_KEEPALIVE_MS);
     if (context_is_replicating(&client->context))
         next = earlier(walsift_feedback_deadline(&client->feedback, false), next);
+    next = earlier(startup_due_at(&client->startup), next);
     pthread_mutex_unlock(&client->lock);
     return clock_until(next) > 0 ? clock_until(next) : 1;
 }

@@ -1,45 +1,20 @@
 #include "pq/client/startup.h"
 
 #include "base/lsn.h"
-#include "pq/catalog/facts.h"
+#include "pq/check/inspection.h"
+#include "pq/client/binary_mode.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 enum {
-    RESULT_SETTINGS,
-    RESULT_MONETARY,
-    RESULT_MISSING_PUBLICATIONS,
-    RESULT_SLOT,
-    RESULT_FACTS
-};
-
-enum {
-    SLOW_CREATION_MS = 2000
+    FIRST_WITH_IDLE_SLOT_TIMEOUT = 18,
+    LONGEST_SLOT_REST_MS = 10000
 };
 
 static bool wants(const startup *s, uint32_t flag)
 {
     return (s->context->options.flags & flag) != 0;
-}
-
-static walsift_status check_features(const startup *s, walsift_error *error)
-{
-    const struct {
-        bool wanted;
-        int major;
-        const char *name;
-    } features[] = {
-        { wants(s, WALSIFT_CLIENT_STREAMING), 14, "streaming" },
-        { wants(s, WALSIFT_CLIENT_BINARY), 14, "binary mode" },
-        { wants(s, WALSIFT_CLIENT_MESSAGES), 14, "the messages option" },
-        { (s->context->stream_flags & WALSIFT_STREAM_TWO_PHASE), 15, "two-phase decoding" },
-        { wants(s, WALSIFT_CLIENT_ORIGIN_NONE), 16, "the origin option" },
-    };
-    for (size_t i = 0; i < sizeof features / sizeof features[0]; i++) {
-        if (features[i].wanted)
-            TRY(walsift_require_version(s->session, features[i].major, features[i].name, error));
-    }
-    return WALSIFT_OK;
 }
 
 /* Enters the step that awaits the answer to a command that was `sent`, and should be quick. */
@@ -53,129 +28,63 @@ static walsift_status await(startup *s, startup_step next, walsift_status sent)
 
 static walsift_status inspect(startup *s, walsift_error *error)
 {
-    TRY(check_features(s, error));
-    buffer command = session_new_command(s->session);
-    buffer_add_text(&command, *s->session->monetary ? "SET lc_monetary = 'C';" : "");
-    buffer_add_text(
-        &command,
-        "SELECT r.*, synchronous_standby_names <> '' AS synchronous, pg_is_in_recovery() AS standby,"
-        " EXISTS (SELECT FROM regexp_matches(synchronous_standby_names, "
-        "'\"((?:[^\"]|\"\")*)\"|([^\\s,()]+)', 'g') m"
-        " WHERE lower(coalesce(replace(m[1], '\"\"', '\"'), m[2])) IN ('*', "
-        "lower(current_setting('application_name')))) AS awaited,"
-        " pg_current_snapshot() AS snapshot, " FLUSHED_WAL_SQL " AS flushed, " END_OF_WAL_SQL
-        " AS wal_end, n::money AS positive, (-n)::money AS negative"
-        " FROM CAST(repeat('1', 19 - scale(0::money::numeric)) AS numeric) n,"
-        " jsonb_to_record((SELECT jsonb_object_agg(lower(name), reset_val) FROM pg_settings))"
-        " r(wal_level text, wal_sender_timeout text, synchronous_standby_names text, timezone text,"
-        " datestyle text, intervalstyle text, bytea_output text, extra_float_digits text);"
-        "SELECT set_config('lc_monetary', " MONETARY_SQL ", false);");
-    walsift_buffer_format(&command, MISSING_PUBLICATIONS_SQL, s->context->publications);
-    /* After a half-open connection our own last walsender can hold the slot until it times out. */
-    walsift_buffer_format(
-        &command,
-        "SELECT *, database = current_database() AS is_here, coalesce(j ->> 'invalidation_reason',"
-        " nullif(wal_status = 'lost' OR (j ->> 'conflicting')::bool, false)::text) AS lost,"
-        " CASE WHEN active_pid = %d THEN pg_terminate_backend(active_pid) END"
-        " FROM (SELECT *, to_jsonb(s) AS j FROM pg_replication_slots s) s WHERE slot_name = '%s';",
-        s->last_backend, s->context->options.slot);
-    walsift_facts_add_queries(&command, s->session, s->context->publications, (table_scope){ 0 });
-    return await(s, STARTUP_INSPECTING, walsift_session_send(s->session, &command, error));
+    return await(s, STARTUP_INSPECTING, walsift_inspection_send(s->session, s->context, error));
 }
 
 static walsift_status take_settings(startup *s, walsift_error *error)
 {
-    result_row settings = session_row(s->session, RESULT_SETTINGS);
-    const char *wal_level = row_text(settings, "wal_level");
-    if (wal_level && strcmp(wal_level, "logical") != 0)
-        return FAIL_SQL(
-            error, WALSIFT_ERR_SERVER, "55000",
-            "the server has wal_level = %s; run ALTER SYSTEM SET wal_level = logical, and restart it",
-            wal_level);
-    const char *missing = row_text(session_row(s->session, RESULT_MISSING_PUBLICATIONS), NULL);
-    if (missing)
-        return FAIL_SQL(
-            error, WALSIFT_ERR_SERVER, "42704",
-            "publication \"%s\" does not exist in database \"%s\"; check the name, whose case counts, or "
-            "run CREATE PUBLICATION before creating the slot",
-            missing, PQdb(s->session->connection));
+    result_row settings = session_row(s->session, INSPECTED_SETTINGS);
     bool standby = row_bool(settings, "standby");
-    if (standby)
-        TRY(walsift_require_version(s->session, 16, "decoding on a standby", error));
     walsift_feedback_configure(s->feedback, (instant)row_number(settings, "wal_sender_timeout"),
                                row_bool(settings, "synchronous"));
-    *s->server = (server_role){ standby, !standby && row_bool(settings, "awaited") };
-    if (s->server->is_synchronous && (s->context->stream_flags & WALSIFT_STREAM_FETCH_UNCHANGED))
-        return FAIL_SQL(error, WALSIFT_ERR_UNSUPPORTED, "55000",
-                        "synchronous_standby_names takes in this client, so fetching unchanged values would "
-                        "wait for a commit that "
-                        "waits for the client; set an application_name that the list does not match, or use "
-                        "REPLICA IDENTITY FULL");
-    /* From here on the sync notes which transactions a copy's snapshot has to see. */
-    if (s->copier && !standby)
-        TRY(walsift_sync_see(s->copier->sync, row_string(settings, "snapshot"), NULL, error));
+    s->server->is_standby = standby;
+    s->server->is_synchronous = !standby && row_bool(settings, "awaited");
+    instant idle_ms = (instant)row_number(settings, "idle_replication_slot_timeout") * 1000;
+    s->slot_rest_ms = session_major_version(s->session) < FIRST_WITH_IDLE_SLOT_TIMEOUT
+                          ? 0
+                          : earlier(idle_ms ? idle_ms / 4 : NEVER, LONGEST_SLOT_REST_MS);
+    usage_take(s->context->usage, session_row(s->session, INSPECTED_SLOT_USAGE));
     s->source = (walsift_source){ .struct_size = sizeof s->source,
                                   .flags = (standby ? WALSIFT_SOURCE_STANDBY : 0U) |
                                            (s->server->is_synchronous ? WALSIFT_SOURCE_SYNCHRONOUS : 0U),
+                                  .wal_end = row_lsn(settings, "wal_end"),
                                   .slot = s->context->options.slot,
                                   .plugin_options = s->context->plugin_options };
-    walsift_database_facts database = {
-        .struct_size = sizeof database,
-        .server_version = (uint32_t)PQserverVersion(s->session->connection),
-        .encoding = PQparameterStatus(s->session->connection, "server_encoding"),
-        .time_zone = row_text(settings, "timezone"),
-        .date_style = row_text(settings, "datestyle"),
-        .interval_style = row_text(settings, "intervalstyle"),
-        .bytea_output = row_text(settings, "bytea_output"),
-        .extra_float_digits = row_text(settings, "extra_float_digits"),
-        .money_sample = row_text(settings, "positive"),
-        .negative_money_sample = row_text(settings, "negative"),
-        .name = PQdb(s->session->connection),
-    };
-    walsift_session_note_monetary(s->session, row_string(session_row(s->session, RESULT_MONETARY), NULL));
-    return walsift_catalog_set_database(s->context->catalog, &database, error);
+    /* From here on the sync notes which transactions a copy's snapshot has to see. */
+    return s->copier && !standby
+               ? walsift_sync_see(s->copier->sync, row_string(settings, "snapshot"), NULL, error)
+               : WALSIFT_OK;
 }
 
-/* A column that the server's version lacks reads as NULL. */
+/* A process id counts only on the server that gave it, and since its start. */
+static void name_process(const startup *s, uint32_t process, char out[PROCESS_NAME_BYTES])
+{
+    snprintf(out, PROCESS_NAME_BYTES, "%" PRIu32 " %s", process,
+             row_string(session_row(s->session, INSPECTED_SETTINGS), "started"));
+}
+
 static walsift_status take_slot(startup *s, result_row slot, walsift_error *error)
 {
-    const char *name = s->context->options.slot;
-    const char *plugin = row_text(slot, "plugin");
-    const char *lost = row_text(slot, "lost");
-    if (!plugin || strcmp(plugin, "pgoutput") != 0)
-        return FAIL_SQL(error, WALSIFT_ERR_SERVER, "55000",
-                        "slot \"%s\" is for %s, and walsift reads pgoutput; use another slot", name,
-                        plugin ? plugin : "physical replication");
-    if (!row_bool(slot, "is_here"))
-        return FAIL_SQL(error, WALSIFT_ERR_SERVER, "55000",
-                        "slot \"%s\" belongs to database \"%s\"; connect to that one", name,
-                        row_string(slot, "database"));
-    if (lost)
-        return FAIL_SQL(error, WALSIFT_ERR_RESYNC, "55000",
-                        "resync needed: the server has invalidated slot \"%s\" (%s); drop it, create it "
-                        "again, and copy the tables",
-                        name, strcmp(lost, "true") == 0 ? "what it needs was removed" : lost);
-    if (row_bool(slot, "two_phase") && !(s->context->stream_flags & WALSIFT_STREAM_TWO_PHASE) &&
-        session_major_version(s->session) >= 15)
-        return FAIL_SQL(
-            error, WALSIFT_ERR_UNSUPPORTED, "55000",
-            "slot \"%s\" is a two-phase slot, which sends changes that may still be rolled back; opt in to "
-            "two-phase, or use an ordinary slot, which gives committed data only",
-            name);
-    if (row_bool(slot, "synced") && (s->source.flags & WALSIFT_SOURCE_STANDBY))
-        return FAIL_SQL(error, WALSIFT_ERR_RETRY, "55000",
-                        "slot \"%s\" is a failover copy, usable once this standby is promoted", name);
-    /* While somebody reads it, its position can still move. */
-    if (row_text(slot, "active_pid"))
-        return FAIL_SQL(error, WALSIFT_ERR_RETRY, "55006",
-                        "slot \"%s\" is in use by server process %s; a slot has one reader at a time", name,
-                        row_string(slot, "active_pid"));
-    uint32_t lacking = s->context->options.slot_flags &
+    const walsift_client_options *options = &s->context->options;
+    bool resumes = walsift_stream_get_source(s->context->stream) != NULL;
+    uint32_t lacking = options->slot_flags &
                        (WALSIFT_SLOT_TEMPORARY | (row_bool(slot, "failover") ? 0U : WALSIFT_SLOT_FAILOVER));
     if (lacking && s->starts == 0)
-        walsift_notify(s->context->notices, "", "slot \"%s\" exists already, and is not a %s slot", name,
-                       lacking & WALSIFT_SLOT_TEMPORARY ? "temporary" : "failover");
+        walsift_notify(s->context->notices, "", "slot \"%s\" exists already, and is not a %s slot",
+                       options->slot, lacking & WALSIFT_SLOT_TEMPORARY ? "temporary" : "failover");
+    if (s->copier && !context_is_strict(s->context) && !resumes)
+        walsift_notify(
+            s->context->notices, "",
+            "slot \"%s\" exists, so the tables are taken as copied already; drop it to copy them again",
+            options->slot);
     s->source.slot_position = row_lsn(slot, "confirmed_flush_lsn");
+    s->slot_xmin = row_u32(slot, "catalog_xmin");
+    if (!resumes && options->start_lsn > s->source.wal_end)
+        return FAIL_SQL(error, WALSIFT_ERR_SERVER, "22023",
+                        "the position to start at, %s, is past the end of the WAL, %s",
+                        LSN_TEXT(options->start_lsn), LSN_TEXT(s->source.wal_end));
+    if (!resumes && options->start_lsn > s->source.slot_position)
+        s->source.slot_position = options->start_lsn;
     return WALSIFT_OK;
 }
 
@@ -186,64 +95,66 @@ static walsift_status identify(startup *s, walsift_error *error)
 
 static walsift_status create_slot(startup *s, walsift_error *error)
 {
-    bool resumes = walsift_stream_get_source(s->context->stream) != NULL;
-    if (resumes && (s->source.flags & WALSIFT_SOURCE_STANDBY))
-        return FAIL_SQL(error, WALSIFT_ERR_RESYNC, "42704",
-                        "resync needed: this server is a standby without slot \"%s\"",
-                        s->context->options.slot);
-    if (resumes)
-        return FAIL_SQL(
-            error, WALSIFT_ERR_RESYNC, "42704",
-            "resync needed: slot \"%s\" no longer exists, so the changes since our position are gone",
-            s->context->options.slot);
-    if (!wants(s, WALSIFT_CLIENT_CREATE_SLOT))
-        return FAIL_SQL(error, WALSIFT_ERR_RESYNC, "42704",
-                        "slot \"%s\" does not exist; check the name, or create it (if it once existed, a "
-                        "resync is needed)",
-                        s->context->options.slot);
     if (s->copier) {
         s->step = STARTUP_EXPORTING;
         return walsift_copier_start_first(s->copier, error);
     }
     TRY(walsift_slot_send_create(s->session, s->context->options.slot, s->context->options.slot_flags,
                                  s->context->options.slot_timeout_ms, error));
-    s->slow_notice_at = deadline_after(SLOW_CREATION_MS);
     s->step = STARTUP_CREATING;
     return WALSIFT_OK;
 }
 
+static walsift_status refuse_problems(startup *s, walsift_error *error)
+{
+    const client_context *context = s->context;
+    result_row slot = session_row(s->session, INSPECTED_SLOT);
+    walsift_problems_clear(&s->problems);
+    walsift_check_server(s->session, context, &s->problems);
+    TRY(walsift_problems_refuse(&s->problems, error));
+    TRY(take_settings(s, error));
+    TRY(walsift_inspection_store(s->session, context, error));
+    TRY(walsift_stream_check_specs(
+        context->stream,
+        row_text(slot, NULL) ? row_lsn(session_row(s->session, INSPECTED_SETTINGS), "flushed") : 0, error));
+    walsift_check_slot(s->session, context, &s->problems);
+    walsift_check_tables(s->session, context, &s->problems);
+    return walsift_problems_refuse(&s->problems, error);
+}
+
 static walsift_status take_inspection(startup *s, walsift_error *error)
 {
-    TRY(walsift_session_expect(s->session, RESULT_FACTS + FACTS_RESULTS, error));
-    TRY(take_settings(s, error));
-    result_row settings = session_row(s->session, RESULT_SETTINGS),
-               slot = session_row(s->session, RESULT_SLOT);
-    /* The snapshot's text starts with its xmin. */
-    facts_read read = {
-        RESULT_FACTS, true, UINT64_MAX, row_lsn(settings, "flushed"), row_u32(settings, "snapshot"), false
-    };
-    s->source.wal_end = row_lsn(settings, "wal_end");
-    TRY(walsift_facts_store(s->context, s->session, &read, error));
-    TRY(walsift_stream_check_specs(s->context->stream, PQntuples(slot.result) > 0 ? read.flushed : 0, error));
-    if (PQntuples(slot.result) == 0)
+    result_row slot = session_row(s->session, INSPECTED_SLOT);
+    char holder[PROCESS_NAME_BYTES];
+    name_process(s, row_u32(slot, "active_pid"), holder);
+    /* After a half-open connection our own last walsender holds the slot until it times out. */
+    if (strcmp(holder, s->last_sender) == 0)
+        return await(s, STARTUP_ENDING_SENDER,
+                     walsift_session_send_format(s->session, error,
+                                                 "SELECT pg_terminate_backend(%" PRIu32 ")",
+                                                 row_u32(slot, "active_pid")));
+    name_process(s, s->session->backend, s->sender);
+    TRY(refuse_problems(s, error));
+    walsift_problems_notify(&s->problems, s->context->notices);
+    walsift_binary_check_catalog(s->context);
+    if (!row_text(slot, NULL))
         return create_slot(s, error);
     TRY(take_slot(s, slot, error));
-    if (s->copier && !context_is_strict(s->context) && !walsift_stream_get_source(s->context->stream))
-        walsift_notify(
-            s->context->notices, "",
-            "slot \"%s\" exists, so the tables are taken as copied already; drop it to copy them again",
-            s->context->options.slot);
-    return identify(s, error);
+    return catalog_connection_has_leftover(s->catalog)
+               ? await(s, STARTUP_READING_TABLE,
+                       walsift_catalog_connection_send_leftover(s->catalog, s->session, error))
+               : identify(s, error);
 }
 
 static walsift_status await_slot(startup *s, walsift_error *error)
 {
     walsift_status status = walsift_slot_step_create(s->session, s->context->options.slot, error);
-    if (status == WALSIFT_AGAIN && clock_now() >= s->slow_notice_at) {
-        s->slow_notice_at = NEVER;
-        walsift_notify(s->context->notices, "",
-                       "creating slot \"%s\" waits for the cluster's open writing transactions to end",
-                       s->context->options.slot);
+    const server_wait *wait = walsift_session_take_wait(s->session);
+    if (wait) {
+        char cause[SLOT_WAIT_BYTES];
+        walsift_slot_describe_wait(wait, s->server->is_standby, cause);
+        walsift_notify(s->context->notices, "", "creating slot \"%s\" waits for %s", s->context->options.slot,
+                       cause);
     }
     TRY(status);
     s->created_slot = true;
@@ -256,27 +167,84 @@ static walsift_status await_slot(startup *s, walsift_error *error)
 
 static walsift_status start_replication(startup *s, walsift_error *error)
 {
-    if (s->copier && s->copier->first)
-        return WALSIFT_AGAIN;
-
     bool streaming = wants(s, WALSIFT_CLIENT_STREAMING) && !s->omits_streaming;
+    buffer command = session_new_command(s->session);
+    walsift_buffer_format(&command, "START_REPLICATION SLOT \"%s\" LOGICAL %s (proto_version '%d', ",
+                          s->context->options.slot, LSN_TEXT(s->start),
+                          (s->context->stream_flags & WALSIFT_STREAM_TWO_PHASE) ? 3 : 1 + streaming);
+    if (s->recoder->is_on)
+        walsift_recode_for_server(s->recoder, s->context->plugin_options, &command);
+    else
+        buffer_add_text(&command, s->context->plugin_options);
+    walsift_buffer_format(&command, "%s%s)", streaming ? ", streaming 'on'" : "",
+                          wants(s, WALSIFT_CLIENT_BINARY) ? ", binary 'true'" : "");
+    memcpy(s->last_sender, s->sender, sizeof s->sender);
+    return await(s, STARTUP_STARTING, walsift_session_send(s->session, &command, error));
+}
 
-    s->last_backend = PQbackendPID(s->session->connection);
+/* Moving the slot to where it stands counts as using it. A refusal of that leaves things as they were. */
+walsift_status walsift_startup_tend(startup *s, walsift_error *error)
+{
+    if (s->step != STARTUP_COPYING)
+        return WALSIFT_OK;
+    if (s->session->state == SESSION_IDLE && clock_now() >= s->touch_at) {
+        s->touch_at = clock_now() + s->slot_rest_ms;
+        TRY(walsift_session_send_format(s->session, error,
+                                        "SELECT pg_replication_slot_advance(slot_name, confirmed_flush_lsn)"
+                                        " FROM pg_replication_slots WHERE slot_name = '%s'",
+                                        s->context->options.slot));
+    }
+    walsift_status status = walsift_session_step(s->session, error);
+    return status < 0 && s->session->state != SESSION_IDLE ? status : WALSIFT_OK;
+}
+
+static walsift_status await_copy(startup *s, walsift_error *error)
+{
+    TRY(walsift_startup_tend(s, error));
+    if ((s->copier && s->copier->first) || s->session->state != SESSION_IDLE)
+        return WALSIFT_AGAIN;
+    if (!s->recoder->is_on)
+        return start_replication(s, error);
     return await(
-        s, STARTUP_STARTING,
+        s, STARTUP_SETTING_ENCODING,
         walsift_session_send_format(s->session, error,
-                                    "START_REPLICATION SLOT \"%s\" LOGICAL %s (proto_version '%d', %s%s%s)",
-                                    s->context->options.slot, LSN_TEXT(s->start),
-                                    (s->context->stream_flags & WALSIFT_STREAM_TWO_PHASE) ? 3 : 1 + streaming,
-                                    s->context->plugin_options, streaming ? ", streaming 'on'" : "",
-                                    wants(s, WALSIFT_CLIENT_BINARY) ? ", binary 'true'" : ""));
+                                    "SELECT set_config('client_encoding', getdatabaseencoding(), false)"));
+}
+
+/* An upgrade keeps the OIDs of all tables. */
+static bool has_copied_tables(const startup *s)
+{
+    const walsift_sync_table *copied = s->copier ? walsift_sync_next_table(s->copier->sync, NULL) : NULL;
+    for (const walsift_sync_table *table = copied; table;
+         table = walsift_sync_next_table(s->copier->sync, table)) {
+        const walsift_table_facts *now = walsift_catalog_get_table(s->context->catalog, table->relation->oid);
+        if (now && (now->flags & WALSIFT_TABLE_PUBLISHED))
+            return true;
+    }
+    return !copied;
 }
 
 static walsift_status attach(startup *s, const char *history, walsift_error *error)
 {
+    walsift_stream *stream = s->context->stream;
+    const walsift_source *before = walsift_stream_get_source(stream);
+    bool is_other = before && before->system_id != s->source.system_id;
+    walsift_lsn position = walsift_stream_get_counters(stream)->delivered;
+    if (is_other && (s->context->stream_flags & WALSIFT_STREAM_AFTER_UPGRADE) && !has_copied_tables(s))
+        return FAIL(error, WALSIFT_ERR_RESYNC,
+                    "resync needed: this is another cluster, and no upgrade of ours: it publishes none of "
+                    "the copied tables");
     s->source.timeline_history = history;
     s->step = STARTUP_COPYING;
-    return walsift_stream_attach(s->context->stream, &s->source, &s->start, error);
+    s->touch_at = s->slot_rest_ms ? clock_now() + s->slot_rest_ms : NEVER;
+    TRY(walsift_stream_attach(stream, &s->source, &s->start, error));
+    if (is_other) {
+        s->server->upgrade_xid = s->slot_xmin;
+        walsift_notify(s->context->notices, "",
+                       "going on after the upgrade, from our position %s to the slot's, %s",
+                       LSN_TEXT(position), LSN_TEXT(s->source.slot_position));
+    }
+    return WALSIFT_OK;
 }
 
 static walsift_status take_identity(startup *s, walsift_error *error)
@@ -326,12 +294,59 @@ static walsift_status await_answer(startup *s, walsift_error *error)
     return status;
 }
 
-static walsift_status advance(startup *s, walsift_error *error)
+walsift_status walsift_startup_inspect(startup *s, bool replication, walsift_error *error)
 {
     if (s->step == STARTUP_CLOSED) {
         s->step = STARTUP_CONNECTING;
-        return walsift_session_open(s->session, &s->context->endpoint, true, error);
+        s->search = (host_search){ 0 };
+        TRY(walsift_session_open(s->session, &s->context->endpoint, replication, error));
     }
+    for (bool stays = false; !stays;) {
+        walsift_status status = await_answer(s, error);
+        /* The database's encoding lacks the currency's sign, so no query there can use money under that
+         * locale. */
+        if (status == WALSIFT_ERR_SERVER && s->step == STARTUP_INSPECTING && !*s->session->monetary &&
+            strncmp(error->sqlstate, "22", 2) == 0) {
+            walsift_session_note_monetary(s->session, "C");
+            status = replication ? WALSIFT_OK : walsift_session_send_format(s->session, error, "ROLLBACK");
+            s->step = STARTUP_CONNECTING;
+        }
+        if (status < 0 && s->step == STARTUP_CONNECTING) {
+            TRY(walsift_search_take_failure(&s->search, s->session, replication, s->context, error));
+            continue;
+        }
+        TRY(status);
+        if (s->step == STARTUP_CONNECTING) {
+            TRY(s->session->state == SESSION_IDLE ? inspect(s, error) : WALSIFT_OK);
+            continue;
+        }
+        TRY(walsift_session_expect(s->session, INSPECTION_RESULTS, error));
+        s->step = STARTUP_CONNECTING;
+        TRY(walsift_search_take_host(&s->search, s->session, s->context, &stays, error));
+    }
+    return WALSIFT_OK;
+}
+
+/* Without the right to end it, the client waits for the server to do so. */
+static walsift_status await_own_sender(startup *s, walsift_error *error)
+{
+    walsift_status status = await_answer(s, error);
+    if (status == WALSIFT_AGAIN)
+        return status;
+    return FAIL_SQL(error, WALSIFT_ERR_RETRY, "55006",
+                    "slot \"%s\" is in use by the walsender of our last connection, which %s",
+                    s->context->options.slot,
+                    status == WALSIFT_OK ? "is told to end" : "ends at wal_sender_timeout");
+}
+
+static walsift_status advance(startup *s, walsift_error *error)
+{
+    if (s->step <= STARTUP_INSPECTING) {
+        TRY(walsift_startup_inspect(s, true, error));
+        return take_inspection(s, error);
+    }
+    if (s->step == STARTUP_ENDING_SENDER)
+        return await_own_sender(s, error);
     if (s->step == STARTUP_CREATING)
         return await_slot(s, error);
     if (s->step == STARTUP_EXPORTING) {
@@ -339,26 +354,19 @@ static walsift_status advance(startup *s, walsift_error *error)
         return s->copier->slot_is_ready ? identify(s, error) : WALSIFT_AGAIN;
     }
     if (s->step == STARTUP_COPYING)
-        return start_replication(s, error);
-    walsift_status status = await_answer(s, error);
-    /* The database's encoding lacks the currency's sign, so no query there can use money under that locale.
-     */
-    if (status == WALSIFT_ERR_SERVER && s->step == STARTUP_INSPECTING && !*s->session->monetary &&
-        strncmp(error->sqlstate, "22", 2) == 0) {
-        walsift_session_note_monetary(s->session, "C");
-        return inspect(s, error);
-    }
-    TRY(status);
+        return await_copy(s, error);
+    TRY(await_answer(s, error));
     switch (s->step) {
-    case STARTUP_CONNECTING:
-        return inspect(s, error);
-    case STARTUP_INSPECTING:
-        return take_inspection(s, error);
+    case STARTUP_READING_TABLE:
+        TRY(walsift_catalog_connection_take_leftover(s->catalog, s->session, error));
+        return identify(s, error);
     case STARTUP_IDENTIFYING:
         return take_identity(s, error);
     case STARTUP_READING_HISTORY:
         TRY(walsift_session_expect(s->session, 1, error));
         return attach(s, row_text(session_row(s->session, 0), "content"), error);
+    case STARTUP_SETTING_ENCODING:
+        return start_replication(s, error);
     default:
         return begin_streaming(s, error);
     }

@@ -17,8 +17,10 @@ static const struct {
     walsift_status status;
     const char *advice;
 } classes[] = {
+    { "08P01", "startup parameter: replication", WALSIFT_ERR_SERVER, POOLER_ADVICE },
     { "08P01", "", WALSIFT_ERR_SERVER, NULL },
     { "08", "", WALSIFT_ERR_RETRY, NULL },
+    { "22P05", "", WALSIFT_ERR_SERVER, "update that value, or leave its column out of the spec" },
     { "28P01", "", WALSIFT_ERR_SERVER,
       "check the password in the connection string, PGPASSWORD or ~/.pgpass" },
     { "28", "", WALSIFT_ERR_SERVER,
@@ -43,8 +45,21 @@ static const struct {
     { "", "", WALSIFT_ERR_SERVER, NULL },
 };
 
-static walsift_status classify(const char *sqlstate, const char *message, walsift_error *error)
+/* A proxy has one code for all of its own errors, and only the server says where in its source one arose. */
+static bool is_proxys_outage(const char *sqlstate, const char *message, bool has_location)
 {
+    return !has_location &&
+           (strcmp(sqlstate, "08P01") == 0 || strncmp(sqlstate, "XX", 2) == 0 ||
+            strncmp(sqlstate, "58", 2) == 0) &&
+           !strstr(message, "startup parameter") && !strstr(message, "authentication failed") &&
+           !strstr(message, "no such ");
+}
+
+static walsift_status classify(const char *sqlstate, const char *message, bool has_location,
+                               walsift_error *error)
+{
+    if (is_proxys_outage(sqlstate, message, has_location))
+        return FAIL_SQL(error, WALSIFT_ERR_RETRY, sqlstate, "%s", message);
     size_t i = 0;
     while (strncmp(sqlstate, classes[i].code, strlen(classes[i].code)) != 0 ||
            !strstr(message, classes[i].words))
@@ -96,7 +111,7 @@ walsift_status walsift_failure_of_result(const PGconn *connection, const PGresul
     const char *hint = PQresultErrorField(result, PG_DIAG_MESSAGE_HINT);
     snprintf(message, sizeof message, "%s%s%s%s", primary ? primary : "the server failed", hint ? " (" : "",
              hint ? hint : "", hint ? ")" : "");
-    return classify(sqlstate, message, error);
+    return classify(sqlstate, message, PQresultErrorField(result, PG_DIAG_SOURCE_FILE) != NULL, error);
 }
 
 walsift_status walsift_failure_of_connect(const PGconn *connection, walsift_error *error)
@@ -105,9 +120,9 @@ walsift_status walsift_failure_of_connect(const PGconn *connection, walsift_erro
     char sqlstate[SQLSTATE_SIZE + 1];
     flatten(PQerrorMessage(connection), message, sqlstate);
     if (*sqlstate)
-        return classify(sqlstate, message, error);
+        return classify(sqlstate, message, strstr(PQerrorMessage(connection), "\nLOCATION:") != NULL, error);
     if (PQconnectionNeedsPassword(connection))
-        return classify("28P01", message, error);
+        return classify("28P01", message, true, error);
     bool lasting = strstr(message, "certificate") || strstr(message, "does not support SSL") ||
                    strncmp(message, "invalid ", strlen("invalid ")) == 0;
     return FAIL_SQL(error, lasting ? WALSIFT_ERR_SERVER : WALSIFT_ERR_RETRY, "08001", "%s", message);

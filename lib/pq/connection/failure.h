@@ -6,6 +6,9 @@
 
 #include <libpq-fe.h>
 
+#define POOLER_ADVICE                                                                                        \
+    "a pooler has to pass replication on, as PgBouncer does from 1.23, so name the server itself"
+
 /*
  * Each returns the status that it sets. `result` may be NULL, or lack a SQLSTATE: the connection is then
  * lost.

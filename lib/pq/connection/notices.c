@@ -28,6 +28,7 @@ void walsift_notify(notice_queue *q, const char *sqlstate, const char *format, .
     notice_node *node = q->count < MOST_NOTICES ? walsift_alloc(q->allocator, sizeof *node) : NULL;
     if (!node || walsift_event_copy(&event, q->allocator, &node->event, NULL) != WALSIFT_OK) {
         walsift_dealloc(q->allocator, node);
+        q->dropped++;
         return;
     }
     DL_APPEND(q->list, node);
@@ -61,6 +62,10 @@ const walsift_event *walsift_notice_queue_next(notice_queue *q)
         walsift_event_free(given->event);
         walsift_dealloc(q->allocator, given);
     }
+    size_t dropped = q->list ? 0 : q->dropped;
+    q->dropped -= dropped;
+    if (dropped > 0)
+        walsift_notify(q, "", "%zu more notices came at once, and are left out", dropped);
     q->first_is_given = q->list != NULL;
     return q->list ? q->list->event : NULL;
 }

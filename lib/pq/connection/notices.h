@@ -9,6 +9,7 @@ typedef struct {
     const walsift_allocator *allocator;
     struct notice_node *list; /* Oldest first. With `first_is_given`, the caller still reads the first. */
     size_t count;
+    size_t dropped; /* A last notice gives their number. */
     bool first_is_given;
     walsift_error skipped_publication; /* The server's warning that it leaves a publication's changes out. */
 } notice_queue;

@@ -1,55 +1,11 @@
 #include "pq/connection/session.h"
 
+#include "pq/connection/connect.h"
 #include "pq/connection/failure.h"
+#include "pq/connection/liveness.h"
 
 #include <poll.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/socket.h>
-
-enum {
-    DEFAULT_CONNECT_TIMEOUT_MS = 30000,
-    OLDEST_SERVER = 13
-};
-
-/* Those that bear on a value's text, or on which rows a query sees. */
-#define VALUE_SETTINGS(SET)                                                                                  \
-    SET "DateStyle = 'ISO, YMD';" SET "TimeZone = 'UTC';" SET "IntervalStyle = postgres;" SET                \
-        "extra_float_digits = 3;" SET "bytea_output = hex;" SET "search_path = pg_catalog;" SET              \
-        "quote_all_identifiers = off;" SET "standard_conforming_strings = on;" SET "array_nulls = on;" SET   \
-        "transform_null_equals = off;" SET "row_security = off;" SET                                         \
-        "default_transaction_isolation = 'read committed';"
-
-/* A SET outranks the server's, the role's and the conninfo's settings, and holds through a reload. */
-#define ALL_SETTINGS(SET)                                                                                    \
-    SET "statement_timeout = 0;" SET "lock_timeout = 0;" SET "idle_in_transaction_session_timeout = 0;" SET  \
-        "client_min_messages = notice;" SET "jit = off;" VALUE_SETTINGS(SET)
-
-/* A currency sign that the database's encoding lacks fails any use of money, so there is none without need.
- */
-#define CALLERS_SETTINGS(SET, LOCAL)                                                                         \
-    VALUE_SETTINGS(SET)                                                                                      \
-    "SELECT set_config('client_encoding', CASE e WHEN 'SQL_ASCII' THEN e ELSE 'UTF8' END, " LOCAL "),"       \
-    " set_config('lc_monetary', CASE WHEN e = 'UTF8' OR EXISTS (SELECT FROM pg_attribute"                    \
-    " WHERE atttypid IN (790, 791) UNION ALL SELECT FROM pg_type WHERE typbasetype IN (790, 791)"            \
-    ") THEN " MONETARY_SQL " ELSE 'C' END, " LOCAL ")"                                                       \
-    " FROM current_setting('server_encoding') e"
-
-const char *walsift_connection_settings(void)
-{
-    return CALLERS_SETTINGS("SET ", "false");
-}
-
-const char *walsift_transaction_settings(void)
-{
-    return CALLERS_SETTINGS("SET LOCAL ", "true");
-}
-
-static void ignore_notice(void *context, const PGresult *notice)
-{
-    (void)context;
-    (void)notice;
-}
 
 static void clear_results(session *s)
 {
@@ -62,6 +18,7 @@ static void clear_results(session *s)
 void walsift_session_close(session *s)
 {
     clear_results(s);
+    walsift_liveness_stop(s);
     PQfinish(s->connection);
     walsift_buffer_free(&s->queued);
     *s = (session){ 0 };
@@ -73,83 +30,6 @@ void walsift_session_move(session *to, session *from)
     *to = *from;
     *from = (session){ 0 };
     PQsetNoticeReceiver(to->connection, to->endpoint->receive_notice, to->endpoint->notice_context);
-}
-
-static walsift_status close_after(session *s, walsift_status failure)
-{
-    walsift_session_close(s);
-    return failure;
-}
-
-static const char *option_value(const PQconninfoOption *options, const char *keyword)
-{
-    while (options && options->keyword && strcmp(options->keyword, keyword) != 0)
-        options++;
-    return options && options->keyword && options->val ? options->val : "";
-}
-
-/* libpq applies connect_timeout only when it blocks. */
-static uint32_t own_connect_timeout(PGconn *connection)
-{
-    PQconninfoOption *options = PQconninfo(connection);
-    long seconds = strtol(option_value(options, "connect_timeout"), NULL, 10);
-    PQconninfoFree(options);
-    return seconds > 0 && seconds < INT32_MAX / 1000 ? (uint32_t)seconds * 1000 : DEFAULT_CONNECT_TIMEOUT_MS;
-}
-
-/* Overrides the conninfo, where it is neither NULL nor empty. The first three are lists with commas. */
-typedef struct {
-    const char *host;
-    const char *hostaddr;
-    const char *port;
-    const char *target_session_attrs;
-} destination;
-
-static walsift_status open_session(session *s, const endpoint *to, bool replication, destination where,
-                                   walsift_error *error)
-{
-    /* Later keywords override those that the conninfo in `dbname` expands to. */
-    const char *const keywords[] = {
-        "fallback_application_name", "dbname", "replication", "client_encoding", "host", "hostaddr", "port",
-        "target_session_attrs",      NULL
-    };
-    const char *const values[] = {
-        "walsift",      to->conninfo, replication ? "database" : "false", "UTF8", where.host,
-        where.hostaddr, where.port,   where.target_session_attrs,         NULL
-    };
-    walsift_session_close(s);
-    s->connection = PQconnectStartParams(keywords, values, 1);
-    if (!s->connection)
-        return FAIL_NOMEM(error);
-    if (PQstatus(s->connection) == CONNECTION_BAD)
-        return close_after(s, walsift_failure_of_connect(s->connection, error));
-    PQsetErrorVerbosity(s->connection, PQERRORS_VERBOSE);
-    PQsetNoticeReceiver(s->connection, to->receive_notice ? to->receive_notice : ignore_notice,
-                        to->notice_context);
-    s->endpoint = to;
-    s->replication = replication;
-    s->state = SESSION_CONNECTING;
-    s->wanted = WALSIFT_WAIT_WRITE;
-    s->connect_timeout_ms =
-        to->connect_timeout_ms ? to->connect_timeout_ms : own_connect_timeout(s->connection);
-    s->deadline = deadline_after(s->connect_timeout_ms);
-    return WALSIFT_OK;
-}
-
-walsift_status walsift_session_open(session *s, const endpoint *to, bool replication, walsift_error *error)
-{
-    return open_session(s, to, replication, (destination){ 0 }, error);
-}
-
-walsift_status walsift_session_open_beside(session *s, const session *other, bool replication,
-                                           walsift_error *error)
-{
-    const PGconn *beside = other->connection;
-    destination where = { PQhost(beside), PQhostaddr(beside), PQport(beside), "any" };
-    TRY(open_session(s, other->endpoint, replication, where, error));
-    PQsetNoticeReceiver(s->connection, ignore_notice, NULL);
-    walsift_session_note_monetary(s, other->monetary);
-    return WALSIFT_OK;
 }
 
 void walsift_session_note_monetary(session *s, const char *monetary)
@@ -167,36 +47,21 @@ static walsift_status send_now(session *s, buffer *command, walsift_error *error
     if (!built)
         return FAIL_NOMEM(error);
     if (!sent)
-        return close_after(s, walsift_failure_of_result(s->connection, NULL, error));
+        return session_close_after(s, walsift_failure_of_result(s->connection, NULL, error));
     s->state = SESSION_BUSY;
     s->wanted = WALSIFT_WAIT_READ | WALSIFT_WAIT_WRITE;
     s->deadline = NEVER;
+    walsift_liveness_start(s);
     return WALSIFT_OK;
 }
 
-/* A pooler hands an ordinary connection to others between transactions, so there only SET LOCAL will do. */
 static walsift_status pin_settings(session *s, walsift_error *error)
 {
-    const char *set = s->replication ? "SET" : "SET LOCAL";
     buffer command = session_new_command(s);
-    buffer_add_text(&command, s->replication ? ALL_SETTINGS("SET ")
-                                             : "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY;" ALL_SETTINGS(
-                                                   "SET LOCAL "));
-    if (session_major_version(s) >= 14)
-        walsift_buffer_format(&command, "%s idle_session_timeout = 0;", set);
-    if (session_major_version(s) >= 17)
-        walsift_buffer_format(&command, "%s transaction_timeout = 0;", set);
-    if (*s->monetary) {
-        walsift_buffer_format(&command, "%s lc_monetary = ", set);
-        buffer_add_literal(&command, s->monetary);
-        buffer_add_text(&command, ";");
-    }
-    /* Such a database holds any bytes, and asking for UTF-8 would end the stream at the first that is not. */
-    const char *encoding = PQparameterStatus(s->connection, "server_encoding");
-    if (encoding && strcmp(encoding, "SQL_ASCII") == 0)
-        walsift_buffer_format(&command, "%s client_encoding = 'SQL_ASCII';", set);
+    walsift_session_add_settings(s, &command);
+    s->backend = 0;
     walsift_status status = send_now(s, &command, error);
-    return status == WALSIFT_OK ? status : close_after(s, status);
+    return status == WALSIFT_OK ? status : session_close_after(s, status);
 }
 
 walsift_status walsift_session_send(session *s, buffer *command, walsift_error *error)
@@ -227,6 +92,7 @@ void walsift_session_end_copy(session *s, instant deadline)
 {
     s->state = SESSION_BUSY;
     s->deadline = deadline;
+    walsift_liveness_start(s);
 }
 
 void walsift_session_flush(session *s)
@@ -234,7 +100,7 @@ void walsift_session_flush(session *s)
     s->wanted = WALSIFT_WAIT_READ | (PQflush(s->connection) > 0 ? WALSIFT_WAIT_WRITE : 0U);
 }
 
-static bool poll_socket(const session *s, int timeout_ms)
+bool walsift_session_poll(const session *s, int timeout_ms)
 {
     struct pollfd watched = { .fd = PQsocket(s->connection) };
     watched.events = (short)((s->wanted & WALSIFT_WAIT_READ ? POLLIN : 0) |
@@ -244,110 +110,16 @@ static bool poll_socket(const session *s, int timeout_ms)
 
 bool walsift_session_block(const session *s, instant deadline)
 {
-    while (!poll_socket(s, clock_until(deadline))) {
+    while (!walsift_session_poll(s, clock_until(deadline))) {
         if (clock_now() >= deadline)
             return false;
     }
     return true;
 }
 
-static walsift_status finish_login(session *s, walsift_error *error)
-{
-    if (session_major_version(s) < OLDEST_SERVER)
-        return close_after(s, FAIL(error, WALSIFT_ERR_UNSUPPORTED,
-                                   "the server is PostgreSQL %d; walsift needs 13 or later",
-                                   session_major_version(s)));
-    if (PQsetnonblocking(s->connection, 1) != 0)
-        return close_after(s, walsift_failure_of_result(s->connection, NULL, error));
-    s->state = SESSION_IDLE;
-    s->deadline = NEVER;
-    if (!s->replication)
-        return WALSIFT_OK;
-    TRY(pin_settings(s, error));
-    s->state = SESSION_PINNING;
-    s->deadline = deadline_after(s->connect_timeout_ms);
-    return WALSIFT_OK;
-}
-
-static walsift_status connect_timed_out(session *s, walsift_error *error)
-{
-    return close_after(s, FAIL_SQL(error, WALSIFT_ERR_RETRY, "08001",
-                                   "the server did not answer a new connection within %u ms",
-                                   s->connect_timeout_ms));
-}
-
-/* An empty item stands for a default, which may be anything. */
-static bool starts_with_item(const char *list, const char *item)
-{
-    size_t size = strcspn(list, ",");
-    return size == 0 || (strlen(item) == size && strncmp(list, item, size) == 0);
-}
-
-/* A list of one item holds for every host. */
-static const char *after_item(const char *list)
-{
-    return strchr(list, ',') ? strchr(list, ',') + 1 : list;
-}
-
-/* Cuts the lists down to the hosts after the one being tried. False if there is none. */
-static bool skip_current_host(const PGconn *connection, destination *where)
-{
-    const char **names = *where->host ? &where->host : &where->hostaddr;
-    while (strchr(*names, ',')) {
-        bool current =
-            starts_with_item(*names, PQhost(connection)) && starts_with_item(where->port, PQport(connection));
-        *where = (destination){ after_item(where->host), after_item(where->hostaddr), after_item(where->port),
-                                NULL };
-        if (current)
-            return **names != '\0';
-    }
-    return false;
-}
-
-/*
- * Once a host has accepted the connection, libpq cannot be made to leave it for the next, so this starts
- * anew.
- */
-static walsift_status try_later_hosts(session *s, walsift_error *error)
-{
-    PQconninfoOption *options = PQconninfo(s->connection);
-    destination where = { option_value(options, "host"), option_value(options, "hostaddr"),
-                          option_value(options, "port"), NULL };
-    walsift_status status = skip_current_host(s->connection, &where)
-                                ? open_session(s, s->endpoint, s->replication, where, error)
-                                : connect_timed_out(s, error);
-    PQconninfoFree(options);
-    return status == WALSIFT_OK ? WALSIFT_AGAIN : status;
-}
-
-static walsift_status step_connecting(session *s, walsift_error *error)
-{
-    for (;;) {
-        if (!poll_socket(s, 0)) {
-            if (clock_now() < s->deadline)
-                return WALSIFT_AGAIN;
-            if (PQstatus(s->connection) != CONNECTION_STARTED)
-                return try_later_hosts(s, error);
-            /* Aborting an unanswered attempt makes libpq go on to the next address, or host. */
-            shutdown(PQsocket(s->connection), SHUT_RDWR);
-            if (!poll_socket(s, 0))
-                return try_later_hosts(s, error);
-            s->timed_out = true;
-            s->deadline = deadline_after(s->connect_timeout_ms);
-        }
-        PostgresPollingStatusType next = PQconnectPoll(s->connection);
-        if (next == PGRES_POLLING_OK)
-            return finish_login(s, error);
-        if (next == PGRES_POLLING_FAILED)
-            return s->timed_out ? connect_timed_out(s, error)
-                                : close_after(s, walsift_failure_of_connect(s->connection, error));
-        s->timed_out = s->timed_out && next == PGRES_POLLING_WRITING;
-        s->wanted = next == PGRES_POLLING_READING ? WALSIFT_WAIT_READ : WALSIFT_WAIT_WRITE;
-    }
-}
-
 bool walsift_session_receive(session *s)
 {
+    walsift_liveness_note_read(s);
     return PQconsumeInput(s->connection) != 0;
 }
 
@@ -363,10 +135,10 @@ walsift_status walsift_session_next_row(session *s, char **row, size_t *size, wa
         /* Encryption can hold back bytes where poll() does not see them; a second read gets those. */
         if (result == 0 && s->reads++ > (unsigned)session_is_encrypted(s)) {
             s->reads = 0;
-            return WALSIFT_AGAIN;
+            return walsift_liveness_check(s, error);
         }
         if (result == -2 || !walsift_session_receive(s))
-            return close_after(s, walsift_failure_of_result(s->connection, NULL, error));
+            return session_close_after(s, walsift_failure_of_result(s->connection, NULL, error));
     }
 }
 
@@ -393,10 +165,13 @@ static walsift_status collect(session *s, walsift_error *error)
         s->state = result ? SESSION_COPYING : SESSION_IDLE;
         s->deadline = NEVER;
         s->reads = 0;
+        /* The stream has its own rule for silence. */
+        if (!result || s->replication)
+            walsift_liveness_stop(s);
         if (result || !s->refusal)
             return WALSIFT_OK;
         walsift_status status = walsift_failure_of_result(s->connection, s->refusal, error);
-        return PQstatus(s->connection) == CONNECTION_OK ? status : close_after(s, status);
+        return PQstatus(s->connection) == CONNECTION_OK ? status : session_close_after(s, status);
     }
     return WALSIFT_AGAIN;
 }
@@ -409,20 +184,54 @@ static walsift_status step_command(session *s, walsift_error *error)
     /* TLS can hold back the end of a record where poll() does not see it; a second read gets that. */
     for (int reads = session_is_encrypted(s) ? 2 : 1; reads > 0 && status == WALSIFT_AGAIN; reads--) {
         if (!walsift_session_receive(s) || unsent < 0)
-            return close_after(s, walsift_failure_of_result(s->connection, s->refusal, error));
+            return session_close_after(s, walsift_failure_of_result(s->connection, s->refusal, error));
         status = collect(s, error);
     }
-    if (status != WALSIFT_AGAIN || clock_now() < s->deadline)
+    if (status != WALSIFT_AGAIN)
         return status;
+    if (clock_now() < s->deadline)
+        return walsift_liveness_check(s, error);
     if (s->state == SESSION_PINNING)
-        return connect_timed_out(s, error);
+        return walsift_connect_time_out(s, error);
     return FAIL_SQL(error, WALSIFT_ERR_TIMEOUT, "57014", "the server did not answer in time");
+}
+
+static walsift_status await_setup(session *s, walsift_status sent, walsift_error *error)
+{
+    TRY(sent);
+    s->state = SESSION_PINNING;
+    s->deadline = deadline_after(s->connect_timeout_ms);
+    return step_command(s, error);
+}
+
+/* Only a walsender knows the first command. Through a pooler, the settings would stay for the application. */
+static walsift_status set_up_replication(session *s, walsift_error *error)
+{
+    walsift_status status =
+        s->state == SESSION_IDLE
+            ? await_setup(s, walsift_session_send_format(s, error, "IDENTIFY_SYSTEM"), error)
+            : step_command(s, error);
+    if (status < 0 && !s->is_walsender && s->refusal && PQresultErrorField(s->refusal, PG_DIAG_SQLSTATE) &&
+        strcmp(PQresultErrorField(s->refusal, PG_DIAG_SQLSTATE), "42601") == 0)
+        return session_close_after(s, FAIL_SQL(error, WALSIFT_ERR_SERVER, "0A000",
+                                               "this is no replication connection; " POOLER_ADVICE));
+    if (status == WALSIFT_OK && !s->is_walsender) {
+        s->is_walsender = true;
+        status = await_setup(s, pin_settings(s, error), error);
+    }
+    TRY(status);
+    s->backend = row_u32(session_row(s, 0), NULL);
+    s->checks_client = row_text(session_row(s, 0), "checks_client") != NULL;
+    return WALSIFT_OK;
 }
 
 walsift_status walsift_session_step(session *s, walsift_error *error)
 {
-    if (s->state == SESSION_CONNECTING)
-        TRY(step_connecting(s, error));
+    bool is_new = s->state == SESSION_CONNECTING;
+    if (is_new)
+        TRY(walsift_connect_step(s, error));
+    if (s->replication && (is_new || s->state == SESSION_PINNING))
+        return set_up_replication(s, error);
     if (s->state == SESSION_CLOSED)
         return FAIL_SQL(error, WALSIFT_ERR_RETRY, "08003", "the connection is closed");
     instant deadline = s->deadline;
@@ -430,6 +239,7 @@ walsift_status walsift_session_step(session *s, walsift_error *error)
         TRY(step_command(s, error));
     if (!s->queued.data)
         return WALSIFT_OK;
+    s->backend = row_u32(session_row(s, 0), NULL);
     TRY(send_now(s, &s->queued, error));
     s->deadline = deadline;
     return step_command(s, error);
@@ -439,7 +249,7 @@ walsift_status walsift_session_finish(session *s, walsift_error *error)
 {
     walsift_status status;
     while ((status = walsift_session_step(s, error)) == WALSIFT_AGAIN)
-        walsift_session_block(s, s->deadline);
+        walsift_session_block(s, session_due_at(s));
     return status;
 }
 
@@ -457,7 +267,7 @@ void walsift_session_watch(const session *s, wait_list *list)
     int descriptor = PQsocket(s->connection);
     if (descriptor >= 0 && s->wanted)
         list->descriptors[list->count++] = (walsift_descriptor){ descriptor, s->wanted };
-    list->deadline = earlier(list->deadline, descriptor >= 0 ? s->deadline : 0);
+    list->deadline = earlier(list->deadline, descriptor >= 0 ? session_due_at(s) : 0);
 }
 
 walsift_status walsift_session_expect(const session *s, size_t count, walsift_error *error)

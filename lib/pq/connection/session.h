@@ -27,6 +27,7 @@ typedef struct {
     uint32_t connect_timeout_ms;
     PQnoticeReceiver receive_notice; /* NULL drops notices. */
     void *notice_context;
+    walsift_password_source password;
 } endpoint;
 
 typedef enum {
@@ -39,19 +40,44 @@ typedef enum {
 } session_state;
 
 enum {
-    MOST_RESULTS = 12,
+    MOST_RESULTS = 16,
     COMMAND_TIMEOUT_FACTOR = 4
 };
 
-/* It starts as zero, and is zero again once closed. `connection` is NULL exactly then. */
+/* What the server's process was doing when a command had been silent for a while. */
 typedef struct {
+    bool is_news;       /* walsift_session_take_wait() has not given it yet. */
+    bool is_known;      /* The server could be asked. */
+    bool is_for_wal;    /* It waits for more WAL to be written or replayed. */
+    char blockers[100]; /* Those whose locks it waits for, in words; empty if none, or if that is unknown. */
+} server_wait;
+
+/* Changed by liveness.c. */
+typedef struct {
+    instant heard_at;
+    instant ask_at;         /* 0 unless a command runs. */
+    struct session *asking; /* Owned; NULL unless the server is being asked. */
+    bool has_asked;
+    bool is_off; /* This is the session that asks. */
+    server_wait wait;
+} liveness;
+
+/* It starts as zero, and is zero again once closed. `connection` is NULL exactly then. */
+typedef struct session {
     PGconn *connection;
     session_state state;
     uint32_t wanted;  /* WALSIFT_WAIT_* bits. */
     instant deadline; /* Of connecting, or of the command. */
     uint32_t connect_timeout_ms;
     bool replication;
+    bool is_walsender;  /* It has taken a replication command. */
+    bool serves_stream; /* It was opened beside running replication. */
+    bool checks_client; /* The server can look whether we are still there while it waits. */
     bool timed_out;
+    uint32_t backend;    /* The server's process, as it says itself; 0 until the settings are pinned. */
+    unsigned host_count; /* In the conninfo. */
+    unsigned hosts_left; /* Those that accepted a connection, and were given up. */
+    liveness liveness;
     unsigned reads;                  /* Of a COPY, since it last gave WALSIFT_AGAIN. */
     char monetary[128];              /* The pinned lc_monetary; empty until it is chosen. */
     PGresult *results[MOST_RESULTS]; /* The last command's results that have rows to give. */
@@ -70,7 +96,19 @@ walsift_status walsift_session_open(session *s, const endpoint *to, bool replica
  */
 walsift_status walsift_session_open_beside(session *s, const session *other, bool replication,
                                            walsift_error *error);
+
+/* Leaves the host that it has reached, and starts connecting to the others. WALSIFT_END if there is none. */
+walsift_status walsift_session_try_other_hosts(session *s, walsift_error *error);
 void walsift_session_close(session *s);
+
+static inline walsift_status session_close_after(session *s, walsift_status failure)
+{
+    walsift_session_close(s);
+    return failure;
+}
+
+/* Adds the statements that pin the settings. Their one result starts with the server's process id. */
+void walsift_session_add_settings(const session *s, buffer *command);
 
 /* Notes the lc_monetary that the caller has set, for the sessions that are opened beside this one. */
 void walsift_session_note_monetary(session *s, const char *monetary);
@@ -86,7 +124,7 @@ walsift_status walsift_session_send(session *s, buffer *command, walsift_error *
 walsift_status walsift_session_send_format(session *s, walsift_error *error, const char *format, ...)
     PRINTF_LIKE(3, 4);
 
-/* Limits the command that was just sent, which has no limit otherwise. */
+/* Limits the command that was just sent. Otherwise it may run for as long as the server works on it. */
 void walsift_session_set_deadline(session *s, instant deadline);
 
 /* A deadline for a command that should be quick, but may have a large catalog to read. */
@@ -114,6 +152,18 @@ walsift_status walsift_session_step(session *s, walsift_error *error);
 
 /* The same, but blocks. */
 walsift_status walsift_session_finish(session *s, walsift_error *error);
+
+/* When it needs a step even though its socket is not ready. */
+static inline instant session_due_at(const session *s)
+{
+    return earlier(s->deadline, s->liveness.ask_at ? s->liveness.ask_at : NEVER);
+}
+
+/* Once for each command that has been silent for two seconds: what it waits for. Otherwise NULL. */
+const server_wait *walsift_session_take_wait(session *s);
+
+/* Whether the socket becomes ready as wanted within the time. */
+bool walsift_session_poll(const session *s, int timeout_ms);
 
 /* Blocks until the socket is ready as wanted. False at the deadline. */
 bool walsift_session_block(const session *s, instant deadline);

@@ -3,6 +3,7 @@
 #include "base/options.h"
 #include "pq/connection/failure.h"
 
+#include <stdio.h>
 #include <string.h>
 
 enum {
@@ -86,6 +87,18 @@ walsift_status walsift_slot_step_create(session *s, const char *slot, walsift_er
                     slot);
 }
 
+void walsift_slot_describe_wait(const server_wait *wait, bool is_standby, char out[SLOT_WAIT_BYTES])
+{
+    if (is_standby && (wait->is_for_wal || !wait->is_known))
+        snprintf(out, SLOT_WAIT_BYTES,
+                 "the primary to log which transactions run; if it is idle, run SELECT "
+                 "pg_log_standby_snapshot() there");
+    else
+        snprintf(out, SLOT_WAIT_BYTES, "%s open writing transactions to end%s%s",
+                 is_standby ? "the primary's" : "the cluster's", *wait->blockers ? ", now for " : "",
+                 wait->blockers);
+}
+
 static walsift_status connect_for(const walsift_slot_options *options, walsift_slot_options *chosen,
                                   endpoint *to, session *s, walsift_error *error)
 {
@@ -113,11 +126,24 @@ walsift_status walsift_slot_create(const walsift_slot_options *options, walsift_
     if (status == WALSIFT_OK)
         status = walsift_slot_send_create(&s, chosen.slot, chosen.flags, chosen.timeout_ms, error);
     while (status >= 0 && (status = walsift_slot_step_create(&s, chosen.slot, error)) == WALSIFT_AGAIN)
-        walsift_session_block(&s, s.deadline);
+        walsift_session_block(&s, session_due_at(&s));
     if (status == WALSIFT_OK && start)
         *start = row_lsn(session_row(&s, 0), "consistent_point");
     walsift_session_close(&s);
     return status;
+}
+
+/* A host may lack the slot, or have only a standby's copy of it. */
+static walsift_status drop_on_some_host(session *s, const walsift_slot_options *options, walsift_error *error)
+{
+    walsift_error cause;
+    walsift_status status;
+    do
+        status = drop(s, options->slot, options->timeout_ms, &cause);
+    while (status == WALSIFT_ERR_SERVER && s->state == SESSION_IDLE &&
+           walsift_session_try_other_hosts(s, NULL) == WALSIFT_OK &&
+           (status = walsift_session_finish(s, &cause)) == WALSIFT_OK);
+    return status == WALSIFT_OK ? status : repeat_failure(error, &cause);
 }
 
 walsift_status walsift_slot_drop(const walsift_slot_options *options, walsift_error *error)
@@ -127,7 +153,7 @@ walsift_status walsift_slot_drop(const walsift_slot_options *options, walsift_er
     session s = { 0 };
     walsift_status status = connect_for(options, &chosen, &to, &s, error);
     if (status == WALSIFT_OK)
-        status = drop(&s, chosen.slot, chosen.timeout_ms, error);
+        status = drop_on_some_host(&s, &chosen, error);
     if (status == WALSIFT_ERR_TIMEOUT) {
         walsift_session_cancel(&s);
         (void)FAIL_SQL(error, status, "55006", "dropping slot \"%s\" timed out, because it is in use",

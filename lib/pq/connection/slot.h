@@ -8,7 +8,8 @@ enum {
     KNOWN_SLOT_FLAGS = WALSIFT_SLOT_TEMPORARY | WALSIFT_SLOT_TWO_PHASE | WALSIFT_SLOT_FAILOVER,
     /* Ours alone: the result names a snapshot, which lasts until the session's next command. */
     SLOT_EXPORTS_SNAPSHOT = 1 << 16,
-    LONGEST_NAME = 63
+    LONGEST_NAME = 63,
+    SLOT_WAIT_BYTES = 200
 };
 
 /* A name that passes needs no escaping in a command, which the other calls rely on. */
@@ -23,6 +24,9 @@ walsift_status walsift_slot_send_create(session *s, const char *slot, uint32_t f
 
 /* As walsift_session_step(), for a creation. One that times out is abandoned. */
 walsift_status walsift_slot_step_create(session *s, const char *slot, walsift_error *error);
+
+/* What a creation waits for, to follow the words "waits for". */
+void walsift_slot_describe_wait(const server_wait *wait, bool is_standby, char out[SLOT_WAIT_BYTES]);
 
 /*
  * Cancels a creation that still runs, drops the slot if it was made, and closes the session. Closing alone

@@ -66,6 +66,7 @@ static walsift_status set_up(walsift_consumer *c, const walsift_consumer_options
     TRY(choose_flags(c, chosen, &stream, error));
     TRY(choose_stores(c, chosen->state, &stream, error));
     client.stream = &stream;
+    client.flags |= WALSIFT_CLIENT_PRINTABLE;
     client.flags |= c->flags & WALSIFT_CONSUMER_NO_COPY ? 0U : WALSIFT_CLIENT_CREATE_SLOT;
     client.conninfo = chosen->conninfo ? chosen->conninfo : client.conninfo;
     client.slot = chosen->slot ? chosen->slot : client.slot;

@@ -89,8 +89,6 @@ static walsift_status start_round(copier *c, bool first, walsift_error *error)
 
 walsift_status walsift_copier_start_first(copier *c, walsift_error *error)
 {
-    if (c->context->options.slot_flags & WALSIFT_SLOT_FAILOVER)
-        TRY(walsift_require_version(c->context->replication, 17, "a failover slot", error));
     return start_round(c, true, error);
 }
 
@@ -132,15 +130,11 @@ static walsift_status look(copier *c, walsift_error *error)
 
 static walsift_status export_snapshot(copier *c, walsift_error *error)
 {
-    if (makes_slot_last(c) && !wants_temporary(c) && !row_bool(session_row(&c->exporter, 0), "has_two_slots"))
-        return FAIL_SQL(error, WALSIFT_ERR_SERVER, "53400",
-                        "the copy needs two free replication slots, since its temporary one is copied at the "
-                        "end; free one, or raise max_replication_slots");
     bool own = c->first && (context_is_strict(c->context) || wants_temporary(c));
     if (own)
         snprintf(c->slot, sizeof c->slot, "%s", c->context->options.slot);
     else
-        snprintf(c->slot, sizeof c->slot, "walsift_sync_%d", PQbackendPID(c->exporter.connection));
+        snprintf(c->slot, sizeof c->slot, "walsift_sync_%" PRIu32, c->exporter.backend);
     uint32_t flags = (own ? c->context->options.slot_flags : WALSIFT_SLOT_TEMPORARY) | SLOT_EXPORTS_SNAPSHOT;
     TRY(walsift_slot_send_create(&c->exporter, c->slot, flags,
                                  c->first ? c->context->options.slot_timeout_ms : 0, error));
@@ -167,8 +161,12 @@ static void report_slow_snapshot(copier *c, const char *cause)
 static walsift_status await_export(copier *c, walsift_error *error)
 {
     walsift_status status = walsift_slot_step_create(&c->exporter, c->slot, error);
-    if (status == WALSIFT_AGAIN)
-        report_slow_snapshot(c, "the cluster's open writing transactions to end");
+    const server_wait *wait = walsift_session_take_wait(&c->exporter);
+    if (wait) {
+        char cause[SLOT_WAIT_BYTES];
+        walsift_slot_describe_wait(wait, c->context->server->is_standby, cause);
+        walsift_notify(c->context->notices, "", "the copy's snapshot waits for %s", cause);
+    }
     TRY(status);
     c->state = COPIER_AWAITING_WORKER;
     const char *name = row_text(session_row(&c->exporter, 0), "snapshot_name");
@@ -464,9 +462,7 @@ void walsift_copier_watch(const copier *c, wait_list *list)
     walsift_workers_watch(&c->workers, list);
     if (session_is_working(&c->exporter))
         walsift_session_watch(&c->exporter, list);
-    if (c->state == COPIER_EXPORTING)
-        list->deadline = earlier(list->deadline, c->slow_notice_at);
-    else if (c->state == COPIER_PAUSING && !session_is_working(&c->workers.workers[0].session))
+    if (c->state == COPIER_PAUSING && !session_is_working(&c->workers.workers[0].session))
         list->deadline = earlier(list->deadline, c->resume_at);
     else if (c->state == COPIER_AWAITING_ACK && is_acknowledged(c))
         list->deadline = 0;

@@ -27,8 +27,7 @@ void walsift_writers_add_queries(buffer *command, const session *s, const client
                                  const published_tables *found)
 {
     bool checks = !s->replication && holds_new_table(walsift_stream_sync(context->stream), found);
-    buffer_add_text(command, "SELECT (SELECT current_setting('max_replication_slots')::int - count(*) >= 2 "
-                             "FROM pg_replication_slots) AS has_two_slots, ");
+    buffer_add_text(command, "SELECT ");
     walsift_published_add_publishers(command, s);
     if (s->replication)
         return;

@@ -122,6 +122,8 @@ static walsift_status take_look(publication_poll *p, walsift_error *error)
     buffer command = session_new_command(&p->session);
     if (!has_list)
         walsift_published_add_queries(&command, &p->session, p->context->publications);
+    else
+        usage_add_query(&command, p->context->options.slot);
     /* A pooler discards a connection that is closed in mid-transaction. */
     buffer_add_text(&command, "COMMIT");
     return send(p, has_list ? POLL_COMMITTING : POLL_LISTING, &command, error);
@@ -131,6 +133,8 @@ static walsift_status finish(publication_poll *p, walsift_error *error)
 {
     if (p->state == POLL_LISTING)
         TRY(walsift_poll_take_list(p, &p->session, &p->origin, p->changes.position, error));
+    else
+        usage_take(p->context->usage, session_row(&p->session, 0));
     if (sync_of(p) && !p->is_applied)
         TRY(walsift_changes_apply(&p->changes, &p->tables, error));
     /* Comparing a table with its stamp needs the history, and a pending table has yet to be compared. */

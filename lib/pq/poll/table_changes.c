@@ -208,9 +208,18 @@ static bool has_stamp(const table_changes *c, const walsift_sync_table *known)
     return known->stamp.size == c->stamp.size && memcmp(known->stamp.data, c->stamp.data, c->stamp.size) == 0;
 }
 
+static bool is_only_upgraded(const table_changes *c, const walsift_sync_table *known,
+                             const published_table *table)
+{
+    return walsift_stamp_is_from_before_upgrade(known->stamp, table, c->context->stream_flags,
+                                                c->context->server->upgrade_xid);
+}
+
 static walsift_status request_if_outdated(table_changes *c, const walsift_sync_table *known,
                                           const published_table *table, walsift_error *error)
 {
+    if (is_only_upgraded(c, known, table))
+        return WALSIFT_OK;
     TRY(write_stamp(c, table, error));
     changed_range range = { .filter.allocator = c->stamp.allocator };
     if (!has_stamp(c, known))
@@ -236,6 +245,8 @@ static walsift_status update(table_changes *c, const walsift_sync_table *known, 
     TRY(write_stamp(c, table, error));
     if (has_stamp(c, known))
         return WALSIFT_OK;
+    if (is_only_upgraded(c, known, table))
+        return walsift_sync_update(sync_of(c), table->relation, buffer_bytes(&c->stamp), c->received, error);
     bool is_early = c->after_end && c->received < c->position;
     if (is_early) {
         buffer_clear(&c->stamp);

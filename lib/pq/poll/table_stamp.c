@@ -284,3 +284,38 @@ bool walsift_stamp_has_renames(walsift_bytes old, const published_table *table)
     }
     return false;
 }
+
+static bool has_same_partitions(walsift_bytes old, const published_table *table)
+{
+    cursor partitions = walsift_stamp_partitions(old);
+    uint32_t count = 0;
+    for (published_partition before; (before = walsift_stamp_next_partition(&partitions)).oid != 0; count++) {
+        const published_partition *now = walsift_published_find_partition(table, before.oid);
+        if (!now || now->file != before.file)
+            return false;
+    }
+    return count == table->partition_count;
+}
+
+/* The type of a column with labels cannot be compared, since it takes in the transactions that wrote those.
+ */
+bool walsift_stamp_is_from_before_upgrade(walsift_bytes old, const published_table *table, uint32_t flags,
+                                          uint32_t upgrade_xid)
+{
+    if (!upgrade_xid || walsift_stamp_has_membership(old, table) ||
+        number_count(old) != table->highest_number || field(old, FILE_AT) != table->file ||
+        has_lost_column(old, table) || !has_same_partitions(old, table))
+        return false;
+    for (const char *list = table->publishers; list; list = strchr(list + 1, ' ')) {
+        if (!walsift_xid_precedes((uint32_t)strtoul(list, NULL, 10), upgrade_xid))
+            return false;
+    }
+    for (uint32_t i = 0; i < table->relation->column_count; i++) {
+        stamped_column before = column_at(old, table->relation->columns[i]->number),
+                       now = stamp_column(table, i, flags, UINT32_MAX, &(uint32_t){ 0 });
+        if (before.name != now.name || (before.type != now.type && !table->columns[i].labels) ||
+            !walsift_xid_precedes(now.xmin, upgrade_xid))
+            return false;
+    }
+    return true;
+}

@@ -46,4 +46,11 @@ bool walsift_stamp_has_renames(walsift_bytes old, const published_table *table);
 cursor walsift_stamp_partitions(walsift_bytes stamp);
 published_partition walsift_stamp_next_partition(cursor *partitions);
 
+/*
+ * Whether the stamp is from before an upgrade, which wrote the catalogs anew, and the table has stayed as it
+ * was. `upgrade_xid` is the first transaction after that, or 0 without an upgrade.
+ */
+bool walsift_stamp_is_from_before_upgrade(walsift_bytes old, const published_table *table, uint32_t flags,
+                                          uint32_t upgrade_xid);
+
 #endif

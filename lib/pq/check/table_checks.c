@@ -1,0 +1,148 @@
+/* Checks what the publications send, the rights on their tables, and the specs. */
+#include "pq/check/inspection.h"
+
+#include <stdio.h>
+
+enum {
+    MEND_BYTES = 700
+};
+
+static bool is_published(const walsift_table_facts *table)
+{
+    return table && (table->flags & WALSIFT_TABLE_PUBLISHED);
+}
+
+/* The table under whose name the changes of this one come, or NULL. */
+static const walsift_table_facts *find_published(const walsift_catalog *catalog, uint32_t oid)
+{
+    const walsift_table_facts *table = walsift_catalog_get_table(catalog, oid);
+    for (uint32_t i = 0; table && !(table->flags & WALSIFT_TABLE_LEFT) && i < table->ancestor_count; i++) {
+        const walsift_table_facts *root = walsift_catalog_get_table(catalog, table->ancestor_oids[i]);
+        if (is_published(root) && (root->flags & WALSIFT_TABLE_PARTITIONED))
+            return root;
+    }
+    return is_published(table) ? table : NULL;
+}
+
+static bool publishes_old_rows(const session *s)
+{
+    for (result_row row = session_row(s, INSPECTED_PUBLICATIONS); row_text(row, NULL); row.index++) {
+        if (row_bool(row, "has_old_rows"))
+            return true;
+    }
+    return false;
+}
+
+static bool publishes_some_table(const walsift_catalog *catalog)
+{
+    const walsift_table_facts *table = NULL;
+    while ((table = walsift_catalog_next_table(catalog, table)) != NULL && !is_published(table)) {
+    }
+    return table != NULL;
+}
+
+static void check_publication(const client_context *context, result_row row, problem_list *out)
+{
+    const char *name = row_string(row, NULL), *quoted = row_string(row, "quoted");
+    char mend[MEND_BYTES];
+    snprintf(mend, sizeof mend, "ALTER PUBLICATION %s ADD TABLE your_table;", quoted);
+    if (!row_bool(row, "is_open") && !row_bool(row, "names_tables"))
+        walsift_problems_add(out, PROBLEM_FAULT, "55000", mend,
+                             "publication \"%s\" is empty, so it sends no change", name);
+    else if (!publishes_some_table(context->catalog))
+        walsift_problems_add(out, PROBLEM_ASIDE, "55000", NULL,
+                             "publication \"%s\" is empty so far, in this database", name);
+    snprintf(mend, sizeof mend, "ALTER PUBLICATION %s SET (publish = 'insert, update, delete, truncate');",
+             quoted);
+    if (*row_string(row, "omitted"))
+        walsift_problems_add(out, PROBLEM_RISK, "55000", mend,
+                             "publication \"%s\" leaves out %s, so a copy of its tables can differ from them",
+                             name, row_string(row, "omitted"));
+}
+
+static void check_rights(result_row row, const char *role, problem_list *out)
+{
+    const char *name = row_string(row, "name");
+    char mend[MEND_BYTES];
+    snprintf(mend, sizeof mend, "GRANT USAGE ON SCHEMA %s TO %s;", row_string(row, "schema"), role);
+    if (row_bool(row, "hidden"))
+        walsift_problems_add(out, PROBLEM_FAULT, "42501", mend,
+                             "the user cannot read table %s without USAGE on its schema", name);
+    snprintf(mend, sizeof mend, "GRANT SELECT ON %s TO %s;", name, role);
+    if (row_bool(row, "unreadable"))
+        walsift_problems_add(out, PROBLEM_FAULT, "42501", mend,
+                             "the user lacks SELECT on table %s, which copying and fetching need", name);
+    snprintf(mend, sizeof mend, "ALTER ROLE %s BYPASSRLS;", role);
+    if (row_bool(row, "secured"))
+        walsift_problems_add(out, PROBLEM_FAULT, "42501", mend,
+                             "table %s has row-level security, so the user cannot copy or fetch all its "
+                             "rows, unless it owns it",
+                             name);
+}
+
+static void check_rule(result_row row, problem_kind kind, problem_list *out)
+{
+    const char *name = row_string(row, "name"), *publication = row_string(row, "publication");
+    char mend[MEND_BYTES];
+    if (row_bool(row, "by_list"))
+        snprintf(mend, sizeof mend,
+                 "BEGIN; ALTER PUBLICATION %s DROP TABLE %s; ALTER PUBLICATION %s ADD TABLE %s; COMMIT;",
+                 publication, name, publication, name);
+    else
+        snprintf(mend, sizeof mend, "ALTER TABLE %s REPLICA IDENTITY FULL;", name);
+    walsift_problems_add(
+        out, kind, "42P10", mend,
+        "the application's updates and deletes on table %s fail, since publication \"%s\" %s", name,
+        row_string(row, "pubname"),
+        row_bool(row, "by_list") ? "has a column list that lacks a part of its replica identity"
+                                 : "has a row filter that reads outside its replica identity");
+}
+
+void walsift_check_tables(const session *s, const client_context *context, problem_list *out)
+{
+    for (result_row row = session_row(s, INSPECTED_PUBLICATIONS); row_text(row, NULL); row.index++) {
+        if (!row_bool(row, "missing"))
+            check_publication(context, row, out);
+    }
+    bool has_old_rows = publishes_old_rows(s);
+    bool reads = context->stream_flags & (WALSIFT_STREAM_SYNC | WALSIFT_STREAM_FETCH_UNCHANGED);
+    for (result_row row = session_row(s, INSPECTED_TABLES); row_text(row, NULL); row.index++) {
+        const walsift_table_facts *table = find_published(context->catalog, row_u32(row, NULL));
+        bool is_own = table && walsift_stream_covers(context->stream, table);
+        if (is_own && reads && table->oid == row_u32(row, NULL))
+            check_rights(row, row_string(session_row(s, INSPECTED_SETTINGS), "role"), out);
+        char mend[MEND_BYTES];
+        snprintf(mend, sizeof mend, "ALTER TABLE %s REPLICA IDENTITY FULL;", row_string(row, "name"));
+        if (table && has_old_rows && row_bool(row, "keyless"))
+            walsift_problems_add(
+                out, is_own ? PROBLEM_RISK : PROBLEM_ASIDE, "55000", mend,
+                "table %s is published without a key, so the application's updates and deletes on it fail; "
+                "a primary key mends that too",
+                row_string(row, "name"));
+    }
+    for (result_row row = session_row(s, INSPECTED_RULES); row_text(row, NULL); row.index++) {
+        const walsift_table_facts *table = find_published(context->catalog, row_u32(row, NULL));
+        check_rule(row, table && walsift_stream_covers(context->stream, table) ? PROBLEM_RISK : PROBLEM_ASIDE,
+                   out);
+    }
+}
+
+void walsift_check_specs(const session *s, const client_context *context, problem_list *out)
+{
+    const walsift_spec *spec;
+    walsift_error found;
+    walsift_status status;
+    for (uint64_t place = 0;
+         (status = walsift_stream_next_spec_problem(context->stream, &place, &spec, &found)) == WALSIFT_OK;) {
+        if (found.status == WALSIFT_ERR_NOT_SENT && !publishes_old_rows(s))
+            continue;
+        /* The advice on a replica identity ends with its statements. */
+        char *mend = strstr(found.message, ": CREATE UNIQUE INDEX ");
+        char *other = mend ? strstr(mend, "; or ALTER TABLE ") : NULL;
+        if (other)
+            *mend = other[1] = '\0';
+        walsift_problems_add(out, PROBLEM_REFUSED, found.sqlstate, other ? mend + 2 : NULL,
+                             "spec \"%.200s\": %s", walsift_spec_text(spec), found.message);
+    }
+    out->all.failed |= status != WALSIFT_END;
+}

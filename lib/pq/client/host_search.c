@@ -1,0 +1,63 @@
+#include "pq/client/host_search.h"
+
+#include "pq/check/inspection.h"
+
+enum {
+    FIRST_WITH_STANDBY_SLOTS = 16
+};
+
+static host_rank rank_of(const session *s, bool resumes)
+{
+    result_row slot = session_row(s, INSPECTED_SLOT);
+    bool is_standby = row_bool(session_row(s, INSPECTED_SETTINGS), "standby");
+    if (!row_text(slot, NULL))
+        return is_standby && (resumes || session_major_version(s) < FIRST_WITH_STANDBY_SLOTS)
+                   ? HOST_CANNOT_DECODE
+                   : HOST_LACKS_SLOT;
+    return is_standby && row_bool(slot, "synced") ? HOST_HAS_FAILOVER_COPY
+           : row_text(slot, "lost")               ? HOST_HAS_LOST_SLOT
+                                                  : HOST_HAS_SLOT;
+}
+
+/* A host that is away may have the slot. A primary speaks for all, unless the slot was on a standby. */
+static walsift_status end_pass(host_search *h, session *s, bool replication, const client_context *context,
+                               walsift_error *error)
+{
+    const walsift_source *before = walsift_stream_get_source(context->stream);
+    bool is_conclusive = h->answers >= h->host_count ||
+                         (h->saw_primary && !(before && (before->flags & WALSIFT_SOURCE_STANDBY)));
+    if (h->is_second_pass || !is_conclusive)
+        return FAIL_SQL(error, WALSIFT_ERR_RETRY, "08001",
+                        "slot \"%s\" cannot be read on the hosts that answer, and another may have it",
+                        context->options.slot);
+    h->is_second_pass = true;
+    return walsift_session_open(s, &context->endpoint, replication, error);
+}
+
+walsift_status walsift_search_take_host(host_search *h, session *s, const client_context *context,
+                                        bool *stays, walsift_error *error)
+{
+    host_rank rank = rank_of(s, walsift_stream_get_source(context->stream) != NULL);
+    *stays = s->host_count == 1 || rank == HOST_HAS_SLOT || (h->is_second_pass && rank >= h->best);
+    if (*stays)
+        return WALSIFT_OK;
+    h->answers++;
+    h->host_count = s->host_count;
+    h->saw_primary |= !row_bool(session_row(s, INSPECTED_SETTINGS), "standby");
+    h->best = rank > h->best ? rank : h->best;
+    walsift_status status = walsift_session_try_other_hosts(s, error);
+    return status == WALSIFT_END ? end_pass(h, s, s->replication, context, error) : status;
+}
+
+walsift_status walsift_search_take_failure(host_search *h, session *s, bool replication,
+                                           const client_context *context, walsift_error *error)
+{
+    /* A host that refuses us for good has to be named, unless a primary has answered. */
+    if (h->answers == 0 || h->is_second_pass || (error->status != WALSIFT_ERR_RETRY && !h->saw_primary))
+        return error->status;
+    walsift_error cause = *error;
+    walsift_status status = end_pass(h, s, replication, context, error);
+    if (status == WALSIFT_ERR_RETRY)
+        (void)FAIL_SQL(error, status, cause.sqlstate, "%s: %s", error->message, cause.message);
+    return status;
+}
