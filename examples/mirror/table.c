@@ -96,8 +96,7 @@ static sqlite3_stmt *bind_row(table *t, statement_kind kind, const walsift_value
         walsift_status status =
             bind_value(statement, parameter++, t->storages[i], t->reader, column, &row[i], &error);
         if (status < 0)
-            sql_refuse("table \"%s.%s\": %s%s", t->relation->schema, t->relation->name, error.message,
-                       status == WALSIFT_ERR_UNSUPPORTED ? "; run without --binary" : "");
+            sql_refuse("table \"%s.%s\": %s", t->relation->schema, t->relation->name, error.message);
     }
     if (id != ROW_ABSENT)
         sql_check(sqlite3_bind_int64(statement, parameter, id));

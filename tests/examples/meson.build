@@ -27,6 +27,7 @@ if libpq.found() and not get_option('sqlite').disabled()
     'mirror_file_live.c',
     'mirror_rows_live.c',
     'mirror_schema_live.c',
+    'operating_live.c',
     'route_join_live.c',
     'tail_file_live.c',
   )

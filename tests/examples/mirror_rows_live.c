@@ -13,7 +13,9 @@ static const char *form(const test_server *s, size_t turn)
 static void stream_quietly(test_server *s, const char *more)
 {
     expect_mirror_rows("CREATE TABLE IF NOT EXISTS seen AS SELECT name, rootpage FROM sqlite_master", "");
-    cr_expect_str_empty(mirror_run(s, more));
+    const char *said = mirror_run(s, more);
+    cr_expect_eq(count_matches(said, "\n"),
+                 count_matches(said, "without a key") + count_matches(said, "part of the key"), "%s", said);
     expect_mirror_rows("SELECT * FROM seen WHERE rootpage EXCEPT SELECT name, rootpage FROM sqlite_master",
                        "");
 }
@@ -52,9 +54,7 @@ Test(mirror, keeps_every_value_exactly_in_text_and_in_binary)
     }
 
     server_sql(s, "ALTER TABLE v ADD pair samples; UPDATE v SET pair = (SELECT s FROM samples s LIMIT 1)");
-    expect_mirror_exit(mirror_try(s, "--binary"), 1,
-                       s->version >= 14 ? "run without --binary" : "needs PostgreSQL 14");
-    mirror_run(s, "");
+    mirror_run(s, form(s, 1));
     expect_mirrored(s, "v");
 }
 

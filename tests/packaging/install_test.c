@@ -31,6 +31,20 @@ Test(packaging, each_installed_header_compiles_alone_as_c_and_cxx)
     in_scratch("c++ -x c++ -std=c++11 " STRICT " -fsyntax-only $(pkg-config --cflags walsift-pq) *.h.c");
 }
 
+Test(packaging, each_program_has_a_manual_page_with_all_its_options)
+{
+    install_build();
+    const char *options = "grep -o -- ' --[a-z][a-z0-9-]*' | sort -u";
+    expect_same_lines(
+        "options",
+        in_scratch(format_text(
+            "for p in $(find installed -path '*/bin/*' | sort); do sed 's/\\\\f./ /g; s/\\\\-/-/g' "
+            "$(find installed -path \"*/man1/${p##*/}.1\") </dev/null | %s; done",
+            options)),
+        in_scratch(format_text("for p in $(find installed -path '*/bin/*' | sort); do $p --help | %s; done",
+                               options)));
+}
+
 Test(packaging, programs_build_with_pkg_config_alone)
 {
     const char *libdir = install_build();

@@ -30,7 +30,8 @@ typedef struct {
     const char *flags;
     int least_version;
     bool capture;
-    bool careless; /* A buffer after the program holds rows that are acknowledged, but not yet written. */
+    bool has_standby; /* It leads the list of hosts, and the proxy reports outages with a code of its own. */
+    bool careless;    /* A buffer after the program holds rows that are acknowledged, but not yet written. */
 } consumer_kind;
 
 typedef struct {
@@ -38,6 +39,7 @@ typedef struct {
     test_random random;
     test_server *server;
     test_proxy *proxy;
+    const char *conninfo;
     test_process *load;
     test_process *consumer;
     row_audit audit;
@@ -51,9 +53,8 @@ static off_t written(const trial *t)
 
 static void start_consumer(trial *t, const char *more)
 {
-    const char *command =
-        format_text("exec walsift-tail -d '%s' -S s --publication p %s %s %s", proxy_conninfo(t->proxy),
-                    t->kind.flags, more, t->kind.careless ? "| dd obs=64k" : "");
+    const char *command = format_text("exec walsift-tail -d '%s' -S s --publication p %s %s %s", t->conninfo,
+                                      t->kind.flags, more, t->kind.careless ? "| dd obs=64k" : "");
     t->consumer = process_start(ARGS("sh", "-c", command), NULL);
 }
 
@@ -169,12 +170,21 @@ static audit_result run_trial(trial *t, size_t faults)
 static trial trial_new(consumer_kind kind)
 {
     const char *settings =
-        format_text("logical_decoding_work_mem = 64kB\nwal_sender_timeout = %d", SENDER_TIMEOUT_MS);
+        format_text("logical_decoding_work_mem = 64kB\nwal_keep_size = 256MB\nwal_sender_timeout = %d",
+                    SENDER_TIMEOUT_MS);
     trial t = { .kind = kind,
                 .random = random_start(),
                 .server = server_new(&(server_options){ .settings = settings }) };
     t.proxy = proxy_new(t.server);
+    t.conninfo = proxy_conninfo(t.proxy);
     audit_create(t.server);
+    if (kind.has_standby) {
+        test_server *standby = server_new(
+            &(server_options){ .standby_of = t.server, .settings = "wal_retrieve_retry_interval = 100" });
+        t.conninfo = format_text("%s host=%s,127.0.0.1 port=%d,%d", t.conninfo, standby->host, standby->port,
+                                 proxy_port(t.proxy));
+        proxy_report_outages_as(t.proxy, "XX000");
+    }
     return t;
 }
 
@@ -204,9 +214,9 @@ static void expect_nothing_lost(consumer_kind kind)
     proxy_free(t.proxy);
 }
 
-Test(faults, lose_nothing)
+Test(faults, lose_nothing_with_a_standby_among_the_hosts)
 {
-    expect_nothing_lost((consumer_kind){ .flags = "" });
+    expect_nothing_lost((consumer_kind){ .flags = "", .has_standby = true });
 }
 
 Test(faults, lose_nothing_with_streaming)

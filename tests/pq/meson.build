@@ -6,7 +6,9 @@ unit_sources += files(
 live_sources += files(
   'aborts_live.c',
   'acks_live.c',
+  'check_live.c',
   'combinations_live.c',
+  'deployments_live.c',
   'drop_detector_live.c',
   'facts_live.c',
   'faults_live.c',
@@ -16,6 +18,7 @@ live_sources += files(
   'money_live.c',
   'pooler_live.c',
   'reader.c',
+  'recode_live.c',
   'reconnects_live.c',
   'refusals_live.c',
   'resync_live.c',

@@ -62,3 +62,22 @@ Test(pooler, copies_polls_and_catalog_reads_leave_the_pooled_session_as_it_was)
     follower_finish(&f);
     proxy_free(proxy);
 }
+
+Test(pooler, one_that_cannot_replicate_is_named_and_its_session_stays_as_it_was)
+{
+    test_server *s = server_new(NULL);
+    server_sql(s, "CREATE PUBLICATION p FOR ALL TABLES");
+    test_server pooler = start_pooler(s);
+    PGconn *application = PQconnectdb(format_text("%s application_name=app", pooler.conninfo));
+    const char *before = connection_value(application, SETTINGS_SQL);
+    const char *tail =
+        format_text("walsift-tail -d '%s' -S s --create-slot --publication p -E 0/1", pooler.conninfo);
+    process_result run = shell_run("%s", tail), check = shell_run("%s --check", tail);
+    cr_expect(run.status == 1 && strstr(run.err.data, "no replication connection; a pooler"), "%s",
+              run.err.data);
+    cr_expect(check.status == 1 && strstr(check.out.data, "a pooler") &&
+                  strstr(check.out.data, "max_slot_wal_keep_size"),
+              "%s", check.out.data);
+    cr_expect_str_eq(connection_value(application, SETTINGS_SQL), before);
+    PQfinish(application);
+}

@@ -1,4 +1,5 @@
 unit_sources += files(
+  'commit_ages_test.c',
   'commit_history_test.c',
   'fast_path_test.c',
   'many_routes_test.c',

@@ -45,7 +45,9 @@ struct test_proxy {
     bool ending;
     const test_server *target;
     const test_server *ordinary_target; /* NULL if it is `target`. */
-    size_t bytes_left;                  /* Until a cut; SIZE_MAX for none. */
+    const char *outage_sqlstate;        /* NULL if it only closes the connection. */
+    const char *stalling_text;
+    size_t bytes_left; /* Until a cut; SIZE_MAX for none. */
     proxy_link links[MOST_LINKS];
 };
 
@@ -68,17 +70,31 @@ static bool connect_to(int fd, const test_server *s)
     return connect(fd, (struct sockaddr *)&address, sizeof address) == 0;
 }
 
+static bool holds(const char *bytes, ssize_t size, const char *part, size_t part_size)
+{
+    for (ssize_t at = 0; at + (ssize_t)part_size <= size; at++) {
+        if (memcmp(bytes + at, part, part_size) == 0)
+            return true;
+    }
+    return false;
+}
+
 /* Waits for the startup packet, which libpq writes in one piece. */
 static bool asks_for_replication(int client)
 {
     static const char option[] = "replication\0database";
     char packet[1024];
     ssize_t size = recv(client, packet, sizeof packet, MSG_PEEK);
-    for (ssize_t at = 0; at + (ssize_t)sizeof option <= size; at++) {
-        if (memcmp(packet + at, option, sizeof option) == 0)
-            return true;
-    }
-    return false;
+    return holds(packet, size, option, sizeof option);
+}
+
+static void report_outage(int client, const char *sqlstate)
+{
+    char packet[1024], answer[] = "E\0\0\0\0SFATAL\0C?????\0Mthe proxy cannot reach the server\0";
+    answer[4] = sizeof answer - 1;
+    memcpy(memchr(answer + 5, '?', sizeof answer - 5), sqlstate, 5);
+    if (recv(client, packet, sizeof packet, 0) > 0)
+        send(client, answer, sizeof answer, MSG_NOSIGNAL);
 }
 
 static void accept_link(test_proxy *p)
@@ -95,8 +111,11 @@ static void accept_link(test_proxy *p)
         (proxy_link){ .open = true, .stalled = !p->target, .ends = { { .fd = client }, { .fd = server } } };
     const test_server *target =
         p->ordinary_target && !asks_for_replication(client) ? p->ordinary_target : p->target;
-    if (server < 0 || (target && !connect_to(server, target)))
-        close_link(link);
+    if (server >= 0 && (!target || connect_to(server, target)))
+        return;
+    if (p->outage_sqlstate)
+        report_outage(client, p->outage_sqlstate);
+    close_link(link);
 }
 
 /* False once the link is to be closed. */
@@ -118,6 +137,11 @@ static bool forward(test_proxy *p, proxy_link *link, int side)
         from->size = (size_t)size;
         from->sent = 0;
         p->bytes_left -= counted ? from->size : 0;
+        if (side == CLIENT && p->stalling_text &&
+            holds(from->bytes, size, p->stalling_text, strlen(p->stalling_text))) {
+            p->stalling_text = NULL;
+            return link->stalled = true;
+        }
     }
     ssize_t sent = send(link->ends[!side].fd, from->bytes + from->sent, from->size - from->sent,
                         MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -140,9 +164,9 @@ static void *serve(void *context)
             for (int side = CLIENT; side <= SERVER && link->open && !link->stalled; side++) {
                 if (!forward(p, link, side))
                     close_link(link);
-                bool holds = link->ends[side].sent < link->ends[side].size;
-                watched[count++] = (struct pollfd){ .fd = link->ends[holds ? !side : side].fd,
-                                                    .events = holds ? POLLOUT : POLLIN };
+                bool has_more = link->ends[side].sent < link->ends[side].size;
+                watched[count++] = (struct pollfd){ .fd = link->ends[has_more ? !side : side].fd,
+                                                    .events = has_more ? POLLOUT : POLLIN };
             }
         }
         pthread_mutex_unlock(&p->lock);
@@ -197,6 +221,20 @@ void proxy_point_at(test_proxy *p, const test_server *target)
 {
     pthread_mutex_lock(&p->lock);
     p->target = target;
+    pthread_mutex_unlock(&p->lock);
+}
+
+void proxy_report_outages_as(test_proxy *p, const char *sqlstate)
+{
+    pthread_mutex_lock(&p->lock);
+    p->outage_sqlstate = sqlstate;
+    pthread_mutex_unlock(&p->lock);
+}
+
+void proxy_stall_at(test_proxy *p, const char *text)
+{
+    pthread_mutex_lock(&p->lock);
+    p->stalling_text = text;
     pthread_mutex_unlock(&p->lock);
 }
 

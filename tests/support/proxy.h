@@ -19,6 +19,12 @@ void proxy_point_at(test_proxy *p, const test_server *target);
 /* Sends later connections that are not for replication elsewhere. They must not ask for encryption. */
 void proxy_point_ordinary_at(test_proxy *p, const test_server *target);
 
+/* While the server is away, it refuses logins with an error of its own that has this code, as poolers do. */
+void proxy_report_outages_as(test_proxy *p, const char *sqlstate);
+
+/* Stalls the next connection on which a client sends this text. */
+void proxy_stall_at(test_proxy *p, const char *text);
+
 /* Closes both ends of every connection. */
 void proxy_cut(test_proxy *p);
 

@@ -330,3 +330,32 @@ Test(wal_reader, follows_a_switch_wherever_it_lies)
         walsift_wal_reader_free(late.reader);
     }
 }
+
+/* No server of this version has been tried, so the WAL is made by what its source says. */
+Test(wal_reader, takes_the_page_flags_of_postgresql_19)
+{
+    enum {
+        PAGE = 1024
+    };
+    static const struct {
+        uint16_t magic, flag;
+        size_t records;
+    } rows[] = { { 0xD118, 8, 5 }, { 0xD120, 4, 5 }, { 0xD121, 4, 5 }, { 0xD120, 8, 4 } };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        wal_writer w = { .wal = zeroed((size_t)4 * PAGE), .page_size = PAGE };
+        while (w.at < PAGE - 200)
+            write_record(&w, 0x20, 200);
+        walsift_lsn last_whole = w.previous;
+        write_record(&w, 0x20, 200);
+        w.at = PAGE;
+        w.previous = last_whole;
+        write_record(&w, 0x20, 100);
+        memcpy(w.wal.data, &rows[i].magic, sizeof rows[i].magic);
+        memcpy(w.wal.data + PAGE, (uint16_t[]){ rows[i].magic, rows[i].flag }, 4);
+        memory_wal m = memory_wal_open(w.wal, (walsift_wal_reader_options){ 0 });
+        size_t count = 0;
+        walsift_status status = drain(&m, &count);
+        cr_expect_eq(count, rows[i].records, "row %zu: %d, %s", i, status, m.error.message);
+        walsift_wal_reader_free(m.reader);
+    }
+}

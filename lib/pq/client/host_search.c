@@ -41,12 +41,15 @@ walsift_status walsift_search_take_host(host_search *h, session *s, const client
     *stays = s->host_count == 1 || rank == HOST_HAS_SLOT || (h->is_second_pass && rank >= h->best);
     if (*stays)
         return WALSIFT_OK;
+    bool replication = s->replication;
     h->answers++;
     h->host_count = s->host_count;
     h->saw_primary |= !row_bool(session_row(s, INSPECTED_SETTINGS), "standby");
     h->best = rank > h->best ? rank : h->best;
     walsift_status status = walsift_session_try_other_hosts(s, error);
-    return status == WALSIFT_END ? end_pass(h, s, s->replication, context, error) : status;
+    if (status < 0)
+        return walsift_search_take_failure(h, s, replication, context, error);
+    return status == WALSIFT_END ? end_pass(h, s, replication, context, error) : status;
 }
 
 walsift_status walsift_search_take_failure(host_search *h, session *s, bool replication,

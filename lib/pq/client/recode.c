@@ -66,6 +66,16 @@ static void add_character(buffer *out, iconv_t converter, const char *character,
         buffer_add(out, (uint8_t[]){ NO_FORM_MARK, (uint8_t)character[i] }, 2);
 }
 
+/* For these two the C library has the full-width forms. */
+static const char *find_servers_own_form(int encoding, const char *character, size_t size)
+{
+    const char *form = size != 2                               ? NULL
+                       : memcmp(character, "\xA1\xB1", 2) == 0 ? "\u203E"
+                       : memcmp(character, "\xA1\xEF", 2) == 0 ? "\u00A5"
+                                                               : NULL;
+    return form && encoding == pg_char_to_encoding("EUC_JIS_2004") ? form : NULL;
+}
+
 static void add_text(buffer *out, iconv_t converter, int encoding, const char *text, size_t size)
 {
     for (size_t at = 0, end = 0; at < size; at = end) {
@@ -77,7 +87,11 @@ static void add_text(buffer *out, iconv_t converter, int encoding, const char *t
         }
         size_t length = (size_t)PQmblen(text + at, encoding);
         end = length < size - at ? at + length : size;
-        add_character(out, converter, text + at, end - at);
+        const char *own = find_servers_own_form(encoding, text + at, end - at);
+        if (own)
+            buffer_add_text(out, own);
+        else
+            add_character(out, converter, text + at, end - at);
     }
 }
 

@@ -1,5 +1,7 @@
 #include "pq/connection/liveness.h"
 
+#include "pq/connection/notices.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -64,8 +66,9 @@ static walsift_status send_question(const session *s, session *asking, walsift_e
         " wait_event ILIKE '%%WaitForWal' AS for_wal, CASE wait_event_type WHEN 'Lock' THEN"
         " (SELECT string_agg(CASE p WHEN 0 THEN 'a prepared transaction' ELSE 'server process ' || p END, ' "
         "and ')"
-        " FROM unnest(pg_blocking_pids(pid)) p) END AS blockers FROM pg_stat_get_activity(%" PRIu32
-        "); COMMIT",
+        " FROM unnest(pg_blocking_pids(pid)) p) END AS blockers, (SELECT min(relation::regclass::text) FROM "
+        "pg_locks l WHERE l.pid = a.pid AND NOT granted) AS locked FROM pg_stat_get_activity(%" PRIu32
+        ") a; COMMIT",
         s->backend));
     walsift_session_set_deadline(asking, deadline_after(s->connect_timeout_ms));
     return walsift_session_step(asking, error);
@@ -101,6 +104,9 @@ static process_state ask(session *s)
     wait->is_known = true;
     wait->is_for_wal = row_bool(process, "for_wal");
     snprintf(wait->blockers, sizeof wait->blockers, "%s", row_string(process, "blockers"));
+    if (row_text(process, "locked") && !s->liveness.has_asked && s->endpoint->notice_context)
+        walsift_notify(s->endpoint->notice_context, "55P03", "reading table %s waits for a lock of %s",
+                       row_string(process, "locked"), wait->blockers);
     return row_bool(process, "works") ? PROCESS_WORKS : PROCESS_NOT_WORKING;
 }
 

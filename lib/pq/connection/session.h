@@ -26,7 +26,7 @@ typedef struct {
     const char *conninfo;
     uint32_t connect_timeout_ms;
     PQnoticeReceiver receive_notice; /* NULL drops notices. */
-    void *notice_context;
+    void *notice_context;            /* A notice_queue, or NULL. */
     walsift_password_source password;
 } endpoint;
 

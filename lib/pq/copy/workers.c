@@ -187,10 +187,6 @@ static walsift_status await_query(copy_workers *p, worker *w, walsift_sync *sync
     const walsift_relation *relation = copied->table->relation;
     walsift_error failure, cause = { 0 };
     walsift_status status = walsift_session_step(&w->session, &failure);
-    const server_wait *wait = walsift_session_take_wait(&w->session);
-    if (wait && *wait->blockers)
-        walsift_notify(p->context->notices, "", "the copy of table \"%s.%s\" waits for a lock of %s",
-                       relation->schema, relation->name, wait->blockers);
     if (status == WALSIFT_AGAIN)
         return status;
     bool overtaken = walsift_copy_is_overtaken(copied->table, &w->session) ||
