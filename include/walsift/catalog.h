@@ -138,6 +138,13 @@ typedef struct walsift_table_facts {
     const uint32_t *column_xids;
     uint32_t column_xid_count; /**< Length of `column_xids`. */
     uint32_t detach_xid;       /**< The transaction that may have detached it from a parent; else 0. */
+    /**
+     * If it is partitioned by hash, with default operator classes and deterministic collations: the type that
+     * each class of its key is for, as `opcintype`.
+     */
+    const uint32_t *hash_key_types;
+    uint32_t hash_key_count; /**< Length of `hash_key_types`; 0 for any other table. */
+    uint32_t also_reserved;  /**< 0. */
 } walsift_table_facts;
 
 /** A column of a table that is already set. */

@@ -82,6 +82,7 @@ static void pack_table(pack *p, const void *facts)
     walsift_table_facts copy = *(const walsift_table_facts *)facts;
     table_entry *head = pack_add(p, NULL, sizeof *head);
     copy.ancestor_oids = pack_add(p, copy.ancestor_oids, copy.ancestor_count * sizeof *copy.ancestor_oids);
+    copy.hash_key_types = pack_add(p, copy.hash_key_types, copy.hash_key_count * sizeof *copy.hash_key_types);
     copy.column_xids = pack_add(p, copy.column_xids, copy.column_xid_count * sizeof *copy.column_xids);
     copy.schema = pack_string(p, copy.schema);
     copy.name = pack_string(p, copy.name);
@@ -235,9 +236,9 @@ walsift_status walsift_catalog_set_table(walsift_catalog *catalog, const walsift
     walsift_table_facts given;
     TRY(walsift_options_load(&given, sizeof given, facts, error));
     TRY(walsift_options_check_flags(given.flags, TABLE_FLAGS, error));
-    TRY(walsift_options_check_flags(given.reserved, 0, error));
+    TRY(walsift_options_check_flags(given.reserved | given.also_reserved, 0, error));
     if (!given.schema || !given.name || (given.ancestor_count && !given.ancestor_oids) ||
-        (given.column_xid_count && !given.column_xids))
+        (given.column_xid_count && !given.column_xids) || (given.hash_key_count && !given.hash_key_types))
         return FAIL(error, WALSIFT_ERR_USAGE,
                     "a table's facts need a schema, a name and every ancestor counted");
     char key[NAME_KEY_BYTES];

@@ -10,7 +10,8 @@
 #include "expr/syntax.h"
 #include "expr/tree.h"
 
-/* The types of a quoted literal that nothing has typed yet, and of a column that we can only print. */
+/* The types of a quoted literal that nothing has typed yet, and of a row or a column that we can only print.
+ */
 extern const sql_type walsift_type_unknown, walsift_type_opaque;
 
 static inline bound_type built_in(uint32_t oid)
@@ -37,6 +38,12 @@ static inline bound_type element_of(bound_type type)
 static inline bound_type array_of(bound_type type)
 {
     return (bound_type){ walsift_type_array_of(type.sql), type.user };
+}
+
+/* Whether we can neither read its literals, nor call anything on it. */
+static inline bool is_sealed(const sql_type *type)
+{
+    return type->opaque || type->category == CATEGORY_COMPOSITE || (type->subtype && !type->compare);
 }
 
 static inline bool is_null_constant(const bound_node *node)
@@ -98,7 +105,8 @@ bound_node *walsift_node_intrinsic(binding *b, intrinsic which, bound_type resul
 /* names.c */
 
 bound_node *walsift_bind_column(binding *b, const syntax *reference);
-/* Its `sql` is NULL after a failure. */
+/* The `sql` of these two is NULL after a failure. */
+bound_type walsift_bind_type_of(binding *b, const walsift_column *column);
 bound_type walsift_bind_type_name(binding *b, const type_name *name);
 const char *walsift_bind_type_label(binding *b, bound_type type);
 /* Gives the notice, if the type was only taken for an enum. */
@@ -107,9 +115,17 @@ const enum_order *walsift_bind_enum_order(binding *b, user_type *type, uint32_t 
 
 /* composite.c */
 
-/* Whether the node is a column that the facts call composite, under any domains. */
-bool walsift_is_composite_column(const binding *b, const bound_node *node);
-bound_node *walsift_bind_composite_is_null(binding *b, bound_node *column, bool negated);
+bound_node *walsift_bind_composite_is_null(binding *b, bound_node *value, bool negated);
+bound_node *walsift_bind_field(binding *b, const syntax *s, bound_node **operands);
+
+/* hashes.c */
+
+/* Gives the call back, if we can compute it. */
+bound_node *walsift_bind_hash(binding *b, bound_node *call);
+
+/* subscripts.c */
+
+bound_node *walsift_bind_subscript(binding *b, const syntax *s, bound_node **operands);
 
 /* casts.c */
 
@@ -137,8 +153,7 @@ bound_node *walsift_bind_function(binding *b, const char *name, uint32_t offset,
 /* lists.c: each takes a construct, and its children already bound. */
 
 typedef bound_node *construct_binder(binding *b, const syntax *s, bound_node **operands);
-construct_binder walsift_bind_in, walsift_bind_quantified, walsift_bind_between, walsift_bind_distinct,
-    walsift_bind_subscript;
+construct_binder walsift_bind_in, walsift_bind_quantified, walsift_bind_between, walsift_bind_distinct;
 /* An operator on two values, or a comparison of two rows. */
 bound_node *walsift_bind_pair(binding *b, const char *name, uint32_t offset, bound_node *left,
                               bound_node *right);
@@ -151,6 +166,10 @@ bound_node *walsift_bind_array(binding *b, bound_node **elements, uint32_t count
 /* Sets a new node's collation from those of its operands. */
 void walsift_derive_collation(binding *b, bound_node *node);
 void walsift_bind_column_collation(binding *b, bound_node *column, const walsift_column *definition);
+/* For a column or a field. An `oid` of 0 changes nothing. */
+void walsift_bind_known_collation(binding *b, bound_node *node, uint32_t oid);
+/* How the database's default collation classifies characters. If it `folds`, that must be possible. */
+const struct collation *walsift_bind_default_characters(binding *b, bool folds, uint32_t offset);
 bound_node *walsift_bind_collate(binding *b, bound_node *operand, const char *name, uint32_t offset);
 /*
  * Gives a call the collation of its operands, or fails if we cannot do with it what the FUNCTION_* flags ask.

@@ -1,6 +1,7 @@
 /*
  * Operators, functions and casts are rows of constant tables, one table a family. A row mirrors one of the
- * server's pg_operator, pg_proc or pg_cast, because overloads are resolved among the rows as they are there.
+ * server's pg_operator, pg_proc or pg_cast, and overloads are resolved among the rows and the server's other
+ * signatures (signatures.h) as they are there.
  *
  * The binder itself supplies the comparisons of a type with itself and across the integers and the floats,
  * casts to and from text through a type's own input and output, casts of arrays by element, type modifiers,
@@ -17,12 +18,14 @@ enum {
     OID_ANYARRAY = WALSIFT_OID_ANYARRAY,
     OID_ANYELEMENT = 2283,
     OID_ANYNONARRAY = 2776,
+    OID_ANYRANGE = 3831,
+    OID_ANYMULTIRANGE = 4537,
     OID_ANYCOMPATIBLE = 5077, /* Arguments are cast to their common type, as for COALESCE. */
     OID_ANYCOMPATIBLEARRAY = 5078
 };
 
 enum {
-    MAX_FUNCTION_ARGUMENTS = 4
+    MAX_FUNCTION_ARGUMENTS = 7
 };
 
 enum {
@@ -49,7 +52,11 @@ enum {
     /* What it asks of the session. Binding refuses the settings that we cannot follow. */
     FUNCTION_IN_ZONE = 1 << 11,    /* It works on the local time of a timestamptz. */
     FUNCTION_TAKES_ZONE = 1 << 12, /* It reads the name of a zone. */
-    FUNCTION_PRINTS = 1 << 13      /* It turns its arguments into text. */
+    FUNCTION_PRINTS = 1 << 13,     /* It turns its arguments into text. */
+    FUNCTION_READS_SETTINGS =
+        1 << 14, /* It needs the session for another purpose, as to read a user's text. */
+    /* It hashes its arguments, and binding refuses the types and collations whose hash we lack. */
+    FUNCTION_HASHES = 1 << 15
 };
 
 struct collation;
@@ -87,7 +94,7 @@ typedef struct sql_function {
     const char *name;
     uint32_t arguments[MAX_FUNCTION_ARGUMENTS]; /* OIDs, and then zeros. */
     uint32_t result;
-    /* NULL for a signature that the server has and we lack; for a cast, that the datum stays as it is. */
+    /* NULL for a signature that an extension has and we lack; for a cast, that the datum stays as it is. */
     function_body *body;
     uint32_t flags;
     int32_t variant; /* The body's own, so that rows can share one. */
@@ -102,6 +109,12 @@ typedef struct sql_function {
  */
 #define ORDER_NAME "<=>"
 
+/* The test of a hash partition's bound, whose key follows three other arguments. */
+#define PARTITION_TEST_NAME "satisfies_hash_partition"
+enum {
+    FIRST_PARTITION_KEY = 3
+};
+
 /* A row with a list of arguments in parentheses; designators for the later fields may follow the body. */
 #define FUNCTION(name_, arguments_, result_, ...)                                                            \
     {                                                                                                        \
@@ -111,6 +124,12 @@ typedef struct sql_function {
 #define FUNCTION_ARGUMENTS(...) __VA_ARGS__
 #define CAST(from, to, ...) FUNCTION(CAST_NAME, (from), to, __VA_ARGS__)
 #define END_OF_FUNCTIONS FUNCTION(NULL, (0), 0, NULL)
+
+static inline bool function_is_of_extension(const sql_function *row)
+{
+    return is_extension_oid(row->arguments[0]) || is_extension_oid(row->arguments[1]) ||
+           is_extension_oid(row->result);
+}
 
 /* Each family is an array that ends in END_OF_FUNCTIONS, declared here and listed in lookup.c. */
 extern const sql_function walsift_comparison_functions[];
@@ -124,6 +143,14 @@ extern const sql_function walsift_time_functions[];
 extern const sql_function walsift_json_functions[];
 extern const sql_function walsift_inet_functions[];
 extern const sql_function walsift_array_functions[];
+extern const sql_function walsift_range_functions[];
+extern const sql_function walsift_money_functions[];
+extern const sql_function walsift_bit_functions[];
+extern const sql_function walsift_timetz_functions[];
+extern const sql_function walsift_ltree_functions[];
+extern const sql_function walsift_citext_functions[];
+extern const sql_function walsift_hash_functions[];
+extern const sql_function walsift_encoding_functions[];
 
 /* The first row with this name after `previous`, or from the start if that is zeroed; false at the end. */
 typedef struct {
@@ -131,9 +158,6 @@ typedef struct {
     const sql_function *row;
 } function_cursor;
 bool walsift_function_next(function_cursor *previous, const char *name);
-
-/* Why we lack a function of the server's that has no row; NULL if the server has none by this name. */
-const char *walsift_function_absence(const char *name);
 
 /* Every family, and then NULL. */
 extern const sql_function *const walsift_function_families[];

@@ -13,6 +13,7 @@ typedef enum {
     INTRINSIC_QUANTIFIED, /* `inner` is the operator; `detail` is 1 for ALL. */
     INTRINSIC_ARRAY,
     INTRINSIC_SUBSCRIPT,
+    INTRINSIC_SLICE, /* The array, and then a lower and an upper bound for each dimension. */
     INTRINSIC_CAST_BY_TEXT,
     INTRINSIC_CAST_ELEMENTS, /* `inner` is the cast; without one, the elements only change their type. */
     INTRINSIC_TYPMOD         /* In `detail`. */

@@ -16,8 +16,9 @@ typedef enum {
     TOKEN_WORD,        /* Folded to lower case; may be a keyword. */
     TOKEN_QUOTED_NAME, /* Never a keyword. */
     TOKEN_STRING,
-    TOKEN_NUMBER,    /* In decimal, without underscores. */
-    TOKEN_PARAMETER, /* Its digits. */
+    TOKEN_BIT_STRING, /* Its digits, after a b or an x. */
+    TOKEN_NUMBER,     /* In decimal, without underscores. */
+    TOKEN_PARAMETER,  /* Its digits. */
     TOKEN_OPERATOR,
     TOKEN_PUNCTUATION
 } token_kind;

@@ -11,7 +11,6 @@
 typedef enum {
     STEP_CONSTANT, /* Pushes `constant`, or NULL without one. */
     STEP_COLUMN,   /* Pushes column `number`, read as `type`. */
-    STEP_OPAQUE,   /* Pushes the text of column `number`, which `column` describes. */
     STEP_PRESENCE, /* Pushes only whether column `number` is NULL. */
     STEP_CALL,     /* Replaces the arguments of `call` with its result. */
     STEP_SEARCH,   /* Replaces a value with whether it is in `set`. */
@@ -33,7 +32,6 @@ typedef struct {
     union {
         const datum *constant;
         const sql_type *type;
-        const walsift_column *column;
         const function_call *call;
         const value_set *set;
     };

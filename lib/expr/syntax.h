@@ -40,7 +40,9 @@ typedef enum {
     SYNTAX_ARRAY,      /* Elements. */
     SYNTAX_ROW,        /* Fields. */
     SYNTAX_SUBQUERY,   /* The left side of an IN; none for EXISTS. */
-    SYNTAX_SUBSCRIPT   /* Container and indexes. */
+    SYNTAX_FIELD,      /* A composite value. */
+    SYNTAX_BOUNDS,     /* The lower and the upper one of a slice. */
+    SYNTAX_SUBSCRIPT   /* Container, and indexes or bounds; `variant` is 1 if there are bounds. */
 } syntax_kind;
 
 enum {
@@ -59,6 +61,7 @@ typedef struct {
 typedef struct syntax {
     uint8_t kind;
     uint8_t variant;
+    bool in_catalog; /* An operator or a function that is named with pg_catalog. */
     uint16_t height;
     uint32_t offset;
     uint32_t count;

@@ -6,23 +6,24 @@
 #define WALSIFT_EXPR_TREE_H
 
 #include "expr/function.h"
+#include "types/resolve.h"
 #include "types/session.h"
 
 #include <walsift/expr.h>
 
-/* An enum, or a type that we cannot compute with. A binding has one object for each. */
+/* An enum, or a type that we do not know. A binding has one object for each. */
 typedef struct user_type {
     const char *schema, *name;
     const walsift_type_facts *facts; /* An enum's, if its labels are known. */
     const struct enum_order *order;  /* Made when first needed. */
-    uint32_t text_settings;          /* Of an opaque type: the SETTING_* bits that its text may depend on. */
+    const sql_type *unknown;         /* Stands for a type of which we know only the name. */
     bool assumed;                    /* Taken for an enum, and no notice has said so yet. */
     struct user_type *next;
 } user_type;
 
 typedef struct {
-    const sql_type *sql; /* Static. */
-    user_type *user;     /* Which enum, array of an enum or opaque type it is; otherwise NULL. */
+    const sql_type *sql; /* Static, or as lasting as the program. */
+    user_type *user;     /* Which enum or array of an enum it is; otherwise NULL. */
 } bound_type;
 
 typedef enum {
@@ -102,6 +103,7 @@ typedef struct {
     type_context context;
     walsift_status status; /* The first failure. */
     program_extras extras;
+    type_resolver types;
     user_type *user_types;
     struct collation_choice *collations;
     size_t node_count;
@@ -109,7 +111,7 @@ typedef struct {
     bool uses_facts;
     bool uses_labels; /* It compares or orders the labels of an enum whose facts are known. */
     bool zone_used;
-    bool reads_intervals; /* Some cast reads an interval from text. */
+    bool reads_settings; /* Some call needs the session, if not its time zone. */
 } binding;
 
 /* Takes the arguments of walsift_program_new(), and borrows them. Close it after a failure too. */

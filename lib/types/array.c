@@ -73,6 +73,36 @@ int64_t walsift_array_index(const array *a, const int32_t *subscripts, size_t co
     return index;
 }
 
+walsift_status walsift_array_slice(const array *a, const datum *bounds, size_t count, datum *out,
+                                   type_context *context)
+{
+    int64_t skipped[ARRAY_MAX_DIMENSIONS], lengths[ARRAY_MAX_DIMENSIONS];
+    size_t total = count <= a->dimension_count;
+    for (size_t d = 0; d < a->dimension_count; d++) {
+        int64_t first = d < count ? bounds[2 * d].integer - a->lower_bounds[d] : 0;
+        int64_t end = d < count ? bounds[2 * d + 1].integer - a->lower_bounds[d] + 1 : a->lengths[d];
+        skipped[d] = first > 0 ? first : 0;
+        lengths[d] = (end < a->lengths[d] ? end : a->lengths[d]) - skipped[d];
+        total *= lengths[d] > 0 ? (size_t)lengths[d] : 0;
+    }
+    array_builder builder;
+    TRY(walsift_array_builder_open(a->element, total, &builder, context));
+    out->array = builder.array;
+    builder.array->dimension_count = total ? a->dimension_count : 0;
+    for (size_t d = 0; d < builder.array->dimension_count; d++) {
+        builder.array->lengths[d] = (int32_t)lengths[d];
+        builder.array->lower_bounds[d] = 1;
+    }
+    for (size_t i = 0; i < total; i++) {
+        int64_t index = 0, stride = 1, rest = (int64_t)i;
+        for (size_t d = a->dimension_count; d-- > 0; rest /= lengths[d], stride *= a->lengths[d])
+            index += (skipped[d] + rest % lengths[d]) * stride;
+        builder.items[i] = a->items[index];
+        builder.nulls[i] = a->nulls[index];
+    }
+    return WALSIFT_OK;
+}
+
 static bool item_is(const array *a, size_t index, const datum *item)
 {
     return a->nulls[index] ? !item : item && a->element->compare(&a->items[index], item) == 0;

@@ -26,6 +26,10 @@ int walsift_array_compare(const datum *a, const datum *b);
 /* The index in `items` for these subscripts; -1 where the server gives NULL for being outside. */
 int64_t walsift_array_index(const array *a, const int32_t *subscripts, size_t count);
 
+/* `bounds` has a lower and an upper one for each of `count` dimensions. They may lie outside the array. */
+walsift_status walsift_array_slice(const array *a, const datum *bounds, size_t count, datum *out,
+                                   type_context *context);
+
 /* The first index from `start` on whose item equals `item`, or is NULL if `item` is; otherwise -1. */
 int64_t walsift_array_find(const array *a, const datum *item, size_t start);
 

@@ -12,6 +12,7 @@ enum {
 typedef struct {
     scanner text;
     array_builder builder; /* Its items first hold their text. */
+    char delimiter;
     uint32_t count;
     uint32_t depth; /* Of the items; 0 until the first. */
     int32_t lengths[ARRAY_MAX_DIMENSIONS];
@@ -80,9 +81,14 @@ static walsift_status unescape(walsift_bytes *item, type_context *context)
     return WALSIFT_OK;
 }
 
-static bool is_structure(char c)
+static char delimiter_of(const sql_type *element)
 {
-    return c == '"' || c == '{' || c == '}' || c == ',';
+    return (char)(element->delimiter ? element->delimiter : ',');
+}
+
+static bool is_structure(char c, char delimiter)
+{
+    return c == '"' || c == '{' || c == '}' || c == delimiter;
 }
 
 /* Counts now and then, so that a short array pays nothing. */
@@ -97,7 +103,7 @@ static walsift_status parse_item(array_parser *p)
     scanner *s = &p->text;
     bool quoted = scan_take(s, '"'), escaped = false;
     const char *start = s->at, *end = start;
-    while (!scan_done(s) && (quoted ? *s->at != '"' : !is_structure(*s->at))) {
+    while (!scan_done(s) && (quoted ? *s->at != '"' : !is_structure(*s->at, p->delimiter))) {
         char c = *s->at++;
         if (c == '\\' && !scan_done(s)) {
             escaped = true;
@@ -134,7 +140,7 @@ static walsift_status parse_list(array_parser *p, uint32_t depth)
         return fail_too_deep(p->context);
     int32_t length = 0;
     scan_spaces(s);
-    for (bool more = scan_peek(s) != '}'; more; more = scan_take(s, ','), length++) {
+    for (bool more = scan_peek(s) != '}'; more; more = scan_take(s, p->delimiter), length++) {
         scan_spaces(s);
         if (scan_take(s, '{')) {
             TRY(parse_list(p, depth + 1));
@@ -171,6 +177,7 @@ walsift_status walsift_array_read_text(const sql_type *element, walsift_bytes in
                                        type_context *context)
 {
     array_parser p = { .text = scan_over(input),
+                       .delimiter = delimiter_of(element),
                        .lengths = { -1, -1, -1, -1, -1, -1 },
                        .context = context,
                        .counted = input.data };
@@ -178,7 +185,7 @@ walsift_status walsift_array_read_text(const sql_type *element, walsift_bytes in
     TRY(parse_dimensions(&p.text, &declared, context));
     size_t most_items = 1;
     for (size_t i = 0; i < input.size; i++)
-        most_items += input.data[i] == ',';
+        most_items += input.data[i] == p.delimiter;
     TRY(walsift_array_builder_open(element, most_items, &p.builder, context));
     p.text.at++;
     TRY(parse_list(&p, 1));
@@ -246,8 +253,8 @@ static char *put_item(char *at, walsift_bytes text, char delimiter)
 {
     bool quoted = !text.size || bytes_spell(text, "null");
     for (size_t i = 0; i < text.size && !quoted; i++)
-        quoted = (text.data[i] != ',' && is_structure(text.data[i])) || text.data[i] == delimiter ||
-                 text.data[i] == '\\' || ascii_is_space(text.data[i]);
+        quoted =
+            is_structure(text.data[i], delimiter) || text.data[i] == '\\' || ascii_is_space(text.data[i]);
     if (!quoted)
         return put_bytes(at, text);
     *at++ = '"';
@@ -319,7 +326,7 @@ walsift_status walsift_array_print(const datum *value, walsift_bytes *out, type_
     }
     char *text;
     TRY_ALLOC(context, text, room);
-    char delimiter = (char)(a->element->delimiter ? a->element->delimiter : ',');
+    char delimiter = delimiter_of(a->element);
     char *at = starts_at_one(a) ? text : put_bytes(put_bounds(text, a), bytes_of("="));
     for (uint32_t i = 0; i < a->count; i++) {
         if (i)

@@ -20,6 +20,7 @@ typedef struct {
     int64_t zone_hours, zone_minutes, zone_seconds;
     int zone_sign;                /* 0 without a zone. */
     const time_zone *worded_zone; /* What a word such as UTC stands for. */
+    walsift_bytes zone_name;      /* Such as Europe/Paris. */
     bool before_christ;
     char half_of_day; /* 'a', 'p' or 0. */
 } fields;
@@ -186,6 +187,11 @@ static inline bool take_offset(fields *f)
     return true;
 }
 
+static bool is_in_zone_name(char c)
+{
+    return ascii_is_letter(c) || ascii_is_digit(c) || c == '/' || c == '_' || c == '+' || c == '-';
+}
+
 /* AM or PM, a zone and an era, each at most once. */
 static bool take_suffixes(fields *f, bool has_time, const type_context *context)
 {
@@ -196,6 +202,9 @@ static bool take_suffixes(fields *f, bool has_time, const type_context *context)
         if (!word.size) {
             if (f->zone_sign || (*s->at != '+' && *s->at != '-') || !take_offset(f))
                 return false;
+        } else if (!f->zone_sign && scan_peek(s) == '/' && ascii_is_space(word.data[-1])) {
+            f->zone_name = (walsift_bytes){ word.data, word.size + scan_while(s, is_in_zone_name).size };
+            f->zone_sign = 1;
         } else if (!f->zone_sign && walsift_zone_from_word(word, &f->worded_zone, context)) {
             f->zone_sign = 1;
         } else if (!has_era && (bytes_spell(word, "bc") || bytes_spell(word, "ad"))) {
@@ -241,10 +250,11 @@ static COLD walsift_status refuse(walsift_bytes input, const char *type_name, ty
     }
     if (!has_digits && !has_special)
         return FAIL_TIME_SYNTAX(context, type_name);
-    return FAIL_UNSUPPORTED(context,
-                            "this spelling of a %s is not supported, as it may depend on DateStyle or a time "
-                            "zone database: use ISO 8601, with a numeric offset for a zone",
-                            type_name);
+    return FAIL_UNSUPPORTED(
+        context,
+        "this spelling of a %s is not supported, as it may depend on settings: use ISO 8601, "
+        "with an offset or a name such as Europe/Paris for a zone",
+        type_name);
 }
 
 static walsift_status compute_time(const fields *f, int64_t *time, int64_t *offset, type_context *context)
@@ -319,6 +329,12 @@ static NOINLINE walsift_status read_any_moment(walsift_bytes input, const char *
     *out = (moment){ .days = UNIX_EPOCH_DAY };
     if (LIKELY(input.size <= MAX_INPUT_BYTES && take_date_and_time(&f, context))) {
         out->zone = f.zone_sign ? f.worded_zone : session_zone(context);
+        if (f.zone_name.size) {
+            time_zone *named;
+            TRY_ALLOC(context, named, 1);
+            TRY(walsift_zone_by_name(f.zone_name, named, context));
+            out->zone = named;
+        }
         TRY(compute_time(&f, &out->time, &out->offset, context));
         return walsift_days_from_fields(f.year, f.month, f.day, f.before_christ, &out->days, context);
     }
@@ -380,7 +396,8 @@ static walsift_status read_time(walsift_bytes input, bool zoned, zoned_time *out
                  scan_peek_at(&f.text, 2) == ':';
     if (!dated)
         f.text = scan_over(input);
-    if (input.size > MAX_INPUT_BYTES || !take_time(&f) || !take_suffixes(&f, true, context)) {
+    if (input.size > MAX_INPUT_BYTES || !take_time(&f) || !take_suffixes(&f, true, context) ||
+        f.zone_name.size) {
         *out = (zoned_time){ 0 };
         return bytes_spell(input, "allballs") ? WALSIFT_OK : refuse(input, "time", context);
     }
@@ -430,8 +447,7 @@ walsift_status walsift_zone_read(walsift_bytes name, time_zone *out, type_contex
     if ((prefix.size && !bytes_spell(prefix, "utc") && !bytes_spell(prefix, "gmt")) || packed ||
         !take_offset(&f) || !scan_done(&f.text) ||
         compute_time(&f, &ignored, &out->east, context) != WALSIFT_OK)
-        return FAIL_UNSUPPORTED(context, "a time zone other than UTC or a fixed offset is not supported: "
-                                         "write one as in AT TIME ZONE INTERVAL '+09:00'");
+        return walsift_zone_by_name(name, out, context);
     out->east = -out->east;
     return WALSIFT_OK;
 }

@@ -87,9 +87,18 @@ enum {
 /* What an evaluator or a binding lends to its functions. One thread uses it at a time. */
 typedef struct {
     walsift_heartbeat heartbeat;
-    size_t work;   /* Since the last beat; less than WORK_BETWEEN_BEATS between counts. */
-    arena scratch; /* A function that uses it resets it first, and keeps nothing there. */
+    size_t work;              /* Since the last beat; less than WORK_BETWEEN_BEATS between counts. */
+    arena scratch;            /* A function that uses it resets it first, and keeps nothing there. */
+    struct zone_rules *zones; /* The named time zones that were needed so far. */
+    arena zone_memory;        /* It gets the allocator of `scratch` when it is first used. */
 } workspace;
+
+static inline void workspace_free(workspace *w)
+{
+    walsift_arena_free(&w->scratch);
+    walsift_arena_free(&w->zone_memory);
+    w->zones = NULL;
+}
 
 typedef struct {
     arena *arena;

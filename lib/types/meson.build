@@ -26,6 +26,7 @@ core_sources += files(
   'range_io.c',
   'record.c',
   'resolve.c',
+  'server_hash.c',
   'session.c',
   'string_types.c',
   'text_builder.c',
@@ -34,4 +35,6 @@ core_sources += files(
   'time_zone.c',
   'type.c',
   'value.c',
+  'zone_file.c',
+  'zone_rules.c',
 )

@@ -49,11 +49,10 @@ static const sql_type *make_record(type_resolver *r, const walsift_type_facts *f
     return keep(r, walsift_type_make_record(fields, count), facts);
 }
 
-/* Text goes by a collation, and an enum by its labels, which `compare` knows nothing of. */
+/* Text goes by a collation, which `compare` knows nothing of. */
 static bool orders_by_itself(const sql_type *type)
 {
-    return type->compare && !type->element && !type->collatable && type->category != CATEGORY_ENUM &&
-           type->oid != OID_JSONB;
+    return type->compare && !type->element && !type->collatable && type->oid != OID_JSONB;
 }
 
 static const sql_type *extension_type(const walsift_type_facts *facts)
@@ -72,11 +71,12 @@ static const sql_type *make_type(type_resolver *r, const walsift_type_facts *fac
     const sql_type *base = walsift_type_resolve(r, facts->base_oid);
     if (!base || facts->kind == WALSIFT_TYPE_DOMAIN)
         return base;
+    /* Bounds of an enum would need its labels, and those of a domain its constraints. */
     if (facts->kind == WALSIFT_TYPE_RANGE)
-        return keep(
-            r,
-            walsift_type_make_range(base, orders_by_itself(base) && !(facts->flags & WALSIFT_TYPE_OWN_ORDER)),
-            facts);
+        return keep(r,
+                    walsift_type_make_range(base, base->oid == facts->base_oid && orders_by_itself(base) &&
+                                                      !(facts->flags & WALSIFT_TYPE_OWN_ORDER)),
+                    facts);
     if (facts->kind == WALSIFT_TYPE_MULTIRANGE)
         return is_range(base) ? keep(r, walsift_type_make_multirange(base), facts) : NULL;
     if (facts->kind != WALSIFT_TYPE_ARRAY)

@@ -27,7 +27,7 @@ enum {
 /* It holds no pointer, so that it can be copied. All zeros is UTC. */
 typedef struct time_zone {
     int64_t east; /* Microseconds east of Greenwich; 0 if it is `named`. */
-    bool named;   /* Its offset changes by rules that we lack. */
+    bool named;   /* Its offset follows the rules that its `name` stands for. */
     /* "utc" or "gmt" if a setting such as UTC+3 gives that word the zone's own offset; else empty. */
     char redefined_word[4];
     char name[ZONE_NAME_BYTES]; /* "UTC", an ISO offset such as "+05:30", a name, or "" if unknown. */

@@ -13,6 +13,11 @@ type_reader walsift_bytes_borrow;
 type_comparer walsift_bytes_compare;
 uint64_t walsift_bytes_hash(const datum *value);
 
+static inline bool type_is_bytes(const sql_type *type)
+{
+    return type->print == walsift_bytes_print || type->oid == OID_BYTEA;
+}
+
 /* A char(n) value as text. */
 static inline walsift_bytes without_padding(walsift_bytes text)
 {

@@ -251,6 +251,12 @@ static bool is_zone_unit(time_unit unit)
     return unit >= UNIT_ZONE && unit <= UNIT_ZONE_MINUTE;
 }
 
+static walsift_status give_zone_field(const field_target *to, time_unit unit, int64_t east)
+{
+    return unit == UNIT_ZONE ? give_whole(to, east / MICROS_PER_SECOND)
+                             : give_clock_field(to, unit == UNIT_ZONE_HOUR ? UNIT_HOUR : UNIT_MINUTE, east);
+}
+
 static walsift_status extract_from_date(const field_target *to, time_unit unit, int64_t date)
 {
     if (unit <= UNIT_HOUR || is_zone_unit(unit))
@@ -274,10 +280,8 @@ static walsift_status extract_from_timestamp(const field_target *to, time_unit u
         return give_clock_field(to, unit, time);
     if (is_zone_unit(unit) && oid != OID_TIMESTAMPTZ)
         return fail_unit(unit, oid, to->context);
-    if (unit == UNIT_ZONE)
-        return give_whole(to, (local - value) / MICROS_PER_SECOND);
     if (is_zone_unit(unit))
-        return give_clock_field(to, unit == UNIT_ZONE_HOUR ? UNIT_HOUR : UNIT_MINUTE, local - value);
+        return give_zone_field(to, unit, local - value);
     return unit == UNIT_JULIAN ? give_julian_time(to, days, time)
                                : give_whole(to, calendar_field(unit, days));
 }
@@ -336,11 +340,18 @@ walsift_status walsift_time_extract(walsift_bytes unit_name, uint32_t oid, const
         return extract_from_date(&to, unit, value->integer);
     if (oid == OID_INTERVAL)
         return extract_from_interval(&to, unit, &value->interval);
-    if (oid != OID_TIME)
+    if (oid != OID_TIME && oid != OID_TIMETZ)
         return extract_from_timestamp(&to, unit, oid, value->integer);
-    if (unit == UNIT_EPOCH)
-        return give_seconds(&to, value->integer);
-    return unit <= UNIT_HOUR ? give_clock_field(&to, unit, value->integer) : fail_unit(unit, oid, context);
+    zoned_time time = oid == OID_TIME ? (zoned_time){ value->integer, 0 } : value->timetz;
+    if (unit == UNIT_EPOCH) {
+        TRY(give_seconds(&to, exact ? time.micros - time.east : time.micros));
+        if (!exact)
+            out->real -= (double)time.east / (double)MICROS_PER_SECOND;
+        return WALSIFT_OK;
+    }
+    if (oid == OID_TIMETZ && is_zone_unit(unit))
+        return give_zone_field(&to, unit, time.east);
+    return unit <= UNIT_HOUR ? give_clock_field(&to, unit, time.micros) : fail_unit(unit, oid, context);
 }
 
 static walsift_status truncate_timestamp(time_unit unit, int64_t value, const time_zone *zone, int64_t *out,

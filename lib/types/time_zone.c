@@ -1,10 +1,12 @@
 #include "types/time_zone.h"
 
 #include "types/float_digits.h"
+#include "types/zone_rules.h"
 
 #include <stdio.h>
 
 enum {
+    LONGEST_ABBREVIATION = 5,
     HOURS_PER_WEEK = 168 /* The server takes any smaller offset. */
 };
 
@@ -30,19 +32,12 @@ static bool take_prefix(scanner *s, const char *prefix)
     return found;
 }
 
-/* A signed H, H:M or H:M:S. */
-static bool take_offset(scanner *s, int64_t *out)
+static bool take_offset(scanner *s, int64_t *micros)
 {
-    int64_t sign = scan_minus(s) ? -1 : 1, unit = MICROS_PER_HOUR;
-    *out = 0;
-    do {
-        walsift_bytes digits = scan_while(s, ascii_is_digit);
-        if (!digits.size || digits_value(digits) >= (unit == MICROS_PER_HOUR ? HOURS_PER_WEEK : 60))
-            return false;
-        *out += sign * digits_value(digits) * unit;
-        unit /= 60;
-    } while (unit >= MICROS_PER_SECOND && scan_take(s, ':'));
-    return true;
+    int32_t seconds;
+    bool found = walsift_scan_zone_offset(s, &seconds);
+    *micros = seconds * MICROS_PER_SECOND;
+    return found;
 }
 
 /* A number of hours east, such as -3.5. */
@@ -117,6 +112,9 @@ time_zone walsift_zone_from_setting(const char *text)
         walsift_put_offset(zone.name, zone.east);
     else
         (void)snprintf(zone.name, sizeof zone.name, "%s", zone.named ? text : "UTC");
+    /* A name that is cut short must not pass for another. */
+    if (zone.named && strlen(text) >= sizeof zone.name)
+        zone.name[sizeof zone.name - 2] = '?';
     if (!zone.named && !zone.east)
         zone.redefined_word[0] = '\0';
     return zone;
@@ -128,49 +126,75 @@ bool walsift_zone_from_word(walsift_bytes word, const time_zone **out, const typ
     const time_zone *own = session_zone(context);
     *out = own && word.size && bytes_spell(word, own->redefined_word) && server_at_least(context, 18) ? own
                                                                                                       : NULL;
+    if (*out && own->named)
+        return false;
     return bytes_spell(word, "z") || bytes_spell(word, "utc") || bytes_spell(word, "gmt") ||
            bytes_spell(word, "zulu") || bytes_spell(word, "uct");
 }
 
-walsift_status walsift_zone_refuse(const time_zone *zone, type_context *context)
+/* The server looks a word up among its abbreviations first, and these have no zone's rules. */
+static bool may_be_abbreviation(walsift_bytes name)
 {
-    return FAIL_UNSUPPORTED(context,
-                            "this depends on the database's time zone \"%s\", and named zones are not "
-                            "supported: write the offset, as in '2024-03-01 00:00+09', or convert with AT "
-                            "TIME ZONE INTERVAL '+09:00'",
-                            zone->name);
+    static const char *const files[] = { "cuba",  "egypt", "eire", "gb",  "iran", "japan",
+                                         "libya", "nz",    "prc",  "roc", "rok" };
+    scanner s = scan_over(name);
+    bool may = name.size <= LONGEST_ABBREVIATION && scan_while(&s, ascii_is_letter).size == name.size;
+    for (size_t i = 0; may && i < COUNT_OF(files); i++)
+        may = !bytes_spell(name, files[i]);
+    return may;
 }
 
-static walsift_status fixed_offset(const time_zone *zone, int64_t *east, type_context *context)
+walsift_status walsift_zone_by_name(walsift_bytes name, time_zone *out, type_context *context)
 {
+    if (may_be_abbreviation(name) || name.size >= sizeof out->name || memchr(name.data, 0, name.size))
+        return FAIL_UNSUPPORTED(
+            context, "an abbreviation of a time zone, other than UTC and GMT, is not supported, as "
+                     "its meaning is a setting: write a name such as 'Europe/Paris'");
+    *out = (time_zone){ .named = true };
+    put_bytes(out->name, name);
+    const zone_rules *rules;
+    return walsift_zone_rules_find(out->name, &rules, context);
+}
+
+/* `seconds` count from 2000, and `offset_at` says whether they are an instant or a local time. */
+static walsift_status find_offset(const time_zone *zone, int32_t (*offset_at)(const zone_rules *, int64_t),
+                                  int64_t seconds, int64_t *east, type_context *context)
+{
+    bool is_sessions = zone && zone == session_zone(context);
     *east = zone ? zone->east : 0;
-    if (zone && zone == session_zone(context) && context->session->zone_used)
+    if (is_sessions && context->session->zone_used)
         *context->session->zone_used = true;
-    return zone && zone->named ? walsift_zone_refuse(zone, context) : WALSIFT_OK;
+    if (!zone || !zone->named)
+        return WALSIFT_OK;
+    const zone_rules *rules;
+    walsift_status status = walsift_zone_rules_find(zone->name, &rules, context);
+    if (status == WALSIFT_OK)
+        *east = offset_at(rules, seconds - (int64_t)UNIX_EPOCH_DAY * SECONDS_PER_DAY) * MICROS_PER_SECOND;
+    else if (is_sessions)
+        walsift_error_prefix(context->error, "this depends on the database's time zone \"%s\": ", zone->name);
+    return status;
 }
 
 walsift_status walsift_zone_at_instant(const time_zone *zone, int64_t instant, int64_t *east,
                                        type_context *context)
 {
-    (void)instant;
-    return fixed_offset(zone, east, context);
+    return find_offset(zone, walsift_zone_rules_at_instant, floor_divide(instant, MICROS_PER_SECOND), east,
+                       context);
 }
 
 walsift_status walsift_zone_at_local(const time_zone *zone, int64_t days, int64_t time, int64_t *east,
                                      type_context *context)
 {
-    (void)days;
-    (void)time;
-    return fixed_offset(zone, east, context);
+    return find_offset(zone, walsift_zone_rules_at_local,
+                       days * SECONDS_PER_DAY + floor_divide(time, MICROS_PER_SECOND), east, context);
 }
 
 walsift_status walsift_zone_today(const time_zone *zone, int64_t *east, type_context *context)
 {
     if (zone && zone->named)
-        return FAIL_UNSUPPORTED(context,
-                                "a time without a date is not supported in the zone \"%s\", since its offset "
-                                "would be today's: write the offset, as in '12:00+09'",
-                                zone->name);
+        return FAIL_UNSUPPORTED(
+            context, "a time without a date is not supported in a named time zone, since its offset would be "
+                     "today's: write the offset, as in '12:00+09'");
     return walsift_zone_at_instant(zone, 0, east, context);
 }
 

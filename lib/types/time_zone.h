@@ -30,6 +30,9 @@ static inline const time_zone *zone_of_type(uint32_t oid, const type_context *co
 /* The zone that a word such as UTC or Z means. False for any other word. */
 bool walsift_zone_from_word(walsift_bytes word, const time_zone **out, const type_context *context);
 
+/* A zone file or a POSIX specification, as a filter or a row names it. */
+walsift_status walsift_zone_by_name(walsift_bytes name, time_zone *out, type_context *context);
+
 /* How many microseconds the zone is east of Greenwich, at an instant or at a local date and time. */
 walsift_status walsift_zone_at_instant(const time_zone *zone, int64_t instant, int64_t *east,
                                        type_context *context);
@@ -45,9 +48,6 @@ walsift_status walsift_zone_to_local(const time_zone *zone, int64_t instant, int
 /* The instant of a local date and time, which must be in range. */
 walsift_status walsift_zone_to_instant(const time_zone *zone, int64_t days, int64_t time, int64_t *out,
                                        type_context *context);
-
-/* The refusal of work that needs the rules of a named zone. */
-COLD walsift_status walsift_zone_refuse(const time_zone *zone, type_context *context);
 
 /* Writes +09, -03:30 or +00:19:32. */
 char *walsift_put_offset(char *at, int64_t east);

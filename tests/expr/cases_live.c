@@ -60,3 +60,10 @@ Test(expr_cases, agree_in_the_corners)
 {
     check_file(SOURCE_ROOT "/tests/expr/corners.txt", oracle_expect);
 }
+
+Test(expr_cases, agree_on_the_further_types)
+{
+    if (server_new(NULL)->version < 14)
+        cr_skip_test("multiranges came with PostgreSQL 14");
+    check_file(SOURCE_ROOT "/tests/expr/types.txt", oracle_expect);
+}

@@ -98,13 +98,14 @@ Test(expr, refuses_to_guess_without_facts)
         { "s ~ '\\w'", row, WALSIFT_ERR_UNSUPPORTED },
         { "m = 'ok'::mood AND m IN ('ok', 'sad')", row, YES },
         { "m > 'ok'", row, WALSIFT_ERR_UNSUPPORTED },
-        { "ci = 'ann'", row, WALSIFT_ERR_UNSUPPORTED },
+        { "ci = 'ann'", row, WALSIFT_ERR_BIND },
         { "ci::text = 'Ann' AND ci IS NOT NULL", row, YES },
-        { "cash > '1'", row, WALSIFT_ERR_UNSUPPORTED },
+        { "cash > '1'", row, NO },
         { "cash::text = '$1.00'", row, YES },
     };
     expect_examples((filter_setup){ 0 }, examples, COUNT_OF(examples));
-    cr_expect_eq(fixture_run(&(filter_setup){ .row = row, .collation = "C" }, "s > 'B' AND upper(s) = 'A'"),
+    cr_expect_eq(fixture_run(&(filter_setup){ .row = row, .collation = "C" },
+                             "s > 'B' AND upper(s) = 'A' AND ci = 'ann'"),
                  YES);
     cr_expect_eq(fixture_run(&(filter_setup){ .row = row, .collation = "xx_NOWHERE" }, "s > 'B'"),
                  WALSIFT_ERR_UNSUPPORTED);

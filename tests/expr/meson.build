@@ -17,4 +17,5 @@ live_sources += files(
   'random_live.c',
   'regex_live.c',
   'settings_live.c',
+  'signatures_live.c',
 )

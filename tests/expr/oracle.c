@@ -194,6 +194,8 @@ void oracle_open_cases(oracle *o)
 {
     test_server *server = server_new(NULL);
     server_sql(server, "%s", server_cases_sql(server));
+    if (server->version >= 14)
+        server_sql(server, "%s", file_read(SOURCE_ROOT "/tests/expr/more_columns.sql").data);
     oracle_open(o, server, "CALL fill()");
 }
 
@@ -207,7 +209,7 @@ void oracle_close(oracle *o)
     walsift_catalog_free(o->catalog);
 }
 
-static walsift_program *compile(oracle *o, const char *expression)
+walsift_program *oracle_compile(oracle *o, const char *expression)
 {
     walsift_program_options options = { .struct_size = sizeof options, .catalog = o->catalog };
     walsift_expr *expr;
@@ -270,7 +272,7 @@ verdict oracle_compare_rows(oracle *o, const char *expression, size_t first, siz
                                     ARGS(expression, low, high), NULL, NULL, 0);
     if (PQresultStatus(result) != PGRES_TUPLES_OK || PQgetisnull(result, 0, 0))
         fail_test("%s: %s", expression, PQresultErrorMessage(result));
-    walsift_program *program = compile(o, expression);
+    walsift_program *program = oracle_compile(o, expression);
     verdict outcome = compare_program(o, program, expression, first, PQgetvalue(result, 0, 0));
     walsift_program_free(program);
     PQclear(result);

@@ -30,12 +30,15 @@ typedef enum {
 
 /* Captures what `fill` inserts into t, which has an `id` and is in the publication "everything". */
 void oracle_open(oracle *o, test_server *server, const char *fill);
-/* The same on a new server, with the table of the filter cases. */
+/* The same on a new server, with the table of the filter cases and, from version 14 on, more_columns.sql. */
 void oracle_open_cases(oracle *o);
 void oracle_close(oracle *o);
 
 /* Changes a setting of the server's session, and the facts with it. */
 void oracle_set(oracle *o, const char *name, const char *value);
+
+/* NULL if we refuse it. */
+walsift_program *oracle_compile(oracle *o, const char *expression);
 
 verdict oracle_compare_rows(oracle *o, const char *expression, size_t first, size_t count);
 verdict oracle_compare(oracle *o, const char *expression);

@@ -9,9 +9,11 @@ enum {
 
 Test(expr_random, finds_no_disagreement)
 {
-    static const char *const zones[] = { "UTC", "9", "UTC", "-3.5", "Asia/Tokyo" };
+    static const char *const zones[] = { "UTC", "9", "UTC", "-3.5", "Asia/Tokyo", "America/New_York" };
     oracle o;
     oracle_open_cases(&o);
+    if (o.server->version < 14)
+        cr_skip_test("the generator's table needs PostgreSQL 14");
     test_random random = random_start();
     size_t total = test_size(2000), verdicts[DISAGREED + 1] = { 0 };
     blob filter = { 0 };

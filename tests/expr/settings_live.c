@@ -1,19 +1,22 @@
 #include "oracle.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static void open_times(oracle *o)
 {
     test_server *server = server_new(NULL);
     server_sql(server,
+               "CREATE TYPE stay AS RANGE (subtype = timestamptz);"
                "CREATE TYPE pair AS (at timestamptz, n int); CREATE DOMAIN period AS tstzrange;"
                "CREATE TABLE t (id int, tz timestamptz, ts timestamp, d date, iv interval, written text,"
-               " during tstzrange, p period, c pair, bin bytea, f float8);"
+               " during tstzrange, p period, c pair, bin bytea, f float8, own stay);"
                "CREATE PUBLICATION everything FOR TABLE t");
     oracle_open(
         o, server,
         "INSERT INTO t SELECT id, w::timestamptz, w::timestamp, w::date, id * interval '7 hours', w,"
-        " '[2024-03-01,)', '[2024-03-01,)', '(2024-03-01,1)', 'abc', 0.1::float8 + 0.2 FROM unnest(ARRAY["
+        " '[2024-03-01,)', '[2024-03-01,)', '(2024-03-01,1)', 'abc', 0.1::float8 + 0.2, '[2024-03-01,)' FROM "
+        "unnest(ARRAY["
         "'2024-02-29 14:00+00', '2024-02-29 15:00+00', '2024-03-01 00:00+00', '2024-03-01 03:29:59.5+00',"
         "'2024-01-30 20:00+00', '2023-12-31 23:00+00', '0001-01-01 01:00+00', '4714-11-25 00:00+00 BC',"
         "'294276-12-31 23:00+00', 'infinity', '-infinity', NULL]) WITH ORDINALITY AS x (w, id)");
@@ -55,6 +58,7 @@ static const char *const in_the_zone[] = {
     "date_trunc('month', tz) >= '2024-02-29 00:00Z'",
     "date_trunc('day', d) = tz",
     "age(tz, '2024-01-31 20:00Z')::text ~~ '%mon%'",
+    "hashtext(age(tz, '2024-01-31 20:00Z')::text) < 0",
     "tz::text ~~ ANY ('{%00+09,%-03:30,%+05:45%,% 14:%,%+00:07:30}')",
     "tz || '' = written",
     "concat(id, tz) ~~ '%03-01%'",
@@ -62,6 +66,12 @@ static const char *const in_the_zone[] = {
     "ARRAY[tz]::text ~~ '%03-01%'",
     "(ARRAY[tz]::text[])[1] ~~ '%03-01%'",
     "replace(written, '+00', '')::timestamptz < tz",
+    "during::text ~~ '%03-01%'",
+    "p::text ~~ '%+00%'",
+    "own::text ~~ '%03-01%'",
+    "c::text ~~ '%03-01%'",
+    "during @> '2024-03-01 02:00'::timestamptz",
+    "tz::timetz::text ~~ '%+09'",
 };
 
 static const char *const in_any_zone[] = {
@@ -78,50 +88,84 @@ static const char *const in_any_zone[] = {
     "date_trunc('second', tz) = tz",
     "date_trunc('day', tz, 'UTC') = tz",
     "ts >= '2024-03-01' AND ts::date = d AND ts > d",
-    "written::timestamptz = tz",
+    "(c).at = tz OR own @> tz",
     "during IS NULL OR c IS NULL",
 };
 
-static const char *const printed_by_the_server[] = { "during::text ~~ '%+00%'", "p::text ~~ '%+00%'" };
-
-Test(expr_settings, a_fixed_zone_is_followed_and_a_named_one_refused)
+Test(expr_settings, follows_the_databases_zone)
 {
-    static const struct {
-        const char *setting;
-        verdict in_zone, of_opaque;
-    } zones[] = {
-        { "UTC", AGREED, AGREED },
-        { "Etc/Zulu", AGREED, AGREED },
-        { "9", AGREED, WE_LACK_IT },
-        { "-3.5", AGREED, WE_LACK_IT },
-        { "0.125", AGREED, WE_LACK_IT },
-        { "+09:00", AGREED, WE_LACK_IT },
-        { "Etc/GMT-9", AGREED, WE_LACK_IT },
-        { "UTC+3", AGREED, WE_LACK_IT },
-        { "gmt-9", AGREED, WE_LACK_IT },
-        { "<+0545>-05:45", AGREED, WE_LACK_IT },
-        { "INTERVAL '-03:30:00'", AGREED, WE_LACK_IT },
-        { "Asia/Tokyo", WE_LACK_IT, WE_LACK_IT },
-        { "Europe/London", WE_LACK_IT, WE_LACK_IT },
-        { "EST5EDT", WE_LACK_IT, WE_LACK_IT },
-    };
+    static const char *const zones[] = { "UTC",
+                                         "Etc/Zulu",
+                                         "9",
+                                         "-3.5",
+                                         "0.125",
+                                         "+09:00",
+                                         "Etc/GMT-9",
+                                         "UTC+3",
+                                         "gmt-9",
+                                         "<+0545>-05:45",
+                                         "INTERVAL '-03:30:00'",
+                                         "Asia/Tokyo",
+                                         "europe/london",
+                                         "America/St_Johns",
+                                         "CET-1CEST,M3.5.0,M10.5.0/3" };
     oracle o;
     open_times(&o);
     for (size_t z = 0; z < COUNT_OF(zones); z++) {
-        oracle_set(&o, "TimeZone", zones[z].setting);
-        for (size_t i = 0; i < COUNT_OF(in_the_zone); i++) {
-            oracle_expect(&o, format_text("%s /* %s */", in_the_zone[i], zones[z].setting), zones[z].in_zone);
-            if (zones[z].in_zone == WE_LACK_IT)
-                cr_expect(strstr(o.error.message, zones[z].setting) &&
-                              strstr(o.error.message, "AT TIME ZONE INTERVAL '+09:00'"),
-                          "%s", o.error.message);
-        }
+        oracle_set(&o, "TimeZone", zones[z]);
+        for (size_t i = 0; i < COUNT_OF(in_the_zone); i++)
+            oracle_expect(&o, format_text("%s /* %s */", in_the_zone[i], zones[z]), AGREED);
         for (size_t i = 0; i < COUNT_OF(in_any_zone); i++)
-            oracle_expect(&o, format_text("%s /* %s */", in_any_zone[i], zones[z].setting), AGREED);
-        for (size_t i = 0; i < COUNT_OF(printed_by_the_server); i++)
-            oracle_expect(&o, printed_by_the_server[i], zones[z].of_opaque);
-        if (zones[z].of_opaque == WE_LACK_IT)
-            oracle_expect(&o, "c::text ~~ '%+00%'", WE_LACK_IT);
+            oracle_expect(&o, format_text("%s /* %s */", in_any_zone[i], zones[z]), AGREED);
+    }
+    oracle_close(&o);
+}
+
+Test(expr_settings, refuses_only_what_needs_a_zone_that_has_no_file_here)
+{
+    oracle o;
+    open_times(&o);
+    oracle_set(&o, "TimeZone", "Asia/Tokyo");
+    cr_assert_eq(setenv("TZDIR", scratch_path("no-zones"), 1), 0);
+    for (size_t i = 0; i < COUNT_OF(in_the_zone); i++) {
+        cr_expect_null(oracle_compile(&o, in_the_zone[i]), "%s", in_the_zone[i]);
+        cr_expect(o.error.status == WALSIFT_ERR_UNSUPPORTED && strstr(o.error.message, "Asia/Tokyo") &&
+                      strstr(o.error.message, "install tzdata"),
+                  "%s", o.error.message);
+    }
+    for (size_t i = 0; i < COUNT_OF(in_any_zone); i++)
+        oracle_expect(&o, in_any_zone[i], AGREED);
+    oracle_close(&o);
+}
+
+/* Each row has a zone and a time near one of its changes, and what the server makes of them. */
+Test(expr_settings, follows_each_change_of_the_clocks)
+{
+    test_server *server = server_new(NULL);
+    server_sql(server, "CREATE TABLE t (id serial, zone text, tz timestamptz[], ts timestamp[]);"
+                       "CREATE PUBLICATION everything FOR TABLE t");
+    oracle o;
+    oracle_open(
+        &o, server,
+        "INSERT INTO t (zone, tz, ts) SELECT zone, array_agg(at), array_agg(at AT TIME ZONE zone + '30 min')"
+        " FROM "
+        "unnest('{America/New_York,Europe/Dublin,Australia/Lord_Howe,America/Sao_Paulo,Pacific/Apia,Asia/"
+        "Jerusalem,"
+        "America/Santiago,\"<-03>3<-02>,M3.5.0/-2,M10.5.0/-1\",\"A3B,J60,300/25\"}'::text[]) zone,"
+        " unnest('{1883,1918,1975,2011,2024,2040,9999}'::int[]) year,"
+        " generate_series(make_date(year, 1, 1)::timestamptz, make_date(year, 12, 31), '1 day') day,"
+        " generate_series(day, day + '24 hours', '1 hour') at"
+        " WHERE (day + '24 hours') AT TIME ZONE zone - day AT TIME ZONE zone <> '24 hours'"
+        " AND abs(extract(epoch FROM (at + '2 hours') AT TIME ZONE zone - (at - interval '2 hours') AT TIME "
+        "ZONE zone) - 14400) > 0"
+        " GROUP BY zone, day");
+    cr_assert_gt(o.row_count, 70);
+    for (int i = 1; i <= 4; i++) {
+        oracle_expect(&o, format_text("tz[%d] AT TIME ZONE zone + '30 min' = ts[%d]", i, i), AGREED);
+        for (int shift = -90; shift <= 90; shift += 30)
+            oracle_expect(
+                &o, format_text("hashtext(((ts[%d] + '%d min') AT TIME ZONE zone)::text) > 0", i, shift),
+                AGREED);
     }
     oracle_close(&o);
 }

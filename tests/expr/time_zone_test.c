@@ -34,8 +34,6 @@ Test(expr_time_zone, a_program_names_the_zone_only_if_it_depends_on_it)
         walsift_catalog_free(catalog);
         const char *zone = walsift_program_time_zone(program);
         cr_expect_str_eq(zone ? zone : "(none)", rows[i].wanted, "row %zu, %s: %s", i, rows[i].filter, zone);
-        cr_expect_eq(walsift_program_notice_at(program, 0) != NULL, strchr(rows[i].wanted, '/') != NULL,
-                     "row %zu: only a named zone has a notice", i);
         walsift_program_free(program);
     }
 }

@@ -16,14 +16,18 @@ static const sql_type *concrete_type(uint32_t oid)
 {
     if (oid == OID_ANYARRAY || oid == OID_ANYCOMPATIBLEARRAY)
         return walsift_type_by_name("_int4");
+    if (oid == OID_ANYRANGE || oid == OID_ANYMULTIRANGE || oid == OID_ANYELEMENT)
+        return walsift_type_by_name(oid == OID_ANYRANGE     ? "numrange"
+                                    : oid == OID_ANYELEMENT ? "numeric"
+                                                            : "nummultirange");
     return walsift_type_by_oid(oid == OID_ANYCOMPATIBLE ? OID_INT4 : oid);
 }
 
 static void write_query(const sql_function *f, uint32_t count, char *out)
 {
-    static const char *const lists[] = { "", "$1", "$1, $2", "$1, $2, $3" };
+    static const char *const lists[] = { "", "$1", "$1, $2", "$1, $2, $3", "$1, $2, $3, $4" };
     if (strcmp(f->name, CAST_NAME) == 0)
-        (void)snprintf(out, SAMPLE_BYTES, "SELECT $1::%s", concrete_type(f->result)->name);
+        (void)snprintf(out, SAMPLE_BYTES, "SELECT $1::\"%s\"", concrete_type(f->result)->name);
     else if (strcmp(f->name, ORDER_NAME) == 0)
         (void)snprintf(out, SAMPLE_BYTES, "SELECT ($1 > $2)::int - ($1 < $2)::int");
     else if (ascii_is_letter(f->name[0]))
@@ -36,6 +40,14 @@ static void write_query(const sql_function *f, uint32_t count, char *out)
 static const char *vocabulary(const sql_function *f, uint32_t index)
 {
     if (f->arguments[index] != OID_TEXT)
+        return NULL;
+    if (strstr(f->name, "range"))
+        return "[]|[)|(]|()|[";
+    if (index == 1 && strstr(f->name, "code"))
+        return "hex|base64|Escape|nosuch";
+    if (strcmp(f->name, "decode") == 0)
+        return "|YQ==|YWI=|YW Jj|YWJjZA|Y===|6a 4F|6a4|a\\\\\\001|\\x|=";
+    if (f->flags & (FUNCTION_HASHES | FUNCTION_NEEDS_UTF8))
         return NULL;
     if (f->prepare && index == (uint32_t)f->variant)
         return zones;
@@ -122,15 +134,21 @@ Test(types_functions, compute_as_the_server_does)
 {
     const sql_function *const families[] = { walsift_numeric_functions, walsift_float_functions,
                                              walsift_time_functions,    walsift_json_functions,
-                                             walsift_inet_functions,    walsift_array_functions };
+                                             walsift_inet_functions,    walsift_array_functions,
+                                             walsift_range_functions,   walsift_money_functions,
+                                             walsift_bit_functions,     walsift_timetz_functions,
+                                             walsift_hash_functions,    walsift_encoding_functions };
     server_comparison c;
     comparison_start(&c);
     for (size_t family = 0; family < COUNT_OF(families); family++)
         for (const sql_function *f = families[family]; f->name; f++) {
             bool is_cast = strcmp(f->name, CAST_NAME) == 0;
+            if (function_is_of_extension(f))
+                continue;
             if (is_cast)
                 check_cast_context(&c, f);
-            if ((!f->body && !is_cast) || f->since > (uint32_t)c.server->version)
+            if ((!f->body && !is_cast) || f->since > (uint32_t)c.server->version ||
+                strcmp(f->name, PARTITION_TEST_NAME) == 0 || strncmp(f->name, "convert", 7) == 0)
                 continue;
             for (size_t i = 0; i < test_size(vocabulary(f, 0) ? 300 : 60); i++) {
                 check_call(&c, f);

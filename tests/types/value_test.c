@@ -75,7 +75,7 @@ Test(types_value, names_the_column_and_the_cause_but_not_the_value)
                                            "24-01-02",
                                            "today",
                                            "now",
-                                           "2024-01-02 12:00 Europe/Paris",
+                                           "2024-01-02 12:00 CET",
                                            "2024-01-02 12:00 EST",
                                            "2024-01-02 12:00 UTC+3" };
     for (size_t i = 0; i < COUNT_OF(guesses); i++)

@@ -74,7 +74,7 @@ static bound_node *bind_logic(binding *b, const syntax *s, bound_node **operands
 /* A row is NULL when all of its fields are, and NOT NULL when none is. */
 static bound_node *bind_is_null(binding *b, const syntax *s, bound_node **operands)
 {
-    if (walsift_is_composite_column(b, operands[0]))
+    if (operands[0]->type.sql->category == CATEGORY_COMPOSITE)
         return walsift_bind_composite_is_null(b, operands[0], s->variant);
     bool row = operands[0]->kind == NODE_ROW;
     uint32_t count = row ? operands[0]->count : 1;
@@ -174,7 +174,9 @@ static const struct {
     [SYNTAX_EXTREME] = { bind_extreme, false },
     [SYNTAX_ARRAY] = { NULL, false },
     [SYNTAX_ROW] = { bind_row, false },
-    [SYNTAX_SUBSCRIPT] = { walsift_bind_subscript, false },
+    [SYNTAX_FIELD] = { walsift_bind_field, false },
+    [SYNTAX_BOUNDS] = { bind_row, false },
+    [SYNTAX_SUBSCRIPT] = { walsift_bind_subscript, true },
 };
 
 NOINLINE static bound_node *bind_construct(binding *b, const syntax *s, bound_node **operands,
@@ -183,6 +185,11 @@ NOINLINE static bound_node *bind_construct(binding *b, const syntax *s, bound_no
     for (uint32_t i = 0; i < s->count; i++)
         if (operands[i]->kind == NODE_ROW && !constructs[s->kind].takes_rows)
             return walsift_bind_fail(b, "0A000", operands[i]->offset, "a row is not supported here");
+    for (uint32_t i = 0; i < s->count && s->in_catalog; i++)
+        if (is_extension_oid(operands[i]->type.sql->oid))
+            return walsift_bind_fail(b, "0A000", s->offset,
+                                     "pg_catalog.%s is not supported on the type %s: cast it to text",
+                                     s->text, operands[i]->type.sql->display_name);
     if (s->kind != SYNTAX_ARRAY)
         return constructs[s->kind].bind(b, s, operands);
     bound_type target = cast ? walsift_bind_type_name(b, cast) : (bound_type){ 0 };
@@ -240,6 +247,7 @@ walsift_status walsift_binding_open(binding *b, const walsift_expr *expr, const 
         return FAIL(error, WALSIFT_ERR_USAGE, "a program needs an expression and a relation");
     b->allocator = allocator_or_default(settings.allocator);
     b->catalog = settings.catalog;
+    b->types = (type_resolver){ .catalog = b->catalog, .memory = &b->extras.memory };
     b->fallback_collation = settings.collation;
     b->named_at = settings.named_at;
     const walsift_database_facts *database = walsift_catalog_get_database(b->catalog);
@@ -263,6 +271,6 @@ void walsift_program_extras_free(program_extras *extras)
 void walsift_binding_close(binding *b)
 {
     walsift_program_extras_free(&b->extras);
-    walsift_arena_free(&b->workspace.scratch);
+    workspace_free(&b->workspace);
     walsift_arena_free(&b->memory);
 }

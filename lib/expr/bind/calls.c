@@ -1,6 +1,8 @@
 /* Calls of operators and functions. */
 #include "expr/overloads.h"
 
+#include "expr/signatures.h"
+
 #include <stdio.h>
 
 enum {
@@ -44,32 +46,64 @@ static const char *describe(binding *b, const written_call *call)
     return text;
 }
 
-static const bound_node *opaque_operand(const call_request *request)
+static const bound_node *sealed_operand(const call_request *request)
 {
     for (uint32_t i = 0; i < request->count; i++)
-        if (request->operands[i]->type.sql == &walsift_type_opaque)
+        if (is_sealed(request->operands[i]->type.sql))
             return request->operands[i];
     return NULL;
+}
+
+static bool has_extension_operand(const call_request *request)
+{
+    for (uint32_t i = 0; i < request->count; i++)
+        if (is_extension_oid(request->operands[i]->type.sql->oid))
+            return true;
+    return false;
+}
+
+/* Whether the server may have a call that none of its built-in signatures fits. */
+static bool may_exist(const binding *b, const written_call *call)
+{
+    return has_extension_operand(&call->request) || strncmp(call->written, "pg_", 3) == 0 ||
+           walsift_catalog_find_type(b->catalog, NULL, call->written) ||
+           (call->request.count > MAX_FUNCTION_ARGUMENTS && walsift_signatures_of(call->written));
 }
 
 COLD static void *fail_choice(binding *b, const written_call *call, size_t fitting)
 {
     const char *signature = describe(b, call);
     const char *kind = call->request.is_operator ? "operator" : "function";
-    const char *absence = walsift_function_absence(call->written);
-    const bound_node *opaque = opaque_operand(&call->request);
-    if (opaque)
+    const bound_node *sealed = sealed_operand(&call->request);
+    if (sealed)
         return walsift_bind_fail(b, "0A000", call->offset,
-                                 "%s %s is not supported: the type %s has only IS NULL and ::text", kind,
-                                 signature, walsift_bind_type_label(b, opaque->type));
-    if (fitting == 1 || (fitting == 0 && absence))
+                                 "%s %s is not supported: the type %s has only %sIS NULL and ::text", kind,
+                                 signature, walsift_bind_type_label(b, sealed->type),
+                                 sealed->type.sql->fields ? "its fields, " : "");
+    if (fitting == 1 || (fitting == 0 && may_exist(b, call)))
         return walsift_bind_fail(b, "0A000", call->offset, "%s %s is not supported%s", kind, signature,
-                                 absence ? absence : "");
+                                 walsift_function_absence(call->written));
     const char *problem = fitting ? "is not unique" : "does not exist";
     const char *sqlstate = fitting ? "42725" : "42883";
+    const char *scope = fitting ? "" : " (a filter sees only the built-in ones)";
     if (call->request.is_operator)
-        return walsift_bind_fail(b, sqlstate, call->offset, "operator %s: %s", problem, signature);
-    return walsift_bind_fail(b, sqlstate, call->offset, "function %s %s", signature, problem);
+        return walsift_bind_fail(b, sqlstate, call->offset, "operator %s: %s%s", problem, signature, scope);
+    return walsift_bind_fail(b, sqlstate, call->offset, "function %s %s%s", signature, problem, scope);
+}
+
+/* Whether the server can compare the items of an array, and we cannot. */
+static bool lacks_item_order(const sql_type *type)
+{
+    return type->element && !type->compare && type->element->oid != OID_JSON;
+}
+
+/* citext folds both sides by the default collation, and only its order goes by theirs. */
+static bound_node *collate_citext(binding *b, bound_node *comparison, bound_node *order, bool orders)
+{
+    order->call->prepared = walsift_bind_default_characters(b, true, order->offset);
+    if (orders)
+        walsift_require_collation(b, order, FUNCTION_ORDERS_TEXT);
+    return b->status == WALSIFT_OK ? comparison : NULL;
 }
 
 static bound_node *cast_argument(binding *b, const written_call *call, const sql_function *row,
@@ -82,8 +116,6 @@ static bound_node *cast_argument(binding *b, const written_call *call, const sql
     if (oid == OID_ANY)
         return operand;
     bound_type type = walsift_actual_type(&call->request, row, oid);
-    if (!type.sql && !walsift_type_by_oid(oid) && !is_polymorphic(oid))
-        return fail_choice(b, call, 1);
     if (!type.sql)
         return walsift_bind_fail(b, "42804", call->offset,
                                  "could not determine polymorphic type because input has type unknown");
@@ -102,8 +134,10 @@ static bound_node *bind_comparison(binding *b, const written_call *call, const s
         return NULL;
     bound_type type = node->operands[0]->type;
     bool orders = comparison_orders(accepts);
+    if (order && type.sql->oid == OID_CITEXT)
+        return collate_citext(b, node, order, orders);
     if (!type.sql->compare)
-        return fail_choice(b, call, 0);
+        return fail_choice(b, call, lacks_item_order(type.sql));
     walsift_bind_note_enum(b, type);
     walsift_require_collation(b, node, orders ? FUNCTION_ORDERS_TEXT : FUNCTION_MATCHES_TEXT);
     if (orders && type.user && type.sql->element)
@@ -125,25 +159,30 @@ static bool is_commuted(const sql_function *row)
            (right->category == CATEGORY_DATETIME || right->category == CATEGORY_NETWORK);
 }
 
-/* A function named as a type is a cast to it. */
-static const sql_type *type_called(const call_request *request)
+/* A function named as a type is a cast to it, unless it is one of ours. */
+static const sql_type *type_called(const call_request *request, const sql_function *row)
 {
-    return request->count == 1 && !request->is_operator
-               ? walsift_type_of_column(&(walsift_column){ .type_name = request->name }, NULL)
-               : NULL;
+    const sql_type *type =
+        request->count == 1 && !request->is_operator ? walsift_type_by_name(request->name) : NULL;
+    return type && (!row || is_unknown(request->operands[0]->type)) ? type : NULL;
 }
 
-static bound_node *bind_call(binding *b, const written_call *call)
+static bound_node *bind_call(binding *b, written_call *call)
 {
     const call_request *request = &call->request;
+    call->request.with_extensions =
+        has_extension_operand(request) || (!request->is_operator && !walsift_signatures_of(request->name) &&
+                                           walsift_catalog_find_type(b->catalog, NULL, "ltree"));
     const sql_function *row = NULL;
-    size_t fitting = opaque_operand(request) ? 0 : walsift_choose_overload(request, &row);
-    if (type_called(request) && (fitting != 1 || is_unknown(request->operands[0]->type)))
-        return walsift_bind_cast(b, request->operands[0], (bound_type){ type_called(request), NULL }, -1,
-                                 call->offset);
+    size_t fitting = sealed_operand(request) ? 0 : walsift_choose_overload(request, &row);
+    const sql_type *target = type_called(request, fitting == 1 ? row : NULL);
+    if (target && !target->opaque)
+        return walsift_bind_cast(b, request->operands[0], (bound_type){ target, NULL }, -1, call->offset);
     bool compares = request->name != call->written;
-    if (fitting != 1 || (!row->body && !compares))
-        return fail_choice(b, call, fitting);
+    if (fitting != 1 || !row || (!row->body && !compares))
+        return fail_choice(b, call, target ? 1 : fitting);
+    if (row->flags & FUNCTION_MATCHES_TEXT && lacks_item_order(request->operands[0]->type.sql))
+        return fail_choice(b, call, 1);
     bound_node **arguments = walsift_bind_list(b, request->count);
     for (uint32_t i = 0; arguments && i < request->count; i++)
         arguments[i] = b->status == WALSIFT_OK ? cast_argument(b, call, row, i) : NULL;
@@ -154,8 +193,9 @@ static bound_node *bind_call(binding *b, const written_call *call)
     if (is_commuted(row))
         return walsift_bind_infix(b, row->name, call->offset, arguments[1], arguments[0]);
     bound_type result = walsift_actual_type(request, row, row->result);
-    return result.sql ? walsift_node_call(b, row, result, call->offset, arguments, request->count)
-                      : fail_choice(b, call, 1);
+    bound_node *node = result.sql ? walsift_node_call(b, row, result, call->offset, arguments, request->count)
+                                  : fail_choice(b, call, 1);
+    return node && row->flags & FUNCTION_HASHES ? walsift_bind_hash(b, node) : node;
 }
 
 bound_node *walsift_bind_operator(binding *b, const char *name, uint32_t offset, bound_node *const *operands,
@@ -163,7 +203,7 @@ bound_node *walsift_bind_operator(binding *b, const char *name, uint32_t offset,
 {
     if (!operands[0] || !operands[count - 1])
         return NULL;
-    written_call call = { { name, operands, count, true, b->context.server_version }, name, offset };
+    written_call call = { { name, operands, count, true, b->context.server_version, false }, name, offset };
     if (count == 2 && walsift_comparison_accepts(name))
         call.request.name = ORDER_NAME;
     else if (strcmp(name, ORDER_NAME) == 0)
@@ -183,7 +223,7 @@ bound_node *walsift_bind_function(binding *b, const char *name, uint32_t offset,
     if (count > MAX_CALL_ARGUMENTS)
         return walsift_bind_fail(b, "54023", offset, "cannot pass more than %d arguments to a function",
                                  MAX_CALL_ARGUMENTS);
-    written_call call = { { name, operands, count, false, b->context.server_version }, name, offset };
+    written_call call = { { name, operands, count, false, b->context.server_version, false }, name, offset };
     /* A quoted name could spell an operator. */
     return starts_word(name[0]) ? bind_call(b, &call) : fail_choice(b, &call, 0);
 }

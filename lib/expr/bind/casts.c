@@ -1,6 +1,7 @@
 /* Casts, the typing of quoted literals, and common types. */
 #include "expr/bind.h"
 
+#include "expr/signatures.h"
 #include "types/scan.h"
 
 static const sql_function *find_cast(bound_type from, bound_type to)
@@ -21,6 +22,11 @@ bool walsift_casts_implicitly(bound_type from, bound_type to)
     }
     if (same_type(from, to) || is_unknown(from))
         return true;
+    if (to.sql->opaque)
+        return walsift_server_has_cast(from.sql->oid, to.sql->oid, true, 0);
+    /* This saves most searches, since only these two types leave their category unasked. */
+    if (from.sql->category != to.sql->category && from.sql->oid != OID_TIME && from.sql->oid != OID_CHAR)
+        return false;
     const sql_function *cast = find_cast(from, to);
     return cast && cast->flags & FUNCTION_IMPLICIT;
 }
@@ -82,6 +88,9 @@ static bound_node *type_literal(binding *b, const bound_node *literal, bound_typ
 {
     datum value = { 0 };
     if (!literal->is_null) {
+        if (is_sealed(scalar_of(to.sql)))
+            return walsift_bind_fail(b, "0A000", literal->offset, "a literal of the type %s is not supported",
+                                     walsift_bind_type_label(b, to));
         walsift_bytes text = literal->value.bytes;
         if (to.sql->oid == OID_INTERVAL && typmod >= 0)
             text = with_interval_unit(b, text, typmod, literal->offset);
@@ -98,30 +107,35 @@ static bound_node *type_literal(binding *b, const bound_node *literal, bound_typ
     return node;
 }
 
-static bound_node *cast_scalar(binding *b, bound_node *node, bound_type to, uint32_t offset)
+static bound_node *cast_scalar(binding *b, bound_node *node, bound_type to, int32_t typmod, uint32_t offset)
 {
     bound_type from = node->type;
     const sql_function *cast = find_cast(from, to);
-    if (cast && cast->body)
-        return walsift_node_call(b, cast, to, offset, &node, 1);
-    if (cast)
+    if (cast && cast->body) {
+        node = walsift_node_call(b, cast, to, offset, &node, 1);
+        if (node)
+            node->call->detail = typmod;
+        return node;
+    }
+    if (cast || to.sql->range == from.sql)
         return walsift_node_relabel(b, node, to);
     bool to_text = to.sql->category == CATEGORY_STRING;
     if (to_text || (from.sql->category == CATEGORY_STRING && !to.user && !is_unknown(to))) {
         walsift_bind_note_enum(b, from);
         return walsift_node_intrinsic(b, INTRINSIC_CAST_BY_TEXT, to, NULL, 0, offset, &node, 1);
     }
-    bool lacking = from.sql == &walsift_type_opaque || from.sql->category == CATEGORY_STRING;
+    bool lacking = from.sql->opaque || from.sql->category == CATEGORY_STRING ||
+                   walsift_server_has_cast(from.sql->oid, to.sql->oid, false, b->context.server_version);
     return walsift_bind_fail(b, lacking ? "0A000" : "42846", offset,
                              lacking ? "a cast from the type %s to %s is not supported"
                                      : "cannot cast type %s to %s",
                              walsift_bind_type_label(b, from), walsift_bind_type_label(b, to));
 }
 
-static bound_node *cast_array(binding *b, bound_node *node, bound_type to, uint32_t offset)
+static bound_node *cast_array(binding *b, bound_node *node, bound_type to, int32_t typmod, uint32_t offset)
 {
     bound_node *element = walsift_node_constant(b, element_of(node->type), NULL, offset);
-    element = element ? cast_scalar(b, element, element_of(to), offset) : NULL;
+    element = element ? cast_scalar(b, element, element_of(to), typmod, offset) : NULL;
     if (!element)
         return NULL;
     return walsift_node_intrinsic(b, INTRINSIC_CAST_ELEMENTS, to, element->kind == NODE_CALL ? element : NULL,
@@ -136,9 +150,9 @@ bound_node *walsift_bind_cast(binding *b, bound_node *node, bound_type to, int32
         if (is_unknown(node->type))
             node = type_literal(b, node, to, typmod);
         else if (node->type.sql->element && to.sql->element)
-            node = cast_array(b, node, to, offset);
+            node = cast_array(b, node, to, typmod, offset);
         else
-            node = cast_scalar(b, node, to, offset);
+            node = cast_scalar(b, node, to, typmod, offset);
     }
     if (typmod < 0)
         return node;
@@ -175,12 +189,13 @@ bound_type walsift_bind_unify(binding *b, bound_node **nodes, uint32_t count, co
     bound_type common = { &walsift_type_unknown, NULL };
     for (uint32_t i = 0; i < count && b->status == WALSIFT_OK; i++)
         if (!walsift_widen_common_type(&common, nodes[i]->type))
-            walsift_bind_fail(b, "42804", nodes[i]->offset, "%s types %s and %s cannot be matched", construct,
+            walsift_bind_fail(b, common.sql->opaque || nodes[i]->type.sql->opaque ? "0A000" : "42804",
+                              nodes[i]->offset, "%s types %s and %s cannot be matched", construct,
                               walsift_bind_type_label(b, common), walsift_bind_type_label(b, nodes[i]->type));
     if (is_unknown(common))
         common = built_in(OID_TEXT);
     for (uint32_t i = 0; i < count && b->status == WALSIFT_OK; i++) {
-        if (common.sql == &walsift_type_opaque)
+        if (common.sql->opaque)
             walsift_bind_fail(b, "0A000", nodes[i]->offset, "%s on the type %s is not supported", construct,
                               walsift_bind_type_label(b, common));
         else if (!walsift_casts_implicitly(nodes[i]->type, common))

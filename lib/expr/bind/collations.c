@@ -111,14 +111,20 @@ void walsift_derive_collation(binding *b, bound_node *node)
     }
 }
 
+void walsift_bind_known_collation(binding *b, bound_node *node, uint32_t oid)
+{
+    /* A type that we do not know may have a collation too, and passes it to its text. */
+    if (oid && oid != WALSIFT_DEFAULT_COLLATION_OID) {
+        node->collation = collation_by_oid(b, oid);
+        node->collation_strength = STRENGTH_IMPLICIT;
+    }
+}
+
 void walsift_bind_column_collation(binding *b, bound_node *column, const walsift_column *definition)
 {
     uint32_t known = walsift_catalog_column_collation(b->catalog, b->relation, definition);
-    /* An opaque type such as citext may have a collation too, and passes it to its text. */
-    if (known && known != WALSIFT_DEFAULT_COLLATION_OID) {
-        column->collation = collation_by_oid(b, known);
-        column->collation_strength = STRENGTH_IMPLICIT;
-    } else if (!known && column->type.sql->collatable && !column->collation) {
+    walsift_bind_known_collation(b, column, known);
+    if (!known && column->type.sql->collatable && !column->collation) {
         column->collation = collation_named(b, b->fallback_collation);
         column->collation_strength = STRENGTH_ASSUMED;
     }
@@ -229,6 +235,23 @@ static const collation *open_collation(binding *b, collation_choice *choice, int
     return kept;
 }
 
+static void refuse_if_lacking(binding *b, const collation_choice *choice, const collation *opened,
+                              uint32_t offset)
+{
+    if (opened && opened->refusal && b->status == WALSIFT_OK)
+        b->status = FAIL_AT(b->context.error, choice->facts.name ? WALSIFT_ERR_UNSUPPORTED : WALSIFT_ERR_BIND,
+                            choice->facts.name ? "0A000" : "42P22", offset, "%s", opened->refusal);
+}
+
+const collation *walsift_bind_default_characters(binding *b, bool folds, uint32_t offset)
+{
+    collation_choice *choice = collation_by_oid(b, WALSIFT_DEFAULT_COLLATION_OID);
+    const collation *opened = choice ? open_collation(b, choice, USE_CHARACTERS) : NULL;
+    if (folds)
+        refuse_if_lacking(b, choice, opened, offset);
+    return opened;
+}
+
 /* The strings in jsonb are ordered by the default collation. */
 static bool has_text(const bound_node *call, bool orders)
 {
@@ -268,9 +291,7 @@ void walsift_require_collation(binding *b, bound_node *call, uint32_t flags)
     if (!choice || !(flags & needs_locale))
         return;
     const collation *opened = open_collation(b, choice, orders ? USE_ORDER : USE_CHARACTERS);
-    if (opened && opened->refusal && flags & (FUNCTION_ORDERS_TEXT | FUNCTION_FOLDS_TEXT) &&
-        b->status == WALSIFT_OK)
-        b->status = FAIL_AT(b->context.error, choice->facts.name ? WALSIFT_ERR_UNSUPPORTED : WALSIFT_ERR_BIND,
-                            choice->facts.name ? "0A000" : "42P22", call->offset, "%s", opened->refusal);
+    if (flags & (FUNCTION_ORDERS_TEXT | FUNCTION_FOLDS_TEXT))
+        refuse_if_lacking(b, choice, opened, call->offset);
     call->call->collation = opened;
 }

@@ -1,90 +1,87 @@
-/* IS NULL and IS NOT NULL on a composite column, which ask about its fields. */
+/* The fields of composite values, and IS NULL and IS NOT NULL on such values, which ask about the fields. */
 #include "expr/bind.h"
 
-#include "base/cursor.h"
+#include "expr/signatures.h"
+#include "types/record.h"
 
-enum {
-    SOME_NULL = 1,
-    SOME_PRESENT = 2
-};
-
-static walsift_status keep_bytes(walsift_bytes input, datum *out, type_context *context)
+/* True if every field is NULL, or with a `variant` of 0 if none is. */
+static walsift_status test_fields(const datum *arguments, datum *out, function_call *call)
 {
-    (void)context;
-    out->bytes = input;
+    const record *r = arguments[0].record;
+    out->integer = true;
+    for (size_t i = 0; i < r->count; i++)
+        out->integer &= (r->items[i].value.kind == WALSIFT_VALUE_NULL) == call->function->variant;
     return WALSIFT_OK;
 }
 
-static const sql_type raw_record = { .name = "record",
-                                     .display_name = "record",
-                                     .category = CATEGORY_USER,
-                                     .read_text = keep_bytes,
-                                     .read_binary = keep_bytes };
-
-/* A NULL field is empty. The server quotes any other that is, or holds a comma, and doubles quotes inside. */
-static int32_t inspect_text_fields(walsift_bytes record)
+/* `detail` is its index. Its bytes are the stream's, whatever the session's settings. */
+static walsift_status get_field(const datum *arguments, datum *out, function_call *call)
 {
-    int32_t found = 0;
-    bool quoted = false;
-    for (size_t i = 1, start = 1; i < record.size; i++) {
-        quoted ^= record.data[i] == '"';
-        if (i + 1 == record.size || (record.data[i] == ',' && !quoted)) {
-            found |= i == start ? SOME_NULL : SOME_PRESENT;
-            start = i + 1;
-        }
-    }
-    return found;
-}
-
-/* A count, and then each field's type, length and bytes. -1 if it is malformed. */
-static int32_t inspect_binary_fields(walsift_bytes record)
-{
-    int32_t found = 0;
-    cursor c = cursor_over(record.data, record.size);
-    for (uint32_t count = cursor_u32(&c); count > 0 && !c.failed; count--) {
-        cursor_u32(&c);
-        uint32_t size = cursor_u32(&c);
-        found |= size == UINT32_MAX ? SOME_NULL : SOME_PRESENT;
-        cursor_take(&c, size == UINT32_MAX ? 0 : size);
-    }
-    return c.failed ? -1 : found;
-}
-
-/* True unless a field is what the function's `variant` names. */
-static walsift_status has_no_such_field(const datum *arguments, datum *out, function_call *call)
-{
-    walsift_bytes record = arguments[0].bytes;
-    int32_t found = record.size > 0 && record.data[0] == '(' ? inspect_text_fields(record)
-                                                             : inspect_binary_fields(record);
-    if (found < 0)
-        return FAIL_SQL(call->context.error, WALSIFT_ERR_VALUE, "22P03", "a composite value is malformed");
-    out->integer = !(found & call->function->variant);
-    return WALSIFT_OK;
+    const walsift_value *value;
+    TRY(walsift_record_item(arguments[0].record, (uint32_t)call->detail, &value, &call->context));
+    call->returns_null = value->kind == WALSIFT_VALUE_NULL;
+    call->context.session = NULL;
+    return call->returns_null ? WALSIFT_OK : type_read_value(call->result_type, value, out, &call->context);
 }
 
 static const sql_function field_tests[] = {
-    FUNCTION("IS NULL", (0), OID_BOOL, has_no_such_field, .variant = SOME_PRESENT),
-    FUNCTION("IS NOT NULL", (0), OID_BOOL, has_no_such_field, .variant = SOME_NULL),
+    FUNCTION("IS NULL", (0), OID_BOOL, test_fields, .variant = 1),
+    FUNCTION("IS NOT NULL", (0), OID_BOOL, test_fields),
 };
 
-bool walsift_is_composite_column(const binding *b, const bound_node *node)
-{
-    if (node->kind != NODE_COLUMN || node->type.sql != &walsift_type_opaque)
-        return false;
-    const walsift_type_facts *facts =
-        walsift_catalog_base_type(b->catalog, b->relation->columns[node->column.index]->type_oid);
-    return facts && facts->kind == WALSIFT_TYPE_COMPOSITE;
-}
+static const sql_function field_selection = FUNCTION("a field", (0), 0, get_field);
 
-bound_node *walsift_bind_composite_is_null(binding *b, bound_node *column, bool negated)
+bound_node *walsift_bind_composite_is_null(binding *b, bound_node *value, bool negated)
 {
-    bound_node *raw = walsift_node_relabel(b, column, (bound_type){ &raw_record, NULL });
-    if (!raw)
-        return NULL;
-    raw->column.stored = &raw_record;
     bound_node *fields =
-        walsift_node_call(b, &field_tests[negated], built_in(OID_BOOL), column->offset, &raw, 1);
-    bound_node *whole = walsift_node_unary(b, NODE_IS_NULL, column);
+        walsift_node_call(b, &field_tests[negated], built_in(OID_BOOL), value->offset, &value, 1);
+    bound_node *whole = walsift_node_unary(b, NODE_IS_NULL, value);
     return negated ? walsift_node_binary(b, NODE_AND, walsift_node_unary(b, NODE_NOT, whole), fields)
                    : walsift_node_binary(b, NODE_OR, whole, fields);
+}
+
+static bound_node *bind_numbered_field(binding *b, const syntax *s, bound_node *value,
+                                       const walsift_type_facts *facts, uint32_t index)
+{
+    bound_type type = walsift_bind_type_of(b, &(walsift_column){ .type_oid = facts->field_types[index] });
+    if (type.user && type.user->facts &&
+        walsift_catalog_last_renamed_label(b->catalog, type.user->facts->oid))
+        return walsift_bind_fail(b, "0A000", s->offset,
+                                 "the field \"%s\" is not supported, since a label of its enum was renamed",
+                                 s->text);
+    bound_node *node = walsift_node_call(b, &field_selection, type, s->offset, &value, 1);
+    if (!node)
+        return NULL;
+    node->call->detail = (int32_t)index;
+    walsift_bind_known_collation(b, node, facts->field_collations[index]);
+    b->uses_facts = true;
+    return b->status == WALSIFT_OK ? node : NULL;
+}
+
+bound_node *walsift_bind_field(binding *b, const syntax *s, bound_node **operands)
+{
+    bound_type type = operands[0]->type;
+    const walsift_type_facts *facts =
+        type.sql->fields ? walsift_catalog_get_type(b->catalog, type.sql->oid) : NULL;
+    bool after_dropped = false;
+    for (uint32_t i = 0; facts && i < facts->field_count; i++) {
+        after_dropped |= !facts->field_types[i];
+        if (strcmp(facts->field_names[i], s->text) != 0)
+            continue;
+        if (!after_dropped)
+            return bind_numbered_field(b, s, operands[0], facts, i);
+        return walsift_bind_fail(
+            b, "0A000", s->offset,
+            "the field \"%s\" is not supported: one before it was dropped from the type %s, "
+            "and a value does not tell whether it is older than that",
+            s->text, facts->name);
+    }
+    /* The server also takes (x).f for f(x). */
+    if (facts && !walsift_signatures_of(s->text))
+        return walsift_bind_fail(b, "42703", s->offset, "column \"%s\" not found in data type %s", s->text,
+                                 facts->name);
+    return walsift_bind_fail(
+        b, "0A000", s->offset,
+        "selecting \"%s\" is not supported on the type %s: the catalog facts list no such field", s->text,
+        walsift_bind_type_label(b, type));
 }

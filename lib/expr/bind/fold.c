@@ -33,8 +33,9 @@ static bound_node *rebuilt(binding *b, const bound_node *node, bound_node **oper
 
 static bool depends_on_settings(const sql_type *type)
 {
-    return strchr((const char[]){ CATEGORY_DATETIME, CATEGORY_TIMESPAN, CATEGORY_ENUM, CATEGORY_ARRAY, 0 },
-                  type->category) != NULL;
+    static const char categories[] = { CATEGORY_DATETIME, CATEGORY_TIMESPAN, CATEGORY_ENUM,
+                                       CATEGORY_ARRAY,    CATEGORY_RANGE,    0 };
+    return strchr(categories, type->category) || type->oid == OID_MONEY;
 }
 
 /* Whether the planner leaves it for each row. */
@@ -48,7 +49,8 @@ static bool is_stable(const binding *b, const function_call *call)
             !server_at_least(&b->context, 16))
             return true;
         bool prints = call_is(call, INTRINSIC_CAST_BY_TEXT);
-        if (prints && ((depends_on_settings(call->types[0]) && call->types[0]->oid != OID_TIME) ||
+        if (prints && ((depends_on_settings(call->types[0]) && call->types[0]->oid != OID_TIME &&
+                        call->types[0]->oid != OID_TIMETZ) ||
                        depends_on_settings(call->result_type)))
             return true;
     }
@@ -82,9 +84,10 @@ NOINLINE static bound_node *fold_call(binding *b, bound_node *node)
 {
     const function_call *call = node->call;
     bool all_constant = true, late = node->eager || is_stable(b, call);
-    /* The planner takes these two for constructs of their own, and does not look for a NULL in them. */
+    /* The planner takes these three for constructs of their own, and does not look for a NULL in them. */
     bool strict = !node->eager && !(call->function->flags & FUNCTION_TAKES_NULLS) &&
-                  !call_is(call, INTRINSIC_SUBSCRIPT) && !call_is(call, INTRINSIC_CAST_ELEMENTS);
+                  !call_is(call, INTRINSIC_SUBSCRIPT) && !call_is(call, INTRINSIC_SLICE) &&
+                  !call_is(call, INTRINSIC_CAST_ELEMENTS);
     for (uint32_t i = 0; i < node->count; i++) {
         /* Repeated arguments are one array to the server, which is not NULL. */
         bool repeated = call->function->flags & FUNCTION_VARIADIC &&

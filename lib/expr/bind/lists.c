@@ -109,7 +109,7 @@ static bound_node *quantify(binding *b, const char *name, bool all, uint32_t off
         return NULL;
     bool untyped = is_unknown(list->type);
     if (!untyped && !list->type.sql->element)
-        return walsift_bind_fail(b, list->type.user ? "0A000" : "42809", offset,
+        return walsift_bind_fail(b, list->type.user || list->type.sql->opaque ? "0A000" : "42809", offset,
                                  "ANY and ALL are not supported on the type %s: they need an array",
                                  walsift_bind_type_label(b, list->type));
     /* A NULL that stands for each element, and has the array's collation. */
@@ -193,43 +193,8 @@ bound_node *walsift_bind_array(binding *b, bound_node **elements, uint32_t count
         return walsift_bind_fail(b, "42P18", offset, "cannot determine type of empty array");
     } else {
         target = walsift_bind_unify(b, elements, count, "ARRAY");
-        if (target.sql && !target.sql->element)
-            target = array_of(target);
+        if (target.sql && !target.sql->element && !(target = array_of(target)).sql)
+            return walsift_bind_fail(b, "0A000", offset, "an array of this type is not supported");
     }
     return walsift_node_intrinsic(b, INTRINSIC_ARRAY, target, NULL, 0, offset, elements, count);
-}
-
-/* Subscripts of jsonb are a path. */
-static bound_node *subscript_jsonb(binding *b, const syntax *s, bound_node **operands)
-{
-    for (uint32_t i = 1; i < s->count; i++)
-        if (!walsift_casts_implicitly(operands[i]->type, built_in(OID_TEXT)) &&
-            !walsift_casts_implicitly(operands[i]->type, built_in(OID_INT4)))
-            return walsift_bind_fail(b, "42804", operands[i]->offset, "subscript type %s is not supported",
-                                     walsift_bind_type_label(b, operands[i]->type));
-    bound_node *path = walsift_bind_array(b, operands + 1, s->count - 1, built_in(OID_TEXT_ARRAY), s->offset);
-    return walsift_bind_infix(b, "#>", s->offset, operands[0], path);
-}
-
-bound_node *walsift_bind_subscript(binding *b, const syntax *s, bound_node **operands)
-{
-    bound_type type = operands[0]->type;
-    if (type.sql->oid == OID_JSONB && server_at_least(&b->context, 14))
-        return subscript_jsonb(b, s, operands);
-    if (!type.sql->element)
-        return walsift_bind_fail(b, type.sql == &walsift_type_opaque ? "0A000" : "42804", s->offset,
-                                 "a subscript is not supported on the type %s",
-                                 walsift_bind_type_label(b, type));
-    if (s->count - 1 > ARRAY_MAX_DIMENSIONS)
-        return walsift_bind_fail(b, "54000", s->offset,
-                                 "number of array dimensions exceeds the maximum allowed (%d)",
-                                 ARRAY_MAX_DIMENSIONS);
-    for (uint32_t i = 1; i < s->count && b->status == WALSIFT_OK; i++) {
-        if (!is_unknown(operands[i]->type) && operands[i]->type.sql->category != CATEGORY_NUMERIC)
-            return walsift_bind_fail(b, "42804", operands[i]->offset,
-                                     "array subscript must have type integer");
-        operands[i] = walsift_bind_cast(b, operands[i], built_in(OID_INT4), -1, operands[i]->offset);
-    }
-    return walsift_node_intrinsic(b, INTRINSIC_SUBSCRIPT, element_of(type), NULL, 0, s->offset, operands,
-                                  s->count);
 }

@@ -1,38 +1,34 @@
 /* Columns and types by name, and the types that are not built in. */
 #include "expr/bind.h"
 
-#include "types/resolve.h"
 #include "types/scan.h"
 #include "types/string_types.h"
 
 #include <stdio.h>
 
 enum {
-    MAX_DOMAIN_DEPTH = 64,
     LABEL_BYTES = 2 * MAX_NAME_BYTES
 };
 
-static walsift_status read_as_is(walsift_bytes input, datum *out, type_context *context)
-{
-    (void)context;
-    out->bytes = input;
-    return WALSIFT_OK;
-}
-
-const sql_type walsift_type_unknown = { .name = "unknown", .display_name = "unknown", .category = 'X' };
+const sql_type walsift_type_unknown = {
+    .name = "unknown", .display_name = "unknown", .category = 'X', .print = walsift_bytes_print
+};
 
 const sql_type walsift_type_opaque = { .name = "record",
                                        .display_name = "record",
                                        .category = CATEGORY_USER,
-                                       .read_text = read_as_is,
+                                       .opaque = true,
+                                       .read_text = walsift_bytes_borrow,
                                        .print = walsift_bytes_print };
 
-/* Types of the server's own that we do not compute with. */
-static const char lacking_types[] =
-    "aclitem bit box cid circle datemultirange daterange int4multirange int4range int8multirange int8range "
-    "jsonpath line lseg macaddr macaddr8 money nummultirange numrange path pg_lsn pg_snapshot point polygon "
-    "record regclass regconfig regnamespace regoper regproc regrole regtype tid timetz tsmultirange tsquery "
-    "tsrange tstzmultirange tstzrange tsvector txid_snapshot varbit xid xid8 xml";
+/* Names that the server takes in a cast, but that no column of a user's table has. */
+static const char pseudo_types[] =
+    "_cstring _record any anyarray anycompatible anycompatiblearray anycompatiblemultirange "
+    "anycompatiblenonarray "
+    "anycompatiblerange anyelement anyenum anymultirange anynonarray anyrange cstring event_trigger "
+    "fdw_handler "
+    "index_am_handler internal language_handler record table_am_handler trigger tsm_handler void";
+static const char system_columns[] = "cmax cmin ctid tableoid xmax xmin";
 
 static user_type *intern_type(binding *b, const char *schema, const char *name)
 {
@@ -51,7 +47,7 @@ static user_type *intern_type(binding *b, const char *schema, const char *name)
 static const walsift_type_facts *innermost_facts(const binding *b, uint32_t oid)
 {
     const walsift_type_facts *facts = walsift_catalog_get_type(b->catalog, oid);
-    for (int depth = 0; facts && depth < MAX_DOMAIN_DEPTH; depth++) {
+    for (int depth = 0; facts && depth < MAX_TYPE_DEPTH; depth++) {
         if (facts->kind != WALSIFT_TYPE_DOMAIN && facts->kind != WALSIFT_TYPE_ARRAY)
             return facts;
         facts = walsift_catalog_get_type(b->catalog, facts->base_oid);
@@ -59,43 +55,39 @@ static const walsift_type_facts *innermost_facts(const binding *b, uint32_t oid)
     return NULL;
 }
 
-/* An array's name starts with an underscore, and citext's equality is not an enum's. */
+/* An array's name starts with an underscore. */
 static bool could_be_enum(const walsift_column *column)
 {
-    return column->type_name && column->type_schema && column->type_schema[0] &&
-           strcmp(column->type_schema, "pg_catalog") != 0 && column->type_name[0] != '_' &&
-           strcmp(column->type_name, "citext") != 0;
+    return column->type_name && !type_is_named_built_in(column) && column->type_name[0] != '_';
 }
 
-static uint32_t settings_of_opaque_text(binding *b, const walsift_column *column)
+static bound_type unknown_type(binding *b, const walsift_column *column, const walsift_type_facts *facts)
 {
-    type_resolver resolver = { .catalog = b->catalog, .memory = &b->memory };
-    const sql_type *type = walsift_type_resolve_column(&resolver, column);
-    if (resolver.out_of_memory)
-        b->status = FAIL_NOMEM(b->context.error);
-    return type ? walsift_type_text_settings(type) : 0;
-}
-
-static bound_type opaque_type(binding *b, const walsift_column *column)
-{
-    const char *name = column->type_name;
-    if (!name) {
-        char *numbered = walsift_bind_alloc(b, LABEL_BYTES);
-        if (!numbered)
-            return (bound_type){ 0 };
-        (void)snprintf(numbered, LABEL_BYTES, "with OID %u", column->type_oid);
-        name = numbered;
+    const walsift_type_facts *own = walsift_catalog_get_type(b->catalog, column->type_oid);
+    const char *name = column->type_name ? column->type_name : own ? own->name : "of an unknown kind";
+    user_type *user = intern_type(b, facts ? facts->schema : "", name);
+    if (user && !user->unknown) {
+        sql_type *made = walsift_bind_alloc_lasting(b, sizeof *made);
+        if (made) {
+            *made = walsift_type_opaque;
+            made->name = made->display_name = walsift_bind_keep_text(b, name);
+        }
+        user->unknown = made;
     }
-    user_type *user = intern_type(b, column->type_schema ? column->type_schema : "", name);
-    if (user)
-        user->text_settings = settings_of_opaque_text(b, column);
-    return (bound_type){ &walsift_type_opaque, user };
+    return (bound_type){ b->status == WALSIFT_OK && user ? user->unknown : NULL, NULL };
 }
 
-static bound_type type_of_column(binding *b, const walsift_column *column)
+bound_type walsift_bind_type_of(binding *b, const walsift_column *column)
 {
-    const sql_type *sql = walsift_type_of_column(column, b->catalog);
+    const sql_type *sql = walsift_type_resolve_column(&b->types, column);
+    if (b->types.out_of_memory) {
+        walsift_bind_check(b, FAIL_NOMEM(b->context.error), 0);
+        return (bound_type){ 0 };
+    }
     const walsift_type_facts *facts = innermost_facts(b, column->type_oid);
+    /* An array of a domain over an array has arrays for its items, which no function expects. */
+    if (sql && sql->element && sql->element->element)
+        return unknown_type(b, column, facts);
     if (sql && facts && facts->kind == WALSIFT_TYPE_ENUM) {
         user_type *user = intern_type(b, facts->schema, facts->name);
         if (user && facts->label_count)
@@ -105,7 +97,7 @@ static bound_type type_of_column(binding *b, const walsift_column *column)
     if (sql)
         return (bound_type){ sql, NULL };
     if (facts || !could_be_enum(column))
-        return opaque_type(b, column);
+        return unknown_type(b, column, facts);
     const user_type *newest = b->user_types;
     user_type *user = intern_type(b, column->type_schema, column->type_name);
     if (user && b->user_types != newest)
@@ -140,19 +132,20 @@ static bool names_the_table_otherwise(const binding *b, const syntax *reference)
 static bound_node *bind_added_column(binding *b, const walsift_column_facts *facts, uint32_t offset)
 {
     walsift_column column = walsift_catalog_stream_column(b->catalog, facts);
-    bound_type type = type_of_column(b, &column);
-    if (facts->missing_is_unknown ||
-        (facts->missing_value && type.sql && !type.sql->read_text && !type.sql->element))
+    bound_type type = walsift_bind_type_of(b, &column);
+    if (facts->missing_is_unknown)
         return walsift_bind_fail(
             b, "42703", offset,
             "column \"%s\" is newer than this change, and the server no longer tells what older "
             "rows got; leave it out of the filter until these changes have passed, or make a new copy",
             facts->name);
     datum value = { 0 };
+    type_context as_streamed = b->context;
+    as_streamed.session = NULL;
     if (!type.sql ||
         (facts->missing_value &&
-         !walsift_bind_check(b, type_read_text(type.sql, bytes_of(facts->missing_value), &value, &b->context),
-                             offset)))
+         !walsift_bind_check(
+             b, type_read_text(type.sql, bytes_of(facts->missing_value), &value, &as_streamed), offset)))
         return NULL;
     bound_node *node = walsift_node_constant(b, type, facts->missing_value ? &value : NULL, offset);
     if (!node)
@@ -175,14 +168,19 @@ bound_node *walsift_bind_column(binding *b, const syntax *reference)
         index < 0 ? walsift_find_virtual_column(b, reference->text, added) : NULL;
     if (computed) {
         walsift_column column = walsift_catalog_stream_column(b->catalog, computed);
-        return walsift_bind_virtual_column(b, computed, type_of_column(b, &column), reference->offset);
+        return walsift_bind_virtual_column(b, computed, walsift_bind_type_of(b, &column), reference->offset);
     }
     if (added)
         return bind_added_column(b, added, reference->offset);
+    if (index < 0 && (walsift_word_listed(system_columns, reference->text) ||
+                      strcmp(reference->text, b->relation->name) == 0))
+        return walsift_bind_fail(
+            b, "0A000", reference->offset,
+            "\"%s\" is not supported: the stream has neither system columns nor whole rows", reference->text);
     if (index < 0)
         return walsift_bind_fail(b, "42703", reference->offset, "column \"%s\" does not exist",
                                  reference->text);
-    bound_type type = type_of_column(b, b->relation->columns[index]);
+    bound_type type = walsift_bind_type_of(b, b->relation->columns[index]);
     bound_node *node = walsift_node_new(b, NODE_COLUMN, type, reference->offset, NULL, 0);
     if (!node)
         return NULL;
@@ -203,16 +201,16 @@ static bound_type find_user_type(binding *b, const type_name *name)
         return (bound_type){ 0 };
     }
     if (facts)
-        return type_of_column(b, &(walsift_column){ .type_oid = facts->oid,
-                                                    .type_schema = facts->schema,
-                                                    .type_name = facts->name });
+        return walsift_bind_type_of(b, &(walsift_column){ .type_oid = facts->oid,
+                                                          .type_schema = facts->schema,
+                                                          .type_name = facts->name });
     for (uint32_t i = 0; i < b->relation->column_count; i++) {
         const walsift_column *column = b->relation->columns[i];
         if (column->type_name && strcmp(column->type_name, name->name) == 0 &&
             (!name->schema || (column->type_schema && strcmp(column->type_schema, name->schema) == 0)))
-            return type_of_column(b, column);
+            return walsift_bind_type_of(b, column);
     }
-    if (walsift_word_listed(lacking_types, name->name))
+    if (strncmp(name->name, "pg_", 3) == 0 || walsift_word_listed(pseudo_types, name->name))
         return (bound_type){ &walsift_type_opaque, NULL };
     walsift_bind_fail(b, "42704", name->offset,
                       "type \"%s\" does not exist, or is not among the catalog facts", name->name);
@@ -225,18 +223,17 @@ bound_type walsift_bind_type_name(binding *b, const type_name *name)
     if (!name->schema || strcmp(name->schema, "pg_catalog") == 0)
         type.sql =
             strcmp(name->name, "unknown") == 0 ? &walsift_type_unknown : walsift_type_by_name(name->name);
-    if (!type.sql || walsift_word_listed(lacking_types, scalar_of(type.sql)->name) ||
-        scalar_of(type.sql)->opaque)
+    if (!type.sql)
         type = find_user_type(b, name);
     if (!type.sql)
         return type;
-    if (name->typmod >= 0 && type.sql != &walsift_type_opaque && !type.sql->apply_typmod)
+    if (name->typmod >= 0 && !type.sql->opaque && !scalar_of(type.sql)->apply_typmod)
         walsift_bind_fail(b, "42601", name->offset, "type modifier is not allowed for type \"%s\"",
                           name->name);
     if (name->array && !type.sql->element)
         type = array_of(type);
-    if (!type.sql || type.sql == &walsift_type_opaque)
-        walsift_bind_fail(b, "0A000", name->offset, "the type %s is not supported", name->name);
+    if (!type.sql || is_sealed(scalar_of(type.sql)))
+        walsift_bind_fail(b, "0A000", name->offset, "a cast to the type %s is not supported", name->name);
     return b->status == WALSIFT_OK ? type : (bound_type){ 0 };
 }
 

@@ -1,5 +1,7 @@
 #include "expr/overloads.h"
 
+#include "expr/signatures.h"
+
 enum {
     MAX_CANDIDATES = 96,
     CATEGORY_PSEUDO = 'P'
@@ -27,55 +29,6 @@ uint32_t walsift_declared_type(const sql_function *row, uint32_t index)
     return row->flags & FUNCTION_VARIADIC ? row->arguments[count - 1] : 0;
 }
 
-/* With `assumed`, a quoted literal is taken to have that type. */
-static bound_type operand_type(const call_request *request, uint32_t index, const bound_type *assumed)
-{
-    bound_type type = request->operands[index]->type;
-    return assumed && is_unknown(type) ? *assumed : type;
-}
-
-/* Before 14, the functions of arrays wanted their element type exactly. */
-static bool casts_to_element(const call_request *request, uint32_t oid)
-{
-    return is_compatible_kind(oid) && (request->server_version == 0 || request->server_version >= 140000);
-}
-
-/* Finds the element type that the polymorphic arguments share; false if they disagree. */
-static bool find_element(const call_request *request, const sql_function *row, const bound_type *assumed,
-                         bound_type *element)
-{
-    *element = (bound_type){ &walsift_type_unknown, NULL };
-    for (int pass = 0; pass < 2; pass++) {
-        for (uint32_t i = 0; i < request->count; i++) {
-            uint32_t oid = walsift_declared_type(row, i);
-            bound_type type = operand_type(request, i, assumed);
-            if (!is_polymorphic(oid) || is_unknown(type))
-                continue;
-            if (is_array_kind(oid))
-                type = element_of(type);
-            if (!type.sql || type.sql->element || (oid == OID_ANYENUM && type.sql != &walsift_type_enum))
-                return false;
-            if (pass == 0 && !walsift_widen_common_type(element, type))
-                return false;
-            if (pass == 1 && !(casts_to_element(request, oid) ? walsift_casts_implicitly(type, *element)
-                                                              : same_type(type, *element)))
-                return false;
-        }
-    }
-    return row->arguments[0] != OID_ANYENUM || !is_unknown(*element);
-}
-
-bound_type walsift_actual_type(const call_request *request, const sql_function *row, uint32_t oid)
-{
-    if (!is_polymorphic(oid))
-        return built_in(oid);
-    bound_type element;
-    find_element(request, row, NULL, &element);
-    if (is_unknown(element))
-        element = casts_to_element(request, oid) ? built_in(OID_TEXT) : (bound_type){ 0 };
-    return element.sql && is_array_kind(oid) ? array_of(element) : element;
-}
-
 static bool accepts(const call_request *request, const sql_function *row, const bound_type *assumed)
 {
     for (uint32_t i = 0; i < request->count; i++) {
@@ -85,12 +38,13 @@ static bool accepts(const call_request *request, const sql_function *row, const 
             !walsift_casts_implicitly(type, built_in(oid)))
             return false;
     }
-    bound_type element;
-    return find_element(request, row, assumed, &element);
+    return walsift_polymorphic_types_agree(request, row, assumed);
 }
 
 static bool is_available(const call_request *request, const sql_function *row)
 {
+    if (!request->with_extensions && function_is_of_extension(row))
+        return false;
     uint32_t count = declared_count(row);
     return (count == request->count || (row->flags & FUNCTION_VARIADIC && count < request->count)) &&
            (request->server_version == 0 || request->server_version >= row->since * 10000);
@@ -213,6 +167,33 @@ static void assume_one_type(candidates *c)
     }
 }
 
+static bool has_arguments_of(const sql_function *row, const sql_function *other)
+{
+    return memcmp(row->arguments, other->arguments, sizeof row->arguments) == 0;
+}
+
+/* A row of ours decides, even if it is too new. A variadic signature may also repeat a plain one. */
+static bool is_known(const candidates *c, const sql_function *signature)
+{
+    for (size_t i = 0; i < c->count; i++)
+        if (has_arguments_of(c->rows[i], signature))
+            return true;
+    for (function_cursor at = { 0 }; walsift_function_next(&at, c->request->name);)
+        if (has_arguments_of(at.row, signature))
+            return true;
+    return false;
+}
+
+/* Adds the server's signatures that we have no row for. `room` has a place for each candidate. */
+static void add_lacking(candidates *c, sql_function *room)
+{
+    const call_request *request = c->request;
+    const char *signatures = walsift_signatures_of(request->name);
+    while (c->count < MAX_CANDIDATES && walsift_signature_next(&signatures, request->server_version, room))
+        if (is_available(request, room) && accepts(request, room, NULL) && !is_known(c, room))
+            c->rows[c->count++] = room++;
+}
+
 size_t walsift_choose_overload(const call_request *request, const sql_function **chosen)
 {
     candidates c = { .request = request };
@@ -225,12 +206,14 @@ size_t walsift_choose_overload(const call_request *request, const sql_function *
     for (function_cursor at = { 0 }; walsift_function_next(&at, request->name) && c.count < MAX_CANDIDATES;)
         if (is_available(request, at.row) && accepts(request, at.row, NULL))
             c.rows[c.count++] = at.row;
+    sql_function lacking[MAX_CANDIDATES];
+    add_lacking(&c, lacking);
     keep_best_matches(&c, false);
     keep_best_matches(&c, true);
     if (c.count > 1)
         keep_those_that_suit_literals(&c);
     if (c.count > 1)
         assume_one_type(&c);
-    *chosen = c.rows[0];
+    *chosen = c.count && c.rows[0]->name ? c.rows[0] : NULL;
     return c.count;
 }

@@ -1,54 +1,46 @@
 /* Finds the calls whose answers depend on the session's settings, and refuses those that we cannot follow. */
 #include "expr/bind.h"
 
-#include "types/resolve.h"
 #include "types/time_unit.h"
 #include "types/time_zone.h"
 
-static uint32_t settings_of_text(bound_type type)
-{
-    if (type.sql == &walsift_type_opaque)
-        return type.user ? type.user->text_settings : 0;
-    return walsift_type_text_settings(type.sql);
-}
-
 static void use_zone(binding *b, uint32_t offset)
 {
-    b->zone_used = true;
-    if (b->session.zone.named && b->status == WALSIFT_OK)
-        walsift_bind_check(b, walsift_zone_refuse(&b->session.zone, &b->context), offset);
+    int64_t ignored;
+    if (b->status == WALSIFT_OK)
+        walsift_bind_check(b, walsift_zone_at_instant(&b->session.zone, 0, &ignored, &b->context), offset);
 }
 
-static void check_printing(binding *b, bound_type type, uint32_t offset)
+static void check_printing(binding *b, const bound_node *value, uint32_t offset)
 {
     static const char *const names[] = { "time zone",    "DateStyle",          "IntervalStyle",
                                          "bytea_output", "extra_float_digits", "lc_monetary" };
-    uint32_t settings = settings_of_text(type), unlike = settings & b->session.unlike_stream;
+    const sql_type *type = value->type.sql;
+    uint32_t settings = walsift_type_text_settings(type), unlike = settings & b->session.unlike_stream;
     if (settings & SETTING_TIME_ZONE)
         use_zone(b, offset);
-    /* We print in the zone ourselves, but the text of an opaque value is the stream's. */
-    if (type.sql != &walsift_type_opaque)
+    /* We print in the zone ourselves, unless the fields of a composite value are unknown. */
+    if (settings != EVERY_SETTING)
         unlike &= ~(uint32_t)SETTING_TIME_ZONE;
     if (unlike)
         walsift_bind_fail(b, "0A000", offset,
                           "the text of a value of type %s is not supported with the database's %s: compare "
                           "the value itself, or change that setting for the role that streams",
-                          walsift_bind_type_label(b, type), names[__builtin_ctz(unlike)]);
+                          walsift_bind_type_label(b, value->type), names[__builtin_ctz(unlike)]);
+    /* The server respells these, and we keep them as they were written. */
+    if ((scalar_of(type)->oid == OID_JSONPATH || scalar_of(type)->oid == OID_LQUERY) &&
+        value->kind != NODE_COLUMN)
+        walsift_bind_fail(b, "0A000", offset, "the text of a %s is not supported, unless it is a column",
+                          scalar_of(type)->name);
 }
 
-/* Whether text needs the zone shows only when it is read, so a named zone fails just the rows that do. */
-static void check_reading(binding *b, const function_call *call, bool constant)
+/* A constant's text shows whether it needs the zone when it is read. */
+static void check_reading(binding *b, const sql_type *type, bool constant, uint32_t offset)
 {
-    const sql_type *type = call->result_type->element ? call->result_type->element : call->result_type;
-    b->reads_intervals = b->reads_intervals || type->oid == OID_INTERVAL;
-    if (type->oid != OID_TIMESTAMPTZ || constant)
-        return;
-    b->zone_used = true;
-    if (b->session.zone.named)
-        walsift_bind_notice(b,
-                            "the cast to timestamptz fails on text without an offset, because the database's "
-                            "time zone \"%s\" is a named one",
-                            b->session.zone.name);
+    b->reads_settings = b->reads_settings || type->category != CATEGORY_STRING;
+    if (!constant &&
+        (walsift_type_text_settings(type) & SETTING_TIME_ZONE || scalar_of(type)->oid == OID_TIMETZ))
+        use_zone(b, offset);
 }
 
 /* `constants` has NULL for each argument that is not a constant. */
@@ -78,9 +70,14 @@ bool walsift_bind_check_settings(binding *b, const bound_node *node)
         if (needs_zone(b, call->function, constants))
             use_zone(b, node->offset);
         if (call_is(call, INTRINSIC_CAST_BY_TEXT))
-            check_reading(b, call, constants[0] != NULL);
+            check_reading(b, call->result_type, constants[0] != NULL, node->offset);
+        b->reads_settings = b->reads_settings || call->function->flags & FUNCTION_READS_SETTINGS;
+        int64_t ignored;
+        if (call->function->arguments[0] == OID_TIME && call->result_type->oid == OID_TIMETZ &&
+            b->status == WALSIFT_OK)
+            walsift_bind_check(b, walsift_zone_today(&b->session.zone, &ignored, &b->context), node->offset);
         for (uint32_t i = 0; call->function->flags & FUNCTION_PRINTS && i < node->count; i++)
-            check_printing(b, node->operands[i]->type, node->offset);
+            check_printing(b, node->operands[i], node->offset);
     }
     return b->status == WALSIFT_OK;
 }

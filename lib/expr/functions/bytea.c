@@ -31,6 +31,5 @@ const sql_function walsift_bytea_functions[] = {
              .since = 14),
     FUNCTION("get_byte", (OID_BYTEA, OID_INT4), OID_INT4, get_part, .variant = 8),
     FUNCTION("get_bit", (OID_BYTEA, OID_INT8), OID_INT4, get_part, .variant = 1),
-    FUNCTION("reverse", (OID_BYTEA), OID_BYTEA, NULL, .since = 18),
     END_OF_FUNCTIONS,
 };

@@ -169,5 +169,6 @@ const sql_function walsift_inet_functions[] = {
     CAST(OID_INET, OID_CIDR, fill_host),
     TEXT_CASTS(OID_INET),
     TEXT_CASTS(OID_CIDR),
+    CAST(OID_INET, OID_CITEXT, to_text, .variant = true),
     END_OF_FUNCTIONS,
 };

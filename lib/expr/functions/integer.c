@@ -200,6 +200,7 @@ const sql_function walsift_integer_functions[] = {
     CAST(OID_BOOL, OID_TEXT, boolean_to_text),
     CAST(OID_BOOL, OID_VARCHAR, boolean_to_text),
     CAST(OID_BOOL, OID_BPCHAR, boolean_to_text),
+    CAST(OID_BOOL, OID_CITEXT, boolean_to_text),
     FUNCTION("num_nulls", (OID_ANY), OID_INT4, count_nulls, .flags = FUNCTION_TAKES_NULLS | FUNCTION_VARIADIC,
              .variant = 1),
     FUNCTION("num_nonnulls", (OID_ANY), OID_INT4, count_nulls,

@@ -179,6 +179,11 @@ static walsift_status subscript(const datum *arguments, datum *out, function_cal
     return give(index < 0 || a->nulls[index] ? NULL : &a->items[index], out, call);
 }
 
+static walsift_status slice(const datum *arguments, datum *out, function_call *call)
+{
+    return walsift_array_slice(arguments[0].array, arguments + 1, call->count / 2, out, &call->context);
+}
+
 static walsift_status cast_by_text(const datum *arguments, datum *out, function_call *call)
 {
     walsift_bytes text;
@@ -221,6 +226,7 @@ const sql_function walsift_intrinsics[] = {
     [INTRINSIC_QUANTIFIED] = { .name = "ANY", .body = quantified, .flags = FUNCTION_TAKES_NULLS },
     [INTRINSIC_ARRAY] = { .name = "ARRAY", .body = construct_array, .flags = FUNCTION_TAKES_NULLS },
     [INTRINSIC_SUBSCRIPT] = { .name = "a subscript", .body = subscript },
+    [INTRINSIC_SLICE] = { .name = "a slice", .body = slice },
     [INTRINSIC_CAST_BY_TEXT] = { .name = "a cast", .body = cast_by_text, .flags = FUNCTION_PRINTS },
     [INTRINSIC_CAST_ELEMENTS] = { .name = "a cast", .body = cast_elements },
     [INTRINSIC_TYPMOD] = { .name = "a cast", .body = apply_typmod },

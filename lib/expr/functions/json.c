@@ -188,7 +188,6 @@ const sql_function walsift_json_functions[] = {
     FUNCTION("-", (OID_JSONB, OID_TEXT), OID_JSONB, remove_names),
     FUNCTION("-", (OID_JSONB, OID_TEXT_ARRAY), OID_JSONB, remove_names),
     FUNCTION("-", (OID_JSONB, OID_INT4), OID_JSONB, remove_item),
-    FUNCTION("#-", (OID_JSONB, OID_TEXT_ARRAY), OID_JSONB, NULL),
     CAST(OID_JSON, OID_JSONB, to_jsonb),
     CAST(OID_JSONB, OID_JSON, NULL),
     CAST(OID_JSONB, OID_BOOL, to_scalar),

@@ -1,7 +1,5 @@
-/* The families of functions, the types that compare, and the functions of the server's that we refuse. */
+/* The families of functions, and the types that compare. */
 #include "expr/function.h"
-
-#include "expr/lexer.h"
 
 #define ALIKE(type) FUNCTION(ORDER_NAME, (type, type), OID_INT4, NULL)
 #define MIXED(a, b) FUNCTION(ORDER_NAME, (a, b), OID_INT4, NULL), FUNCTION(ORDER_NAME, (b, a), OID_INT4, NULL)
@@ -34,43 +32,31 @@ const sql_function walsift_comparison_functions[] = {
     ALIKE(OID_INTERVAL),
     ALIKE(OID_INET),
     ALIKE(OID_JSONB),
+    ALIKE(OID_TIMETZ),
+    ALIKE(OID_MONEY),
+    ALIKE(OID_BIT),
+    ALIKE(OID_VARBIT),
+    ALIKE(OID_MACADDR),
+    ALIKE(OID_MACADDR8),
+    ALIKE(OID_LTREE),
+    ALIKE(OID_ANYRANGE),
+    ALIKE(OID_ANYMULTIRANGE),
     ALIKE(OID_ANYENUM),
     ALIKE(OID_ANYARRAY),
     END_OF_FUNCTIONS,
 };
 
-enum {
-    OID_POINT = 600,
-    OID_ANYRANGE = 3831,
-    OID_ANYMULTIRANGE = 4537
-};
-
-/* Overloads for types that we lack, which make a call on quoted literals ambiguous on the server. */
-static const sql_function rival_functions[] = {
-    FUNCTION("trunc", (OID_MACADDR), OID_MACADDR, NULL),
-    FUNCTION("get_bit", (OID_BIT, OID_INT4), OID_INT4, NULL),
-    FUNCTION("?|", (OID_POINT, OID_POINT), OID_BOOL, NULL),
-    FUNCTION("<@", (OID_ANYELEMENT, OID_ANYRANGE), OID_BOOL, NULL),
-    FUNCTION("<@", (OID_ANYELEMENT, OID_ANYMULTIRANGE), OID_BOOL, NULL, .since = 14),
-    FUNCTION("@>", (OID_ANYRANGE, OID_ANYELEMENT), OID_BOOL, NULL),
-    FUNCTION("@>", (OID_ANYMULTIRANGE, OID_ANYELEMENT), OID_BOOL, NULL, .since = 14),
-    END_OF_FUNCTIONS,
-};
-
 const sql_function *const walsift_function_families[] = {
-    walsift_comparison_functions,
-    walsift_integer_functions,
-    walsift_text_functions,
-    walsift_pattern_functions,
-    walsift_bytea_functions,
-    walsift_numeric_functions,
-    walsift_float_functions,
-    walsift_time_functions,
-    walsift_json_functions,
-    walsift_inet_functions,
-    walsift_array_functions,
-    rival_functions,
-    NULL,
+    walsift_comparison_functions, walsift_integer_functions,
+    walsift_text_functions,       walsift_pattern_functions,
+    walsift_bytea_functions,      walsift_numeric_functions,
+    walsift_float_functions,      walsift_time_functions,
+    walsift_json_functions,       walsift_inet_functions,
+    walsift_array_functions,      walsift_range_functions,
+    walsift_money_functions,      walsift_bit_functions,
+    walsift_timetz_functions,     walsift_ltree_functions,
+    walsift_citext_functions,     walsift_hash_functions,
+    walsift_encoding_functions,   NULL,
 };
 
 bool walsift_function_next(function_cursor *previous, const char *name)
@@ -85,44 +71,4 @@ bool walsift_function_next(function_cursor *previous, const char *name)
         }
     }
     return false;
-}
-
-static const char unstable_names[] =
-    "array_sample array_shuffle clock_timestamp current_database current_query current_schema "
-    "current_schemas current_setting currval gen_random_uuid inet_client_addr inet_server_addr lastval "
-    "nextval now random random_normal set_config setseed setval statement_timestamp timeofday "
-    "transaction_timestamp txid_current uuidv4 uuidv7 version";
-
-static const char aggregate_names[] =
-    "any_value array_agg avg bit_and bit_or bit_xor bool_and bool_or count every generate_series json_agg "
-    "jsonb_agg jsonb_array_elements jsonb_array_elements_text jsonb_each jsonb_each_text "
-    "jsonb_object_keys jsonb_path_query max min regexp_matches regexp_split_to_table stddev string_agg "
-    "string_to_table sum unnest variance";
-
-static const char lacking_names[] =
-    "@? @@ ~<~ ~<=~ ~>~ ~>=~ abbrev acos acosd acosh array_fill array_positions array_replace "
-    "array_reverse array_sort array_to_json asin asind asinh atan atan2 atan2d atand atanh bit_count "
-    "casefold cbrt convert convert_from convert_to cos cosd cosh cot cotd crc32 crc32c date_add "
-    "date_subtract daterange degrees enum_first enum_last enum_range erf erfc exp factorial format gamma "
-    "hashint4 hashint8 hashtext hashtextextended int4range int8range isempty json_build_array "
-    "json_build_object json_extract_path json_extract_path_text json_strip_nulls jsonb_build_array "
-    "jsonb_build_object jsonb_extract_path jsonb_extract_path_text jsonb_insert jsonb_object "
-    "jsonb_path_exists jsonb_path_match jsonb_path_query_array jsonb_path_query_first jsonb_pretty "
-    "jsonb_set jsonb_set_lax jsonb_strip_nulls lgamma ln log log10 make_interval make_timestamp "
-    "make_timestamptz md5 numrange parse_ident pi plainto_tsquery point quote_ident quote_literal "
-    "quote_nullable radians regexp_count regexp_instr regexp_match regexp_replace regexp_split_to_array "
-    "regexp_substr row_to_json set_bit set_byte sha224 sha256 sha384 sha512 sin sind sinh string_to_array "
-    "tan tand tanh to_ascii to_bin to_char to_date to_json to_jsonb to_number to_oct to_tsquery "
-    "to_tsvector trim_array tsrange tstzrange unistr uuid_extract_timestamp uuid_extract_version "
-    "websearch_to_tsquery width_bucket encode decode";
-
-const char *walsift_function_absence(const char *name)
-{
-    if (walsift_word_listed(unstable_names, name))
-        return ": it is not stable, and a replay must give the same rows; pass the value as a parameter";
-    if (strncmp(name, "pg_", 3) == 0)
-        return ": it needs the server";
-    if (walsift_word_listed(aggregate_names, name))
-        return ": a row filter cannot aggregate, or give several rows";
-    return walsift_word_listed(lacking_names, name) ? "" : NULL;
 }

@@ -119,8 +119,6 @@ const sql_function walsift_numeric_functions[] = {
     FUNCTION("scale", (OID_NUMERIC), OID_INT4, scale_of),
     FUNCTION("min_scale", (OID_NUMERIC), OID_INT4, scale_of, .variant = true),
     /* The server has these for the integers too, so they take part in resolving a call. */
-    BINARY("gcd", NULL),
-    BINARY("lcm", NULL),
     CAST(OID_INT2, OID_NUMERIC, from_integer, .flags = FUNCTION_IMPLICIT),
     CAST(OID_INT4, OID_NUMERIC, from_integer, .flags = FUNCTION_IMPLICIT),
     CAST(OID_INT8, OID_NUMERIC, from_integer, .flags = FUNCTION_IMPLICIT),

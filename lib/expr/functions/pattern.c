@@ -239,11 +239,24 @@ static walsift_status similar_to_escape(const datum *arguments, datum *out, func
 #define OPERATORS_ON(type)                                                                                   \
     FOUR_WAYS("~~", type, FUNCTION_MATCHES_TEXT, like),                                                      \
         FOUR_WAYS("~", type, FUNCTION_CLASSIFIES_TEXT, match_regex, .prepare = prepare_regex)
+#define IN_ANY_CASE(name, pattern, negated, ...)                                                             \
+    FUNCTION(name, (OID_CITEXT, pattern), OID_BOOL, __VA_ARGS__,                                             \
+             .flags = FUNCTION_COUNTS_CHARACTERS | FUNCTION_FOLDS_TEXT,                                      \
+             .variant = MATCH_ANY_CASE | (negated)),                                                         \
+        FUNCTION(name "*", (OID_CITEXT, pattern), OID_BOOL, __VA_ARGS__,                                     \
+                 .flags = FUNCTION_COUNTS_CHARACTERS | FUNCTION_FOLDS_TEXT,                                  \
+                 .variant = MATCH_ANY_CASE | (negated))
+#define ON_CITEXT(pattern)                                                                                   \
+    IN_ANY_CASE("~~", pattern, 0, like), IN_ANY_CASE("!~~", pattern, MATCH_NEGATED, like),                   \
+        IN_ANY_CASE("~", pattern, 0, match_regex, .prepare = prepare_regex),                                 \
+        IN_ANY_CASE("!~", pattern, MATCH_NEGATED, match_regex, .prepare = prepare_regex)
 
 const sql_function walsift_pattern_functions[] = {
     OPERATORS_ON(OID_TEXT),
     OPERATORS_ON(OID_BPCHAR),
     OPERATORS_ON(OID_NAME),
+    ON_CITEXT(OID_CITEXT),
+    ON_CITEXT(OID_TEXT),
     MATCHES("regexp_like", OID_TEXT, FUNCTION_CLASSIFIES_TEXT, 0, match_regex, .prepare = prepare_regex,
             .since = 15),
     FUNCTION("~~", (OID_BYTEA, OID_BYTEA), OID_BOOL, like),

@@ -3,6 +3,7 @@
 
 #include "expr/characters.h"
 #include "expr/collation.h"
+#include "types/array.h"
 #include "types/string_types.h"
 
 static walsift_status length(const datum *arguments, datum *out, function_call *call)
@@ -83,6 +84,33 @@ static walsift_status split_part(const datum *arguments, datum *out, function_ca
             return WALSIFT_OK;
     }
     out->bytes = bytes_of("");
+    return WALSIFT_OK;
+}
+
+/* A NULL separator splits into characters. A third argument is the text that stands for NULL. */
+static walsift_status split(const datum *arguments, datum *out, function_call *call)
+{
+    call->returns_null = call->nulls[0];
+    if (call->returns_null)
+        return WALSIFT_OK;
+    walsift_bytes rest = arguments[0].bytes, separator = arguments[1].bytes;
+    int64_t count = !rest.size       ? 0
+                    : call->nulls[1] ? count_characters(rest)
+                                     : count_fields(rest, separator, call);
+    array_builder builder;
+    TRY(walsift_array_builder_open(&walsift_type_text, (size_t)count, &builder, &call->context));
+    for (int64_t i = 0; i < count; i++) {
+        walsift_bytes *field = &builder.items[i].bytes;
+        if (call->nulls[1]) {
+            *field = (walsift_bytes){ rest.data, size_of_characters(rest, 1) };
+            rest = (walsift_bytes){ rest.data + field->size, rest.size - field->size };
+        } else {
+            take_field(&rest, separator, field, call);
+        }
+        builder.nulls[i] =
+            call->count == 3 && !call->nulls[2] && bytes_compare(*field, arguments[2].bytes) == 0;
+    }
+    out->array = builder.array;
     return WALSIFT_OK;
 }
 
@@ -253,6 +281,7 @@ static walsift_status convert(const datum *arguments, datum *out, function_call 
 #define JOIN_ANY(a, b)                                                                                       \
     FUNCTION("||", (a, b), OID_TEXT, walsift_string_concatenate, .flags = FUNCTION_TAKES_ANY_AS_TEXT)
 #define IMPLICIT(from, to, body) CAST(from, to, body, .flags = FUNCTION_IMPLICIT)
+#define SPLIT_FLAGS (FUNCTION_TAKES_NULLS | FUNCTION_MATCHES_TEXT | FUNCTION_COUNTS_CHARACTERS)
 #define CONCAT_FLAGS (FUNCTION_TAKES_NULLS | FUNCTION_VARIADIC | FUNCTION_STABLE | FUNCTION_PRINTS)
 
 const sql_function walsift_text_functions[] = {
@@ -290,6 +319,8 @@ const sql_function walsift_text_functions[] = {
     FUNCTION("^@", (OID_TEXT, OID_TEXT), OID_BOOL, starts_with, .flags = FUNCTION_MATCHES_TEXT),
     FUNCTION("split_part", (OID_TEXT, OID_TEXT, OID_INT4), OID_TEXT, split_part,
              .flags = FUNCTION_MATCHES_TEXT),
+    FUNCTION("string_to_array", (OID_TEXT, OID_TEXT), OID_TEXT_ARRAY, split, .flags = SPLIT_FLAGS),
+    FUNCTION("string_to_array", (OID_TEXT, OID_TEXT, OID_TEXT), OID_TEXT_ARRAY, split, .flags = SPLIT_FLAGS),
     FUNCTION("replace", (OID_TEXT, OID_TEXT, OID_TEXT), OID_TEXT, replace, .flags = FUNCTION_MATCHES_TEXT),
     FUNCTION("ascii", (OID_TEXT), OID_INT4, first_code, .flags = FUNCTION_NEEDS_UTF8),
     FUNCTION("chr", (OID_INT4), OID_TEXT, from_code, .flags = FUNCTION_NEEDS_UTF8),

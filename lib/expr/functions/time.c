@@ -1,5 +1,6 @@
 /* Operators, functions and casts of dates, times, timestamps and intervals. */
-#include "expr/function.h"
+#include "expr/time_functions.h"
+
 #include "types/time_unit.h"
 #include "types/time_zone.h"
 
@@ -92,15 +93,21 @@ static walsift_status shift_moment(const datum *arguments, datum *out, function_
                                  &call->context);
 }
 
+walsift_status walsift_time_shift(int64_t *time, const interval *span, function_call *call)
+{
+    if (interval_infinity(span))
+        return FAIL_VALUE(&call->context, "22008", "cannot shift a time by an infinite interval");
+    /* The server lets this sum wrap around. */
+    uint64_t shift = (uint64_t)span->micros * (uint64_t)(int64_t)sign_of(call);
+    *time = floor_modulo((int64_t)((uint64_t)*time + shift), MICROS_PER_DAY);
+    return WALSIFT_OK;
+}
+
 static walsift_status shift_time(const datum *arguments, datum *out, function_call *call)
 {
     size_t side = side_of(call, OID_INTERVAL);
-    if (interval_infinity(&arguments[side].interval))
-        return FAIL_VALUE(&call->context, "22008", "cannot shift a time by an infinite interval");
-    /* The server lets this sum wrap around. */
-    uint64_t shift = (uint64_t)arguments[side].interval.micros * (uint64_t)(int64_t)sign_of(call);
-    out->integer = floor_modulo((int64_t)((uint64_t)arguments[!side].integer + shift), MICROS_PER_DAY);
-    return WALSIFT_OK;
+    out->integer = arguments[!side].integer;
+    return walsift_time_shift(&out->integer, &arguments[side].interval, call);
 }
 
 static walsift_status time_as_interval(const datum *arguments, datum *out, function_call *call)
@@ -118,10 +125,22 @@ static walsift_status subtract_timestamps(const datum *arguments, datum *out, fu
 
 static walsift_status age(const datum *arguments, datum *out, function_call *call)
 {
-    int64_t a, b;
-    TRY(as_local(arguments, 0, &a, call));
-    TRY(as_local(arguments, 1, &b, call));
-    return walsift_timestamp_age(a, b, &out->interval, &call->context);
+    int64_t local[2], first = arguments[0].integer, second = arguments[1].integer;
+    /* Older servers take infinity for a time. Its local time fits once both are moved back by 400 years. */
+    bool moves = (first == TIMESTAMP_INFINITY || second == TIMESTAMP_INFINITY) &&
+                 first != TIMESTAMP_MINUS_INFINITY && second != TIMESTAMP_MINUS_INFINITY &&
+                 !server_at_least(&call->context, 17);
+    for (size_t i = 0; i < 2; i++) {
+        int64_t east = 0;
+        if (moves || !timestamp_infinity(arguments[i].integer))
+            TRY(walsift_zone_at_instant(zone_of_type(call->function->arguments[i], &call->context),
+                                        arguments[i].integer, &east, &call->context));
+        local[i] = arguments[i].integer - (moves ? 146097 * MICROS_PER_DAY : 0) + east;
+    }
+    if (THREE_WAY(local[0], local[1]) * THREE_WAY(first, second) < 0)
+        return FAIL_UNSUPPORTED(
+            &call->context, "age() is not supported on two times whose order the clocks' change reverses");
+    return walsift_timestamp_age(local[0], local[1], &out->interval, &call->context);
 }
 
 static walsift_status add_intervals(const datum *arguments, datum *out, function_call *call)
@@ -158,7 +177,7 @@ static walsift_status is_finite(const datum *arguments, datum *out, function_cal
     return WALSIFT_OK;
 }
 
-static walsift_status extract(const datum *arguments, datum *out, function_call *call)
+walsift_status walsift_extract_field(const datum *arguments, datum *out, function_call *call)
 {
     bool exact = call->function->result == OID_NUMERIC;
     uint32_t oid = call->function->arguments[1];
@@ -202,7 +221,7 @@ static walsift_status change_zone(const time_zone *zone, int64_t value, datum *o
     return walsift_timestamp_add_micros(value, east, &out->integer, &call->context);
 }
 
-static walsift_status read_zone(const datum *zone, time_zone *out, function_call *call)
+walsift_status walsift_zone_of_argument(const datum *zone, time_zone *out, function_call *call)
 {
     if (call->function->arguments[0] == OID_TEXT)
         return walsift_zone_read(zone->bytes, out, &call->context);
@@ -217,7 +236,7 @@ static walsift_status at_time_zone(const datum *arguments, datum *out, function_
 {
     time_zone zone = { 0 };
     if (!timestamp_infinity(arguments[1].integer))
-        TRY(read_zone(&arguments[0], &zone, call));
+        TRY(walsift_zone_of_argument(&arguments[0], &zone, call));
     return change_zone(&zone, arguments[1].integer, out, call);
 }
 
@@ -296,8 +315,9 @@ static walsift_status interval_to_time(const datum *arguments, datum *out, funct
     BOTH_WAYS("+", type, amount, result, __VA_ARGS__), FUNCTION("-", (type, amount), result, __VA_ARGS__)
 
 #define FIELDS(type, stability)                                                                              \
-    FUNCTION("extract", (OID_TEXT, type), OID_NUMERIC, extract, .flags = (stability), .since = 14),          \
-        FUNCTION("date_part", (OID_TEXT, type), OID_FLOAT8, extract, .flags = (stability))
+    FUNCTION("extract", (OID_TEXT, type), OID_NUMERIC, walsift_extract_field, .flags = (stability),          \
+             .since = 14),                                                                                   \
+        FUNCTION("date_part", (OID_TEXT, type), OID_FLOAT8, walsift_extract_field, .flags = (stability))
 
 #define FOR_EITHER_TIMESTAMP(type, other, stability)                                                         \
     BOTH_WAYS(ORDER_NAME, OID_DATE, type, OID_INT4, order_moments, .flags = (stability)),                    \
@@ -324,7 +344,6 @@ const sql_function walsift_time_functions[] = {
     FUNCTION("date_trunc", (OID_TEXT, OID_TIMESTAMPTZ, OID_TEXT), OID_TIMESTAMPTZ, truncate_to_unit,
              .prepare = check_zone, .variant = 2, .flags = FUNCTION_TAKES_ZONE),
     FUNCTION("to_timestamp", (OID_FLOAT8), OID_TIMESTAMPTZ, from_unix),
-    FUNCTION("to_timestamp", (OID_TEXT, OID_TEXT), OID_TIMESTAMPTZ, NULL),
 
     SHIFTS(OID_DATE, OID_INT4, OID_DATE, add_days),
     SHIFTS(OID_DATE, OID_INTERVAL, OID_TIMESTAMP, shift_moment),

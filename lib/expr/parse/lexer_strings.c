@@ -171,8 +171,12 @@ token_kind walsift_lexer_scan_quoted(lexer *l)
     char prefix = ascii_to_lower(at[0]);
     if (prefix == '$')
         return scan_dollar_quoted(l);
-    if ((prefix == 'b' || prefix == 'x') && at[1] == '\'')
-        walsift_lexer_unsupported(l, start, "a bit string");
+    if ((prefix == 'b' || prefix == 'x') && at[1] == '\'') {
+        buffer_add_u8(&l->decoded, (uint8_t)prefix);
+        l->position++;
+        scan_between_quotes(l, start, false);
+        return TOKEN_BIT_STRING;
+    }
 
     bool unicode = prefix == 'u' && at[1] == '&';
     bool backslashes = prefix == 'e' && at[1] == '\'';

@@ -34,21 +34,38 @@ NOINLINE static syntax *parse_parameter(sql_parser *p)
     return node;
 }
 
-NOINLINE static syntax *parse_subscripts(sql_parser *p, syntax *container)
+/* A bound that is left out is one beyond any array. */
+static syntax *parse_bound(sql_parser *p, const char *follower, const char *otherwise)
+{
+    return lexer_at(&p->tokens, follower)
+               ? walsift_syntax_new(p, SYNTAX_NUMBER, p->tokens.current.start, otherwise)
+               : walsift_parse_expression(p);
+}
+
+NOINLINE static syntax *parse_subscripts(sql_parser *p, syntax *node)
 {
     lexer *l = &p->tokens;
-    syntax *node = container;
-    if (lexer_at(l, "["))
-        node = walsift_syntax_add(p, node_here(p, SYNTAX_SUBSCRIPT), container);
-    while (walsift_lexer_accept(l, "[")) {
-        if (!lexer_at(l, ":"))
-            add_expression(p, node);
-        if (lexer_at(l, ":"))
-            walsift_lexer_unsupported(l, l->current.start, "an array slice");
+    for (bool in_brackets = false; lexer_at(l, "[") || lexer_at(l, ".");) {
+        if (!in_brackets || lexer_at(l, "."))
+            node =
+                walsift_syntax_add(p, node_here(p, lexer_at(l, ".") ? SYNTAX_FIELD : SYNTAX_SUBSCRIPT), node);
+        in_brackets = lexer_at(l, "[");
+        walsift_lexer_advance(l);
+        if (!in_brackets) {
+            if (lexer_at(l, "*"))
+                walsift_lexer_unsupported(l, l->current.start, "selecting all fields");
+            node->text = walsift_lexer_label(l);
+            continue;
+        }
+        syntax *index = parse_bound(p, ":", "-2147483648");
+        if (lexer_at(l, ":")) {
+            index = walsift_syntax_add(p, take_token(p, SYNTAX_BOUNDS), index);
+            walsift_syntax_add(p, index, parse_bound(p, "]", "2147483647"));
+            node->variant = 1;
+        }
+        walsift_syntax_add(p, node, index);
         walsift_lexer_expect(l, "]");
     }
-    if (lexer_at(l, "."))
-        walsift_lexer_unsupported(l, l->current.start, "selecting a field of a composite value");
     return node;
 }
 
@@ -114,6 +131,7 @@ static syntax *parse_arguments(sql_parser *p, syntax *call)
                            "aggregate functions are not allowed in a row filter");
     if (lexer_at(l, ")"))
         return call;
+    walsift_lexer_accept(l, "all");
     do {
         if (lexer_at(l, "variadic"))
             walsift_lexer_unsupported(l, l->current.start, "VARIADIC");
@@ -121,6 +139,8 @@ static syntax *parse_arguments(sql_parser *p, syntax *call)
             walsift_lexer_unsupported(l, l->current.start, "a named argument");
         add_expression(p, call);
     } while (walsift_lexer_accept(l, ","));
+    if (lexer_at(l, "format") || lexer_at(l, "with") || lexer_at(l, "without"))
+        walsift_lexer_unsupported(l, call->offset, "this form of a call");
     return call;
 }
 
@@ -171,6 +191,8 @@ static syntax *parse_substring_for(sql_parser *p, syntax *call)
 static syntax *parse_substring(sql_parser *p, syntax *call)
 {
     lexer *l = &p->tokens;
+    if (lexer_before(l, "=>") || lexer_before(l, ":="))
+        return parse_arguments(p, call);
     add_expression(p, call);
     if (walsift_lexer_accept(l, "for"))
         return parse_substring_for(p, call);
@@ -251,6 +273,7 @@ NOINLINE static syntax *parse_call(sql_parser *p, const call_form *form)
     lexer *l = &p->tokens;
     syntax *node = node_here(p, form->kind);
     node->variant = form->variant;
+    node->in_catalog = lexer_before(l, ".");
     node->text = walsift_parse_catalog_name(p, false);
     walsift_lexer_expect(l, "(");
     node = form->parse(p, node);
@@ -283,10 +306,11 @@ NOINLINE static void refuse_keywords(lexer *l)
 {
     static const char session_values[] =
         "current_catalog current_date current_role current_schema current_time current_timestamp "
-        "current_user localtime localtimestamp session_user user";
-    static const char lacking_forms[] =
-        "json_array json_exists json_object json_query json_serialize json_value normalize treat xmlconcat "
-        "xmlelement xmlexists xmlforest xmlparse xmlpi xmlroot xmlserialize";
+        "current_user localtime localtimestamp session_user system_user user";
+    static const char lacking_forms[] = "json_array json_arrayagg json_exists json_object json_objectagg "
+                                        "json_query json_scalar json_serialize "
+                                        "json_value grouping merge_action normalize treat xmlconcat "
+                                        "xmlelement xmlexists xmlforest xmlparse xmlpi xmlroot xmlserialize";
     const char *word = l->current.text;
     if (walsift_word_listed("select with table", word) ||
         (lexer_before(l, "(") && strcmp(word, "values") == 0))
@@ -294,6 +318,8 @@ NOINLINE static void refuse_keywords(lexer *l)
                                   "a subquery other than IN (SELECT ...) and EXISTS (SELECT ...)");
     else if (lexer_before(l, "(") && walsift_word_listed(lacking_forms, word))
         walsift_lexer_unsupported(l, l->current.start, word);
+    else if (lexer_at(l, "collation") && lexer_before(l, "for"))
+        walsift_lexer_unsupported(l, l->current.start, "COLLATION FOR");
     else if (walsift_word_listed(session_values, word))
         walsift_lexer_fail(l, WALSIFT_ERR_UNSUPPORTED, "0A000", l->current.start,
                            "%s is not supported: it is not stable, and a replay must give the same rows; "
@@ -306,6 +332,12 @@ NOINLINE static syntax *parse_literal(sql_parser *p)
     lexer *l = &p->tokens;
     if (l->current.kind == TOKEN_NUMBER || l->current.kind == TOKEN_STRING)
         return take_token(p, l->current.kind == TOKEN_NUMBER ? SYNTAX_NUMBER : SYNTAX_STRING);
+    if (l->current.kind == TOKEN_BIT_STRING) {
+        static const type_name bit = { .name = "bit", .typmod = -1 };
+        syntax *cast = node_here(p, SYNTAX_CAST);
+        cast->type = &bit;
+        return walsift_syntax_add(p, cast, take_token(p, SYNTAX_STRING));
+    }
     if (lexer_at(l, "null"))
         return take_token(p, SYNTAX_NULL);
     if (lexer_at(l, "true") || lexer_at(l, "false")) {

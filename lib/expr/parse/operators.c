@@ -161,6 +161,7 @@ NOINLINE static syntax *parse_operator_name(sql_parser *p)
     walsift_lexer_advance(l);
     if (spelled_out) {
         walsift_lexer_expect(l, "(");
+        node->in_catalog = lexer_before(l, ".");
         node->text = walsift_parse_catalog_name(p, false);
         walsift_lexer_expect(l, ")");
     }

@@ -50,7 +50,7 @@ static bool take_modifiers(lexer *l, written_type *type)
         for (const char *digit = l->current.text; *digit; digit++) {
             if (!ascii_is_digit(*digit))
                 return false;
-            value = value > MAX_LENGTH ? value : value * 10 + (*digit - '0');
+            value = value > 8 * MAX_LENGTH ? value : value * 10 + (*digit - '0');
         }
         type->modifiers[type->modifier_count++] = negative ? -value : value;
         walsift_lexer_advance(l);
@@ -95,8 +95,10 @@ static const char *take_keyword_type(lexer *l, written_type *type)
             return aliases[i].name;
     if (strcmp(word, "double") == 0 && walsift_lexer_accept(l, "precision"))
         return "float8";
-    if (strcmp(word, "bit") == 0 && walsift_lexer_accept(l, "varying"))
-        return "varbit";
+    if (strcmp(word, "bit") == 0) {
+        type->length_defaults_to_one = !walsift_lexer_accept(l, "varying");
+        return type->length_defaults_to_one ? "bit" : "varbit";
+    }
     if (strcmp(word, "national") == 0 && (lexer_at(l, "char") || lexer_at(l, "character")))
         word = walsift_lexer_label(l);
     if (walsift_word_listed("char character nchar", word)) {
@@ -157,6 +159,10 @@ static bool encode_modifiers(written_type *type)
     if (walsift_word_listed("bpchar varchar", name)) {
         type->name.typmod = first + LENGTH_HEADER;
         return first >= 1 && first <= MAX_LENGTH;
+    }
+    if (walsift_word_listed("bit varbit", name)) {
+        type->name.typmod = first;
+        return first >= 1 && first <= 8 * MAX_LENGTH;
     }
     type->name.typmod = precision;
     if (strcmp(name, "interval") == 0)

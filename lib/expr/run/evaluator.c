@@ -77,7 +77,7 @@ void walsift_evaluator_free(walsift_evaluator *evaluator)
         return;
     walsift_arena_free(&evaluator->row_memory);
     walsift_arena_free(&evaluator->program_memory);
-    walsift_arena_free(&evaluator->workspace.scratch);
+    workspace_free(&evaluator->workspace);
     walsift_dealloc(&evaluator->allocator, evaluator->columns);
     walsift_dealloc(&evaluator->allocator, evaluator->stack);
     walsift_dealloc(&evaluator->allocator, evaluator->states);
@@ -139,12 +139,7 @@ static walsift_status convert_column(run_state *m, const program_step *step, con
     context.arena = &m->evaluator->row_memory;
     context.session = NULL;
     count_long_work(&context, value->size);
-    if (step->kind == STEP_COLUMN)
-        return type_read_value(step->type, value, out, &context);
-    out->bytes = value_bytes(value);
-    if (value->kind == WALSIFT_VALUE_TEXT)
-        return WALSIFT_OK;
-    return walsift_binary_to_text(step->column, NULL, out->bytes, &out->bytes, &context);
+    return type_read_value(step->type, value, out, &context);
 }
 
 static walsift_status push_column(run_state *m, const program_step *step)
@@ -162,7 +157,7 @@ static walsift_status push_column(run_state *m, const program_step *step)
     if (step->kind == STEP_PRESENCE)
         return WALSIFT_OK;
     converted_column *column = &m->evaluator->columns[step->number];
-    const sql_type *type = step->kind == STEP_COLUMN ? step->type : NULL;
+    const sql_type *type = step->type;
     if (column->row != m->evaluator->row || column->type != type) {
         column->row = 0;
         TRY(convert_column(m, step, value, &column->value));
@@ -291,7 +286,6 @@ static inline walsift_status run_step(run_state *m, const program_step *step)
         *m->state++ = !step->constant;
         break;
     case STEP_COLUMN:
-    case STEP_OPAQUE:
     case STEP_PRESENCE:
         return push_column(m, step);
     case STEP_CALL:

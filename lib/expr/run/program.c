@@ -4,6 +4,7 @@
 #include "base/pack.h"
 #include "expr/bind.h"
 #include "expr/checksum.h"
+#include "types/string_types.h"
 
 typedef struct {
     binding *binding;
@@ -14,17 +15,10 @@ typedef struct {
     uint32_t column_count;
 } generator;
 
-static bool is_bytes(const sql_type *type)
-{
-    return type->category == CATEGORY_STRING || type->category == CATEGORY_ENUM ||
-           is_unknown((bound_type){ type, NULL }) || type->oid == OID_BYTEA || type->oid == OID_JSON ||
-           type->oid == OID_JSONB;
-}
-
 /* A value with parts of its own is printed, and read again into the program's extras. */
 static walsift_status copy_nested_value(binding *b, const sql_type *type, datum *value)
 {
-    if (!type->element && type->category != CATEGORY_NETWORK &&
+    if (!type->element && !type->read_parts && type->category != CATEGORY_NETWORK &&
         (type->oid != OID_NUMERIC || value->numeric.form != NUMERIC_LONG))
         return WALSIFT_OK;
     walsift_bytes text;
@@ -42,7 +36,7 @@ static const datum *pack_values(generator *g, const sql_type *type, const datum 
     datum *packed = pack_add(&g->block, values, count * sizeof *values);
     for (uint32_t i = 0; i < count; i++) {
         const char *bytes =
-            is_bytes(type) ? pack_add(&g->block, values[i].bytes.data, values[i].bytes.size) : NULL;
+            type_is_bytes(type) ? pack_add(&g->block, values[i].bytes.data, values[i].bytes.size) : NULL;
         if (packed && bytes)
             packed[i].bytes.data = bytes;
         else if (packed && g->binding->status == WALSIFT_OK)
@@ -59,7 +53,7 @@ static function_call *pack_call(generator *g, const function_call *call)
     if (packed) {
         packed->types = types;
         packed->inner = inner;
-        packed->takes_bytes = call->count && is_bytes(call->types[0]);
+        packed->takes_bytes = call->count && type_is_bytes(call->types[0]);
         packed->takes_array = call->count && call->types[0]->element;
     }
     return packed;
@@ -107,15 +101,7 @@ NOINLINE static void emit_column(generator *g, const bound_node *node, bool pres
 {
     uint32_t index = node->column.index;
     g->column_count = index < g->column_count ? g->column_count : index + 1;
-    if (presence_only || node->column.stored != &walsift_type_opaque) {
-        emit(g, presence_only ? STEP_PRESENCE : STEP_COLUMN, index, node->column.stored, 1);
-        return;
-    }
-    walsift_column column = *g->binding->relation->columns[index];
-    column.name = pack_string(&g->block, column.name);
-    column.type_schema = pack_string(&g->block, column.type_schema);
-    column.type_name = pack_string(&g->block, column.type_name);
-    emit(g, STEP_OPAQUE, index, pack_add(&g->block, &column, sizeof column), 1);
+    emit(g, presence_only ? STEP_PRESENCE : STEP_COLUMN, index, node->column.stored, 1);
 }
 
 /* The step of a node whose operands are on the stack. */
@@ -187,8 +173,8 @@ static const session *pack_session(generator *g)
 {
     session kept = g->binding->session;
     kept.zone_used = NULL;
-    return g->binding->zone_used || g->binding->reads_intervals ? pack_add(&g->block, &kept, sizeof kept)
-                                                                : NULL;
+    return g->binding->zone_used || g->binding->reads_settings ? pack_add(&g->block, &kept, sizeof kept)
+                                                               : NULL;
 }
 
 static walsift_program *pack_program(generator *g, const quick_plan *plan)

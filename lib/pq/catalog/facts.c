@@ -42,6 +42,15 @@ static uint32_t add_column_xids(buffer *xids, result_row row, int end)
     return all_altered ? oldest : 0;
 }
 
+/* `list` may be NULL. Returns how many it has. */
+static uint32_t add_listed_numbers(buffer *numbers, const char *list)
+{
+    uint32_t count = 0;
+    for (; list; list = strchr(list + 1, ' '), count++)
+        buffer_add(numbers, &(uint32_t){ (uint32_t)strtoul(list, NULL, 10) }, sizeof(uint32_t));
+    return count;
+}
+
 static walsift_status store_table(const client_context *context, result_row row, int end,
                                   walsift_error *error)
 {
@@ -62,12 +71,13 @@ static walsift_status store_table(const client_context *context, result_row row,
         .detach_xid = add_column_xids(&numbers, row, end),
     };
     table.column_xid_count = (uint32_t)(numbers.size / sizeof(uint32_t));
-    for (const char *list = row_text(row, "ancestors"); list;
-         list = strchr(list + 1, ' '), table.ancestor_count++)
-        buffer_add(&numbers, &(uint32_t){ (uint32_t)strtoul(list, NULL, 10) }, sizeof(uint32_t));
-    table.column_xids = (const void *)numbers.data;
-    table.ancestor_oids =
-        table.ancestor_count && !numbers.failed ? table.column_xids + table.column_xid_count : NULL;
+    table.ancestor_count = add_listed_numbers(&numbers, row_text(row, "ancestors"));
+    table.hash_key_count = add_listed_numbers(&numbers, row_text(row, "hash_key"));
+    if (numbers.data && !numbers.failed) {
+        table.column_xids = (const void *)numbers.data;
+        table.ancestor_oids = table.column_xids + table.column_xid_count;
+        table.hash_key_types = table.ancestor_oids + table.ancestor_count;
+    }
     walsift_status status =
         numbers.failed ? FAIL_NOMEM(error) : walsift_catalog_set_table(context->catalog, &table, error);
     walsift_buffer_free(&numbers);

@@ -10,21 +10,30 @@
     " WHEN 'd' THEN " INDEX ".indisprimary WHEN 'i' THEN " INDEX ".indisreplident END"
 
 /* This waits for the table's lock, unless a commit that holds it may be waiting for us as its standby. */
-#define VIRTUAL_EXPRESSION \
-    " WHEN a.attgenerated = 'v' AND (current_setting('synchronous_standby_names') = '' OR NOT EXISTS (SELECT" \
-    " FROM pg_locks WHERE relation = c.oid AND mode = 'AccessExclusiveLock')) THEN (SELECT" \
+#define VIRTUAL_EXPRESSION                                                                                   \
+    " WHEN a.attgenerated = 'v' AND (current_setting('synchronous_standby_names') = '' OR NOT EXISTS "       \
+    "(SELECT"                                                                                                \
+    " FROM pg_locks WHERE relation = c.oid AND mode = 'AccessExclusiveLock')) THEN (SELECT"                  \
     " pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = c.oid AND adnum = a.attnum)"
+
+#define HASH_KEY                                                                                             \
+    " CASE WHEN c.relkind = 'p' THEN (SELECT string_agg(o.opcintype::text, ' ' ORDER BY place)"              \
+    " FROM pg_partitioned_table, generate_series(0, partnatts - 1) place, pg_opclass o"                      \
+    " WHERE partrelid = c.oid AND partstrat = 'h' AND o.oid = partclass[place] HAVING "                      \
+    "bool_and(o.opcdefault AND"                                                                              \
+    " (SELECT collisdeterministic FROM pg_collation WHERE oid = partcollation[place]) IS NOT FALSE)) END"
 
 /* Inheritance children come too, so that one outside the publications can be named. */
 static void add_wanted(buffer *command, table_scope scope)
 {
-    buffer_add_text(command, ", ruled AS MATERIALIZED (SELECT oid, bool_or(with_generated) AS with_generated,"
-                             " NOT (bool_or(pubdelete) AND bool_or(pubtruncate)) AS omits_removals,"
-                             " NOT (bool_or(pubinsert AND filter IS NULL) AND bool_or(pubupdate AND filter IS NULL)"
-                             " AND bool_or(pubdelete AND filter IS NULL)) AS omits_rows,"
-                             " CASE WHEN bool_and(listed IS NOT NULL) THEN string_agg(listed, ' ') END AS "
-                             "listed FROM rules GROUP BY oid),"
-                             " wanted(oid) AS (");
+    buffer_add_text(command,
+                    ", ruled AS MATERIALIZED (SELECT oid, bool_or(with_generated) AS with_generated,"
+                    " NOT (bool_or(pubdelete) AND bool_or(pubtruncate)) AS omits_removals,"
+                    " NOT (bool_or(pubinsert AND filter IS NULL) AND bool_or(pubupdate AND filter IS NULL)"
+                    " AND bool_or(pubdelete AND filter IS NULL)) AS omits_rows,"
+                    " CASE WHEN bool_and(listed IS NOT NULL) THEN string_agg(listed, ' ') END AS "
+                    "listed FROM rules GROUP BY oid),"
+                    " wanted(oid) AS (");
     buffer_add_text(command, scope.table
                                  ? "SELECT oid FROM candidates)"
                                  : "SELECT oid FROM members JOIN candidates USING (oid)"
@@ -72,7 +81,7 @@ static void add_table_query(buffer *command, const session *s, const char *publi
         command,
         " SELECT c.oid, n.nspname, c.relname, p.oid IS NOT NULL AS published, c.relkind = 'p' AS "
         "partitioned, g.ancestors,"
-        " p.omits_removals, p.omits_rows,"
+        " p.omits_removals, p.omits_rows," HASH_KEY " AS hash_key,"
         " c.relreplident, p.listed, p.with_generated, (SELECT xmin FROM pg_type WHERE oid = c.reltype) AS "
         "created,"
         " NOT EXISTS (SELECT FROM pubs WHERE puballtables%s) AS named_alone,"
@@ -88,7 +97,8 @@ static void add_table_query(buffer *command, const session *s, const char *publi
                      "r") " END, a.attnum) AS order_position,"
                           " CASE WHEN a.atthasdef AND a.attgenerated = '' THEN (SELECT pg_get_expr(adbin, 0) "
                           "FROM pg_attrdef"
-                          "  WHERE adrelid = c.oid AND adnum = a.attnum)" VIRTUAL_EXPRESSION " END AS default_expression,"
+                          "  WHERE adrelid = c.oid AND adnum = a.attnum)" VIRTUAL_EXPRESSION
+                          " END AS default_expression,"
                           " c.relreplident = 'f' OR a.attnum = ANY (" KEY_OF(
                               "r") ") AS in_identity, b.omitted,"
                                    " b.in_all_keys AND r.indrelid IS NULL AND c.relreplident <> 'f' AS "
