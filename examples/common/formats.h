@@ -6,7 +6,7 @@
 #include "output.h"
 
 /* For --help: the formats besides json and capture. */
-#define FORMAT_NAMES "wal2json-2"
+#define FORMAT_NAMES "debezium, wal2json-1, wal2json-2"
 
 /* It is in `json_options`, but sets a flag of the stream. */
 enum {
@@ -34,5 +34,9 @@ bool format_needs_whole_transactions(const walsift_json_options *json, bool can_
 
 /* Whether a store by key reads it. If so, `json` is told that the events pass through walsift/keyed.h. */
 bool format_use_keyed(walsift_json_options *json);
+
+/* Call it before the writer gets an event. It sets the clock, and says once that a truncate is left out. */
+void format_prepare_for(walsift_json *writer, const walsift_json_options *json, const walsift_event *event,
+                        bool is_live);
 
 #endif

@@ -19,13 +19,14 @@ typedef struct held_transaction {
 void formatter_open(formatter *f, const stream_settings *settings, bool capture)
 {
     walsift_error error;
-    walsift_json_options options = settings->json;
-    options.catalog = f->catalog;
+    f->options = settings->json;
+    f->options.catalog = f->catalog;
     cli_check(capture ? walsift_encoder_new(NULL, &f->encoder, &error)
-                      : walsift_json_new(&options, &f->json, &error),
+                      : walsift_json_new(&f->options, &f->json, &error),
               &error);
     f->skips_errors = settings->stream.on_error == WALSIFT_DECISION_SKIP;
-    f->holds = !capture && format_needs_whole_transactions(&options, f->can_cut);
+    f->holds = !capture && format_needs_whole_transactions(&f->options, f->can_cut);
+    f->is_shared = capture || (!f->holds && !walsift_json_depends_on_destination(f->json));
     f->spilling = (walsift_assembler_options){
         .struct_size = sizeof f->spilling,
         .memory_budget = f->is_routed ? BUDGET_FOR_A_ROUTE : settings->stream.memory_budget,
@@ -53,15 +54,18 @@ static walsift_status write_now(formatter *f, void *destination, const walsift_e
                                 walsift_error *error)
 {
     walsift_status status = WALSIFT_OK;
-    if (f->formatted != event)
-        status = f->json ? walsift_json_write(f->json, event, &f->bytes, error)
-                         : walsift_encoder_write(f->encoder, event, &f->bytes, error);
+    if (f->formatted != event && f->json) {
+        format_prepare_for(f->json, &f->options, event, f->catalog != NULL);
+        status = walsift_json_write_for(f->json, f->is_routed ? destination : NULL, event, &f->bytes, error);
+    } else if (f->formatted != event) {
+        status = walsift_encoder_write(f->encoder, event, &f->bytes, error);
+    }
     if (status == WALSIFT_ERR_VALUE && f->skips_errors && (event->new_values || event->old_values)) {
         cli_say("skipped a row: %s", error->message);
         f->formatted = NULL;
         return WALSIFT_OK;
     }
-    f->formatted = status == WALSIFT_OK && !f->holds ? event : NULL;
+    f->formatted = status == WALSIFT_OK && f->is_shared ? event : NULL;
     return status == WALSIFT_OK ? f->put(destination, event, f->bytes, error) : status;
 }
 

@@ -17,7 +17,9 @@ typedef struct {
     walsift_json *json; /* One of these two is NULL. */
     walsift_encoder *encoder;
     bool skips_errors;
-    bool holds; /* Transactions wait for their Commit. */
+    walsift_json_options options;
+    bool is_shared; /* The same bytes serve every destination. */
+    bool holds;     /* Transactions wait for their Commit. */
     walsift_assembler_options spilling;
     struct held_transaction *held;
     const walsift_event *formatted; /* The event of `bytes`. Set it to NULL before each new event. */

@@ -94,8 +94,9 @@ walsift_status writer_write(event_writer *w, destination *to, const walsift_even
     bool begins = kind == WALSIFT_EVENT_BEGIN || kind == WALSIFT_EVENT_BEGIN_PREPARE;
     bool empties = empties_table(to, event);
     walsift_status status = WALSIFT_OK;
-    /* Readers expect each row inside a transaction, but with checkpoints a copy comes outside them. */
-    if (!to->in_transaction &&
+    /* Readers of lines expect each row inside a transaction, but with checkpoints a copy comes outside them.
+     */
+    if (!to->in_transaction && w->format.options.format == WALSIFT_FORMAT_LINES &&
         (empties || (event->flags & WALSIFT_FLAG_COPIED) ||
          (w->format.encoder && (kind == WALSIFT_EVENT_RELATION || kind == WALSIFT_EVENT_TYPE))))
         status = set_wrapped(w, to, true, error);

@@ -43,7 +43,7 @@ const cli_program program = {
     .synopsis = LIVE_SYNOPSIS " --nats URL --stream NAME [OPTION]...",
     .about = "Publishes each row change of a PostgreSQL change stream to NATS JetStream, in order per key.",
     .options = { connection_options, live_options, feed_options, own_options, spec_options, filter_options,
-                 json_options, spill_options, recvlogical_options },
+format_options,                  json_options, spill_options, recvlogical_options },
 };
 
 static bool take_option(broker_settings *settings, int id, const char *value)
@@ -126,6 +126,7 @@ static walsift_status run(walsift_consumer *consumer, const broker *b, walsift_j
 {
     publisher p = { .broker = b,
                     .client = walsift_consumer_client(consumer),
+                    .options = &json_settings,
                     .run = (uint64_t)nats_NowInNanoSeconds() };
     walsift_value_reader_options reader_settings = WALSIFT_INIT(walsift_value_reader_options);
     reader_settings.catalog = json_settings.catalog = walsift_client_catalog(p.client);
@@ -158,6 +159,7 @@ int main(int argc, char **argv)
     if (!settings.checks)
         broker_check_settings(&wanted);
     live_use_events(&settings, false);
+    format_use_keyed(&settings.shared.json);
     settings.consumer.flags |= WALSIFT_CONSUMER_WHOLE_TRANSACTIONS;
     signal(SIGPIPE, SIG_IGN);
 

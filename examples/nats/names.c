@@ -47,6 +47,8 @@ bool name_subject(char out[SUBJECT_SIZE], const char *stream, const walsift_even
         return snprintf(out, SUBJECT_SIZE, "%s.%%.messages.%" PRIu32, stream, partition) < SUBJECT_SIZE;
     if (event->kind == WALSIFT_EVENT_SCHEMA_CHANGE || event->kind == WALSIFT_EVENT_PARTITION_CHANGE)
         return snprintf(out, SUBJECT_SIZE, "%s.%%.schema.%" PRIu32, stream, partition) < SUBJECT_SIZE;
+    if (event->kind == WALSIFT_EVENT_BEGIN || event->kind == WALSIFT_EVENT_COMMIT)
+        return snprintf(out, SUBJECT_SIZE, "%s.%%.transaction.%" PRIu32, stream, partition) < SUBJECT_SIZE;
 
     const walsift_relation *table = table_of(event);
     size_t names_size = (strlen(table->schema) + strlen(table->name)) * ESCAPE_SIZE + strlen("..");
@@ -57,16 +59,20 @@ bool name_subject(char out[SUBJECT_SIZE], const char *stream, const walsift_even
     return true;
 }
 
-bool name_id(char out[ID_SIZE], const walsift_source *source, const walsift_event *event, uint32_t partition)
+bool name_id(char out[ID_SIZE], const walsift_source *source, const walsift_event *event, uint32_t partition,
+             uint32_t record)
 {
     /* One place can give several messages: the halves of a key change, and the copies of a truncate. */
     static const char actions[] = {
         [WALSIFT_EVENT_INSERT] = 'I',   [WALSIFT_EVENT_UPDATE] = 'U',  [WALSIFT_EVENT_DELETE] = 'D',
-        [WALSIFT_EVENT_TRUNCATE] = 'T', [WALSIFT_EVENT_MESSAGE] = 'M', [WALSIFT_EVENT_SCHEMA_CHANGE] = 'S'
+        [WALSIFT_EVENT_TRUNCATE] = 'T', [WALSIFT_EVENT_MESSAGE] = 'M', [WALSIFT_EVENT_SCHEMA_CHANGE] = 'S',
+        [WALSIFT_EVENT_BEGIN] = 'B',    [WALSIFT_EVENT_COMMIT] = 'C'
     };
     char copy[2 * PARTITION_SIZE] = "";
     if (event->kind == WALSIFT_EVENT_TRUNCATE || event->kind == WALSIFT_EVENT_SCHEMA_CHANGE)
         snprintf(copy, sizeof copy, ":%" PRIu32 ":%" PRIu32, table_of(event)->oid, partition);
+    else if (record > 0)
+        snprintf(copy, sizeof copy, ":%" PRIu32, record);
 
     bool alone = event->kind == WALSIFT_EVENT_MESSAGE && !(event->flags & WALSIFT_FLAG_TRANSACTIONAL);
     char lsn[WALSIFT_LSN_TEXT_SIZE];

@@ -10,10 +10,11 @@ enum {
     ID_SIZE = 192
 };
 
-/* For an event about one table, or a logical message. False if it does not fit. */
+/* For an event about one table, a logical message, a Begin or a Commit. False if it does not fit. */
 bool name_subject(char out[SUBJECT_SIZE], const char *stream, const walsift_event *event, uint32_t partition);
 
-/* The same for each replay of the event, whatever the filter. False if it does not fit. */
-bool name_id(char out[ID_SIZE], const walsift_source *source, const walsift_event *event, uint32_t partition);
+/* The same for each replay of that record of the event, whatever the filter. False if it does not fit. */
+bool name_id(char out[ID_SIZE], const walsift_source *source, const walsift_event *event, uint32_t partition,
+             uint32_t record);
 
 #endif

@@ -24,6 +24,7 @@ enum {
 };
 
 static const char id_header[] = "Nats-Msg-Id";
+static const char key_header[] = "Walsift-Key";
 
 typedef struct entry {
     struct entry *prev, *next;
@@ -34,6 +35,7 @@ typedef struct entry {
     bool refused;       /* The broker has answered its present id with an error. */
     uint32_t spent_ids; /* How many of its ids the broker remembers without having the message. */
     uint64_t repeats;   /* Unless 0, the partition's `maybe_repeated` for which it is stored again. */
+    char *key;
     char *subject;
     char *id;
     size_t id_size; /* Without marks. */
@@ -135,6 +137,8 @@ static void send_first(outbox *o, partition_queue *q)
     natsStatus status = natsMsg_Create(&wire, e->subject, reply_to, e->body, (int)e->body_size);
     if (status == NATS_OK)
         status = natsMsgHeader_Set(wire, id_header, e->id);
+    if (status == NATS_OK && e->key[0])
+        status = natsMsgHeader_Set(wire, key_header, e->key);
     if (status == NATS_OK)
         status = natsConnection_PublishMsg(o->broker->connection, wire);
     natsMsg_Destroy(wire);
@@ -155,8 +159,8 @@ static void start_first(outbox *o, partition_queue *q)
 
 static walsift_status check_size(const broker *b, const message *m, walsift_error *error)
 {
-    size_t size =
-        strlen("NATS/1.0\r\n: \r\n\r\n") + strlen(id_header) + strlen(m->id) + MARKS_SIZE + m->body.size;
+    size_t size = strlen("NATS/1.0\r\n: \r\n\r\n") + strlen(id_header) + strlen(m->id) + MARKS_SIZE +
+                  m->body.size + (m->key.size ? strlen(": \r\n") + strlen(key_header) + m->key.size : 0);
     /* Unknown for a moment while the client reconnects; the limit is then met when the message is sent. */
     int64_t limit = natsConnection_GetMaxPayload(b->connection);
     limit = limit > 0 ? limit : INT32_MAX;
@@ -178,12 +182,14 @@ walsift_status outbox_add(outbox *o, const message *m, walsift_error *error)
         return status;
     size_t subject_size = strlen(m->subject) + 1;
     size_t id_size = strlen(m->id);
-    entry *e = malloc(sizeof *e + m->body.size + subject_size + id_size + MARKS_SIZE + 1);
+    entry *e = malloc(sizeof *e + m->body.size + m->key.size + 1 + subject_size + id_size + MARKS_SIZE + 1);
     if (!e)
         return fail_without_memory(error);
     *e = (entry){ .commit_time = m->commit_time, .id_size = id_size, .body_size = m->body.size };
-    memcpy(e->body, m->body.data, m->body.size);
-    e->subject = memcpy(e->body + e->body_size, m->subject, subject_size);
+    memcpy(e->body, m->body.size ? m->body.data : "", m->body.size);
+    e->key = memcpy(e->body + e->body_size, m->key.size ? m->key.data : "", m->key.size);
+    e->key[m->key.size] = '\0';
+    e->subject = memcpy(e->key + m->key.size + 1, m->subject, subject_size);
     e->id = memcpy(e->subject + subject_size, m->id, id_size + 1);
 
     DL_APPEND(o->first, e);

@@ -18,6 +18,7 @@ typedef struct {
     uint32_t partition;
     const char *subject;
     const char *id;
+    walsift_bytes key; /* Of a Debezium record, for a header; else empty. */
     walsift_bytes body;
     walsift_time commit_time;
 } message;

@@ -9,7 +9,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-static walsift_status add(publisher *p, const walsift_event *event, uint32_t partition, walsift_error *error)
+static walsift_status add_record(publisher *p, const walsift_event *event, uint32_t partition, uint32_t index,
+                                 const walsift_record *record, walsift_error *error)
 {
     char subject[SUBJECT_SIZE];
     char id[ID_SIZE];
@@ -19,33 +20,54 @@ static walsift_status add(publisher *p, const walsift_event *event, uint32_t par
         snprintf(id, sizeof id, "copy:%" PRIu64 ":%" PRIu64, p->run, ++p->unplaced);
     if (!name_subject(subject, p->broker->stream, event, partition) ||
         (has_place &&
-         !name_id(id, walsift_stream_get_source(walsift_client_stream(p->client)), event, partition)))
+         !name_id(id, walsift_stream_get_source(walsift_client_stream(p->client)), event, partition, index)))
         return fail(error, WALSIFT_ERR_LIMIT, "the name of a table or of the slot is too long for NATS");
-    message m = { .partition = partition, .subject = subject, .id = id, .commit_time = event->commit_time };
-    walsift_status status = walsift_json_write(p->json, event, &m.body, error);
-    if (status != WALSIFT_OK)
-        return status;
-    m.body.size--; /* The newline. */
+    message m = { .partition = partition,
+                  .subject = subject,
+                  .id = id,
+                  .key = record->key,
+                  .body = record->value,
+                  .commit_time = event->commit_time };
     return outbox_add(p->outbox, &m, error);
 }
 
+/* Publishes the event's records in `count` partitions from `first` on. */
+static walsift_status add(publisher *p, const walsift_event *event, uint32_t first, uint32_t count,
+                          walsift_error *error)
+{
+    walsift_bytes lines;
+    format_prepare_for(p->json, p->options, event, true);
+    walsift_status status = walsift_json_write(p->json, event, &lines, error);
+    const walsift_record *record;
+    for (uint32_t i = 0; status == WALSIFT_OK && (record = walsift_json_record(p->json, i)) != NULL; i++) {
+        for (uint32_t partition = first; status == WALSIFT_OK && partition < first + count; partition++)
+            status = add_record(p, event, partition, i, record, error);
+    }
+    return status;
+}
+
 /* Before a copy, nothing says which partitions have rows of the table. */
-static walsift_status add_truncate(publisher *p, const walsift_event *event,
-                                   const walsift_relation *const *tables, uint32_t count,
+static walsift_status add_emptying(publisher *p, walsift_event draft, const walsift_relation *table,
                                    walsift_error *error)
 {
+    draft.struct_size = sizeof draft;
+    const walsift_event *event;
+    walsift_status status = walsift_event_copy(&draft, NULL, &event, error);
+    if (status == WALSIFT_OK)
+        status = add(p, event, 0,
+                     walsift_keyed_has_key(table) || !draft.commit_lsn ? p->broker->partitions : 1, error);
+    walsift_event_free(event);
+    return status;
+}
+
+static walsift_status add_truncate(publisher *p, const walsift_event *event, walsift_error *error)
+{
     walsift_status status = WALSIFT_OK;
-    for (uint32_t i = 0; status == WALSIFT_OK && i < count; i++) {
-        walsift_event draft = *event;
-        draft.struct_size = sizeof draft;
-        draft.relations = &tables[i];
-        draft.relation_count = 1;
-        const walsift_event *one_table;
-        status = walsift_event_copy(&draft, NULL, &one_table, error);
-        uint32_t copies = walsift_keyed_has_key(tables[i]) || !event->commit_lsn ? p->broker->partitions : 1;
-        for (uint32_t partition = 0; status == WALSIFT_OK && partition < copies; partition++)
-            status = add(p, one_table, partition, error);
-        walsift_event_free(one_table);
+    for (uint32_t i = 0; status == WALSIFT_OK && i < event->relation_count; i++) {
+        walsift_event one_table = *event;
+        one_table.relations = &event->relations[i];
+        one_table.relation_count = 1;
+        status = add_emptying(p, one_table, event->relations[i], error);
     }
     return status;
 }
@@ -62,7 +84,7 @@ static walsift_status add_row(publisher *p, const walsift_event *event, walsift_
     walsift_status status = WALSIFT_OK;
     if (walsift_keyed_has_key(event->relation))
         status = key_partition(p->reader, event, p->broker->partitions, &partition, error);
-    return status == WALSIFT_OK ? add(p, event, partition, error) : status;
+    return status == WALSIFT_OK ? add(p, event, partition, 1, error) : status;
 }
 
 walsift_status publisher_add(publisher *p, const walsift_event *event, walsift_error *error)
@@ -73,30 +95,34 @@ walsift_status publisher_add(publisher *p, const walsift_event *event, walsift_e
     case WALSIFT_EVENT_DELETE:
         return add_row(p, event, error);
     case WALSIFT_EVENT_TRUNCATE:
-        return add_truncate(p, event, event->relations, event->relation_count, error);
+        return add_truncate(p, event, error);
     case WALSIFT_EVENT_TABLE_LEFT:
     case WALSIFT_EVENT_RESET: {
         walsift_status status = event->kind == WALSIFT_EVENT_RESET
                                     ? WALSIFT_OK
                                     : repeat_successor(p->client, event->relation, error);
-        return status == WALSIFT_OK ? add_truncate(p, &(walsift_event){ .kind = WALSIFT_EVENT_TRUNCATE },
-                                                   &event->relation, 1, error)
-                                    : status;
+        return status == WALSIFT_OK
+                   ? add_emptying(p,
+                                  (walsift_event){ .kind = WALSIFT_EVENT_RESET, .relation = event->relation },
+                                  event->relation, error)
+                   : status;
     }
     case WALSIFT_EVENT_BEGIN:
     case WALSIFT_EVENT_COMMIT:
         p->commit_lsn = event->kind == WALSIFT_EVENT_BEGIN ? event->commit_lsn : 0;
         p->schema_changes = 0;
-        return WALSIFT_OK;
+        /* Only Debezium's records say something of the transaction. In format 1 each change is an object. */
+        return p->options->format == WALSIFT_FORMAT_DEBEZIUM ? add(p, event, 0, 1, error) : WALSIFT_OK;
     case WALSIFT_EVENT_SCHEMA_CHANGE: {
         walsift_event placed = *event;
         placed.commit_lsn = p->commit_lsn;
         placed.sequence = ++p->schema_changes;
-        return add(p, &placed, 0, error);
+        return add(p, &placed, 0, 1, error);
     }
     case WALSIFT_EVENT_MESSAGE:
     case WALSIFT_EVENT_PARTITION_CHANGE:
-        return add(p, event, 0, error);
+    case WALSIFT_EVENT_ORIGIN:
+        return add(p, event, 0, 1, error);
     default:
         return WALSIFT_OK;
     }

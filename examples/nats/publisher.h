@@ -4,12 +4,13 @@
 
 #include "outbox.h"
 
-/* The caller sets the first six, and frees what they point to. */
+/* The caller sets the first seven, and frees what they point to. */
 typedef struct {
     const broker *broker;
     outbox *outbox;
     walsift_client *client;
     walsift_json *json;
+    const walsift_json_options *options; /* Those of `json`. */
     walsift_value_reader *reader;
     uint64_t run; /* It differs from that of every earlier run. */
 

@@ -1,152 +1,114 @@
 #include "output/row.h"
 
-#include "base/words.h"
-#include "output/binary.h"
-#include "output/table.h"
-#include "types/scan.h"
+#include "output/column.h"
+#include "output/nested.h"
+#include "output/put.h"
+#include "output/text_row.h"
+#include "output/type_name.h"
+#include "pgoutput/event.h"
+
+#include <inttypes.h>
 
 enum {
-    /* Up to this many bytes of values, reserving for the worst case is cheaper than counting escapes. */
-    SMALL_ROW = 1 << 16,
-    KEYS_SIZE = 64 /* For the keys of the lists, and their brackets. */
+    KEYS_SIZE = 64, /* For the keys of the lists, and their brackets. */
+    CLOSING_FLAGS = WALSIFT_JSON_NOT_NULL | WALSIFT_JSON_POSITIONS | WALSIFT_JSON_DEFAULTS,
+    DETAIL_FLAGS =
+        CLOSING_FLAGS | WALSIFT_JSON_PRIMARY_KEY | WALSIFT_JSON_NESTED_VALUES | WALSIFT_JSON_CHANGED_ONLY
 };
 
-#define PUT_LITERAL(at, text) ((char *)memcpy(at, text, sizeof(text) - 1) + (sizeof(text) - 1))
+#define NAME_KEY "{\"name\":"
 
-static inline char *put_fragment(char *at, fragment piece)
+/* A table has these if the writer has one of DETAIL_FLAGS. */
+typedef struct {
+    fragment primary_key; /* ,"pk":[{"name":"id","type":"integer"}] */
+    bool has_nested;
+    struct {
+        fragment closing; /* What follows its value in a new row: ,"optional":false}, */
+        nested_type nested;
+    } columns[];
+} line_details;
+
+/* Returns the size of the name. */
+static size_t add_name_and_type(table_builder *b, const walsift_column *column)
 {
-    memcpy(at, piece.data, WRITE_SLACK);
-    if (UNLIKELY(piece.size > WRITE_SLACK))
-        memcpy(at, piece.data, piece.size);
-    return at + piece.size;
+    size_t size = walsift_builder_add_string(b, NAME_KEY, bytes_of(column->name));
+    if (!(b->json->flags & WALSIFT_JSON_NO_TYPES))
+        walsift_builder_add_type(b, ",\"type\":", column);
+    if (b->json->flags & WALSIFT_JSON_TYPE_OIDS)
+        walsift_buffer_format(&b->text, ",\"typeoid\":%" PRIu32, column->type_oid);
+    return size;
 }
 
-static inline char *put_string(char *at, const char *text, size_t size, text_escaper *escape)
+/* Under another replica identity only the facts know the key, so without them it is null. */
+static void add_primary_key(table_builder *b)
 {
-    *at++ = '"';
-    if (size > 0) {
-        word_pair words = size <= 16 ? copy_short(at, text, size) : (word_pair){ 0, 0 };
-        bool plain = !(word_needs_care(words.first) | word_needs_care(words.last));
-        at = plain ? at + size : escape(at, text, size);
-        if (UNLIKELY(!at))
-            return NULL;
+    const walsift_relation *relation = b->relation;
+    const char *separator = ",\"pk\":[";
+    for (uint32_t i = 0; i < relation->column_count; i++) {
+        if (is_in_primary_key(b->json, relation->columns[i])) {
+            buffer_add_text(&b->text, separator);
+            add_name_and_type(b, relation->columns[i]);
+            separator = "},";
+        }
     }
-    *at++ = '"';
-    return at;
+    bool is_known =
+        relation->identity == WALSIFT_IDENTITY_DEFAULT || walsift_catalog_get_table(b->json->catalog, relation->oid);
+    buffer_add_text(&b->text, separator[0] == '}' ? "}]" : is_known ? ",\"pk\":[]" : ",\"pk\":null");
 }
 
-static inline uint64_t word_has_non_digit(uint64_t word)
+static void describe_details(table_builder *b)
 {
-    return ((word - EACH_BYTE('0')) | (word + EACH_BYTE(0x7F - '9'))) & EACH_BYTE(0x80);
-}
-
-static inline size_t skip_digits(scanner *s)
-{
-    return scan_while(s, ascii_is_digit).size;
-}
-
-static bool is_json_number(walsift_bytes text)
-{
-    scanner s = scan_over(text);
-    scan_take(&s, '-');
-    if (!scan_take(&s, '0') && !skip_digits(&s))
-        return false;
-    if (scan_take(&s, '.') && !skip_digits(&s))
-        return false;
-    if (scan_take(&s, 'e') || scan_take(&s, 'E')) {
-        scan_minus(&s);
-        if (!skip_digits(&s))
-            return false;
+    uint32_t flags = b->json->flags, count = b->relation->column_count;
+    line_details *details = walsift_builder_make_details(b, sizeof *details + count * sizeof details->columns[0]);
+    if (!details)
+        return;
+    if (flags & WALSIFT_JSON_PRIMARY_KEY)
+        add_primary_key(b);
+    walsift_builder_end_fragment(b, &details->primary_key);
+    for (uint32_t i = 0; i < count; i++) {
+        const walsift_column *column = b->relation->columns[i];
+        if (flags & WALSIFT_JSON_NOT_NULL)
+            walsift_builder_add_optional(b, ",\"optional\":", column);
+        if (flags & WALSIFT_JSON_POSITIONS)
+            walsift_builder_add_position(b, ",\"position\":", column);
+        if (flags & WALSIFT_JSON_DEFAULTS)
+            walsift_builder_add_default(b, ",\"default\":", column);
+        buffer_add_text(&b->text, "},");
+        walsift_builder_end_fragment(b, &details->columns[i].closing);
+        if ((flags & WALSIFT_JSON_NESTED_VALUES) &&
+            walsift_json_nested_type(b->json, column, &details->columns[i].nested)) {
+            b->table->columns[i].style = STYLE_NESTED;
+            details->has_nested = true;
+        }
     }
-    return scan_done(&s);
 }
 
-NOINLINE static char *put_any_number(char *at, walsift_bytes text, const walsift_json *json)
+void walsift_json_describe_for_lines(table_builder *b)
 {
-    if (is_json_number(text))
-        return put_bytes(at, text);
-    if (!bytes_spell(text, "nan") && !bytes_spell(text, "infinity") && !bytes_spell(text, "-infinity"))
-        return NULL;
-    if (json->flags & WALSIFT_JSON_WAL2JSON)
-        return PUT_LITERAL(at, "null");
-    return put_string(at, text.data, text.size, json->escape);
-}
-
-static inline char *put_number(char *at, const char *text, size_t size, const walsift_json *json)
-{
-    if (UNLIKELY(size == 0))
-        return NULL;
-    if (size <= 16) {
-        word_pair words = copy_short(at, text, size);
-        if (!(word_has_non_digit(words.first) | word_has_non_digit(words.last)) &&
-            (text[0] != '0' || size == 1))
-            return at + size;
+    const walsift_json *json = b->json;
+    if (!(json->flags & WALSIFT_JSON_NO_SCHEMA_NAMES))
+        walsift_builder_add_string(b, ",\"schema\":", bytes_of(b->relation->schema));
+    walsift_builder_add_string(b, ",\"table\":", bytes_of(b->relation->name));
+    walsift_builder_end_fragment(b, &b->table->names);
+    for (uint32_t i = 0; i < b->relation->column_count; i++) {
+        const walsift_column *column = b->relation->columns[i];
+        json_column *c = &b->table->columns[i];
+        column_type type = walsift_json_column_type(column, json->catalog);
+        /* wal2json does not look through a domain, and so prints its values as strings. */
+        bool is_opaque = type.is_array || (column->type_name && imitates_wal2json(json));
+        c->style = (uint8_t)walsift_json_style_of(json, is_opaque ? 0 : type.builtin_oid);
+        c->name_size = (uint32_t)add_name_and_type(b, column);
+        buffer_add_text(&b->text, ",\"value\":");
+        walsift_builder_end_fragment(b, &c->opening);
     }
-    return put_any_number(at, (walsift_bytes){ text, size }, json);
-}
-
-static inline char *put_boolean(char *at, const char *text, size_t size)
-{
-    if (UNLIKELY(size != 1 || (text[0] != 't') == (text[0] != 'f')))
-        return NULL;
-    static const char words[2][8] = { "false", "true" };
-    bool is_true = text[0] == 't';
-    memcpy(at, words[is_true], sizeof words[0]);
-    return at + 5 - is_true;
-}
-
-/* NULL if the value does not fit its style. */
-static inline char *put_value(char *at, const walsift_value *value, uint8_t style, const walsift_json *json)
-{
-    const char *text = value->data;
-    size_t size = value->size;
-    if (style == STYLE_NUMBER)
-        return put_number(at, text, size, json);
-    if (style == STYLE_BOOLEAN)
-        return put_boolean(at, text, size);
-    if (UNLIKELY(style == STYLE_BYTEA)) {
-        if (size < 2 || text[0] != '\\' || text[1] != 'x')
-            return NULL;
-        text += 2;
-        size -= 2;
-    }
-    return put_string(at, text, size, json->escape);
-}
-
-COLD static void name_column(walsift_error *error, const walsift_relation *relation, size_t index)
-{
-    walsift_error_prefix(error, "column \"%s\" of table \"%s.%s\": ", relation->columns[index]->name,
-                         relation->schema, relation->name);
-}
-
-COLD static void report_bad_value(walsift_error *error, const json_table *table, size_t index)
-{
-    static const struct {
-        const char *sqlstate;
-        const char *message;
-    } causes[] = {
-        [STYLE_STRING] = { "22021", "the value is not UTF-8, which JSON needs" },
-        [STYLE_NUMBER] = { "22P02", "the value is not a number" },
-        [STYLE_BOOLEAN] = { "22P02", "the value is not a boolean" },
-        [STYLE_BYTEA] = { "22P02", "the value is not in hex; stream with bytea_output set to hex" },
-    };
-    uint8_t style = table->columns[index].style;
-    walsift_error_format(error, WALSIFT_ERR_VALUE, causes[style].sqlstate, WALSIFT_NO_OFFSET, "%s",
-                         causes[style].message);
-    name_column(error, table->relation, index);
-}
-
-/* Each item of a list ends with a comma, and the last one gives way to the bracket. */
-static inline char *close_list(char *at)
-{
-    at -= at[-1] == ',';
-    *at++ = ']';
-    return at;
+    if (json->flags & DETAIL_FLAGS)
+        describe_details(b);
 }
 
 /* Leaves out the values that the server did not send. NULL after a failure. */
-static char *put_columns(char *at, const walsift_json *json, const json_table *table,
-                         const walsift_value *values, bool only_key, walsift_error *error)
+ALWAYS_INLINE static inline char *put_list(char *at, const walsift_json *json, const json_table *table,
+                                           const walsift_value *values, bool only_key,
+                                           const line_details *closings, walsift_error *error)
 {
     size_t count = table->relation->column_count;
     for (size_t i = 0; i < count; i++) {
@@ -156,15 +118,29 @@ static char *put_columns(char *at, const walsift_json *json, const json_table *t
         if (LIKELY(values[i].kind == WALSIFT_VALUE_TEXT)) {
             at = put_value(put_fragment(at, column->opening), &values[i], column->style, json);
             if (UNLIKELY(!at)) {
-                report_bad_value(error, table, i);
+                walsift_json_refuse_value(error, table, i);
                 return NULL;
             }
-            at = PUT_LITERAL(at, "},");
         } else if (values[i].kind == WALSIFT_VALUE_NULL) {
-            at = PUT_LITERAL(put_fragment(at, column->opening), "null},");
+            at = PUT_LITERAL(put_fragment(at, column->opening), "null");
+        } else {
+            continue;
         }
+        at = closings ? put_fragment(at, closings->columns[i].closing) : PUT_LITERAL(at, "},");
     }
-    return close_list(at);
+    return close_list(at, ']');
+}
+
+static char *put_columns(char *at, const walsift_json *json, const json_table *table,
+                         const walsift_value *values, bool only_key, walsift_error *error)
+{
+    return put_list(at, json, table, values, only_key, NULL, error);
+}
+
+NOINLINE static char *put_described_columns(char *at, const walsift_json *json, const json_table *table,
+                                            const walsift_value *values, walsift_error *error)
+{
+    return put_list(at, json, table, values, false, table->details, error);
 }
 
 static char *put_unchanged_names(char *at, const json_table *table, const walsift_value *values)
@@ -177,109 +153,90 @@ static char *put_unchanged_names(char *at, const json_table *table, const walsif
             *at++ = ',';
         }
     }
-    return close_list(at);
+    return close_list(at, ']');
 }
 
-/* An old or a new row, without binary values. */
-typedef struct {
-    const walsift_value *values;
-    uint64_t room; /* The most that it can take as JSON. */
-    bool has_unchanged;
-} text_row;
-
-static walsift_status convert_binary(walsift_json *json, const json_table *table, text_row *row,
-                                     walsift_error *error)
+static walsift_status nest_row(walsift_json *json, const json_table *table, text_row *row, walsift_error *error)
 {
-    const walsift_relation *relation = table->relation;
-    walsift_value *values = arena_alloc(&json->scratch, relation->column_count * sizeof *values);
+    const line_details *details = table->details;
+    if (!row->values || !details->has_nested)
+        return WALSIFT_OK;
+    walsift_value *values = walsift_json_copy_row(json, table, row);
     if (!values)
         return FAIL_NOMEM(error);
-    for (size_t i = 0; i < relation->column_count; i++) {
-        values[i] = row->values[i];
-        if (values[i].kind != WALSIFT_VALUE_BINARY)
+    for (size_t i = 0; i < table->relation->column_count; i++) {
+        if (table->columns[i].style != STYLE_NESTED || values[i].kind != WALSIFT_VALUE_TEXT)
             continue;
-        values[i].kind = WALSIFT_VALUE_TEXT;
-        if (table->columns[i].binary_is_text)
-            continue;
-        walsift_status status = walsift_json_binary_to_text(json, relation->columns[i], &values[i], error);
+        walsift_status status = walsift_json_nest_value(json, details->columns[i].nested, &values[i], error);
         if (status != WALSIFT_OK) {
-            name_column(error, relation, i);
+            walsift_json_name_column(error, table->relation, i);
             return status;
         }
     }
-    row->values = values;
+    walsift_json_measure_row(table, row);
     return WALSIFT_OK;
 }
 
-static uint64_t room_for_values(const walsift_value *values, size_t count)
+/* An update that may have to be inserted keeps its whole row. */
+static walsift_status drop_unchanged(walsift_json *json, const walsift_event *event, const text_change *change,
+                                     text_row *shown, walsift_error *error)
 {
-    uint64_t room = 0;
-    for (size_t i = 0; i < count; i++)
-        room += values[i].size > SMALL_ROW / 16 ? walsift_json_escaped_bound(values[i].data, values[i].size)
-                                                : (uint64_t)values[i].size * ESCAPE_GROWTH;
-    return room;
-}
-
-static inline walsift_status read_row(walsift_json *json, const json_table *table,
-                                      const walsift_value *values, text_row *row, walsift_error *error)
-{
-    *row = (text_row){ .values = values };
-    if (!values)
+    if (event->kind != WALSIFT_EVENT_UPDATE || (event->flags & WALSIFT_FLAG_UNCERTAIN))
         return WALSIFT_OK;
-
-    /* The low five bits tell the kinds apart. */
-    size_t count = table->relation->column_count;
-    uint64_t size = 0;
-    uint32_t kinds = 0;
-    for (size_t i = 0; i < count; i++) {
-        size += values[i].size;
-        kinds |= 1U << (values[i].kind & 31);
+    const json_table *table = change->table;
+    const walsift_value *old = change->old_row.values;
+    walsift_value *values = walsift_json_copy_row(json, table, shown);
+    if (!values)
+        return FAIL_NOMEM(error);
+    for (size_t i = 0; i < table->relation->column_count; i++) {
+        if (old ? same_value(&old[i], &values[i]) : table->columns[i].in_key)
+            values[i].kind = WALSIFT_VALUE_NOT_SENT;
     }
-    row->has_unchanged = kinds >> (WALSIFT_VALUE_UNCHANGED & 31) & 1;
-    bool has_binary = kinds >> (WALSIFT_VALUE_BINARY & 31) & 1;
-    if (has_binary)
-        TRY(convert_binary(json, table, row, error));
-    row->room = has_binary || size > SMALL_ROW ? room_for_values(row->values, count) : size * ESCAPE_GROWTH;
-    row->room += table->fixed_size;
+    shown->has_unchanged = false;
     return WALSIFT_OK;
+}
+
+NOINLINE static walsift_status apply_details(walsift_json *json, const walsift_event *event,
+                                             text_change *change, text_row *shown, walsift_error *error)
+{
+    TRY(nest_row(json, change->table, &change->new_row, error));
+    TRY(nest_row(json, change->table, &change->old_row, error));
+    *shown = change->new_row;
+    return json->flags & WALSIFT_JSON_CHANGED_ONLY ? drop_unchanged(json, event, change, shown, error) : WALSIFT_OK;
 }
 
 walsift_status walsift_json_add_row(walsift_json *json, const walsift_event *event, walsift_error *error)
 {
-    const json_table *table;
-    text_row new_row, old_row;
-    TRY(json_find_table(json, event->relation, &table, error));
-    TRY(read_row(json, table, event->new_values, &new_row, error));
-    TRY(read_row(json, table, event->old_values, &old_row, error));
-
-    /* In that format a column that an insert leaves out would be read as NULL. */
-    if (UNLIKELY(new_row.has_unchanged) && event->kind == WALSIFT_EVENT_INSERT &&
-        (json->flags & WALSIFT_JSON_WAL2JSON))
-        return FAIL(
-            error, WALSIFT_ERR_UNSUPPORTED,
-            "wal2json's format cannot say that an insert of %s.%s lacks a TOAST value which the server "
-            "left out; write plain JSON lines (without --wal2json), which name the column. For later "
-            "changes, REPLICA IDENTITY FULL avoids it",
-            event->relation->schema, event->relation->name);
-
-    /* Without an old row the key did not change, so the new row has it. */
-    bool key_from_new = event->kind == WALSIFT_EVENT_UPDATE && !old_row.values && table->has_key;
-    const text_row *identity = key_from_new ? &new_row : &old_row;
+    text_change change;
+    TRY(read_change(json, event, &change, error));
+    const json_table *table = change.table;
+    const line_details *details = table->details;
+    text_row altered;
+    if (details)
+        TRY(apply_details(json, event, &change, &altered, error));
+    const text_row *shown = details ? &altered : &change.new_row;
+    bool key_from_new = has_key_in_new_row(&change, event);
+    const text_row *identity = key_from_new ? &change.new_row : &change.old_row;
 
     /* An unchanged value's name takes less room than the column that it leaves out. */
-    char *at = reserve_room(&json->line, new_row.room + identity->room + KEYS_SIZE);
+    char *at = reserve_room(&json->line, shown->room + identity->room + KEYS_SIZE);
     if (!at)
         return FAIL_NOMEM(error);
     at = put_fragment(at, table->names);
-    if (new_row.values)
-        at = put_columns(PUT_LITERAL(at, ",\"columns\":["), json, table, new_row.values, false, error);
+    if (shown->values) {
+        at = PUT_LITERAL(at, ",\"columns\":[");
+        at = details ? put_described_columns(at, json, table, shown->values, error)
+                     : put_columns(at, json, table, shown->values, false, error);
+    }
     if (at && identity->values)
         at = put_columns(PUT_LITERAL(at, ",\"identity\":["), json, table, identity->values, key_from_new,
                          error);
     if (!at)
         return WALSIFT_ERR_VALUE;
-    if (new_row.has_unchanged && !(json->flags & WALSIFT_JSON_WAL2JSON))
-        at = put_unchanged_names(at, table, new_row.values);
+    if (details)
+        at = put_fragment(at, details->primary_key);
+    if (shown->values && shown->has_unchanged && !imitates_wal2json(json))
+        at = put_unchanged_names(at, table, shown->values);
     json->line.size = (size_t)(at - json->line.data);
     return WALSIFT_OK;
 }

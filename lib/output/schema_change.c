@@ -2,23 +2,17 @@
 
 #include "base/catalog.h"
 #include "base/error.h"
+#include "output/keys.h"
 #include "output/type_name.h"
+#include "types/scan.h"
 
 #include <inttypes.h>
 
-static walsift_status add_text(walsift_json *json, const char *key, const char *text, size_t size,
-                               walsift_error *error)
-{
-    buffer_add_text(&json->line, key);
-    if (!walsift_json_add_string(&json->line, json->escape, (walsift_bytes){ text, size }))
-        return FAIL_SQL(error, WALSIFT_ERR_VALUE, "22021",
-                        "a name or a value in a change of schema is not UTF-8, which JSON needs");
-    return WALSIFT_OK;
-}
+#define WHAT "a name or a value in a change of schema"
 
 static walsift_status add_string(walsift_json *json, const char *key, const char *text, walsift_error *error)
 {
-    return text ? add_text(json, key, text, strlen(text), error) : WALSIFT_OK;
+    return text ? walsift_json_add_text(json, key, bytes_of(text), WHAT, error) : WALSIFT_OK;
 }
 
 static walsift_status add_column(walsift_json *json, const walsift_column *column, walsift_error *error)
@@ -82,7 +76,7 @@ walsift_status walsift_json_add_schema_change(walsift_json *json, const walsift_
         TRY(add_string(json, ",\"partition_schema\":", event->schema, error));
         TRY(add_string(json, ",\"partition\":", event->name, error));
         return event->content.size
-                   ? add_text(json, ",\"bounds\":", event->content.data, event->content.size, error)
+                   ? walsift_json_add_text(json, ",\"bounds\":", event->content, WHAT, error)
                    : WALSIFT_OK;
     }
     if (before && (event->changes & WALSIFT_CHANGE_RENAMED)) {

@@ -3,6 +3,11 @@
 #include "types/scan.h"
 #include "types/type.h"
 
+enum {
+    OID_BOX = 603,
+    MOST_DOMAINS = 100
+};
+
 typedef struct {
     uint16_t oid;
     uint16_t array_oid; /* 0 if it has none, or none with a fixed OID. */
@@ -141,7 +146,7 @@ static const walsift_type_facts *base_type_facts(const walsift_catalog *catalog,
 {
     const walsift_type_facts *facts = walsift_catalog_get_type(catalog, oid);
     for (int depth = 0; facts && facts->kind == WALSIFT_TYPE_DOMAIN; depth++)
-        facts = depth < 100 ? walsift_catalog_get_type(catalog, facts->base_oid) : NULL;
+        facts = depth < MOST_DOMAINS ? walsift_catalog_get_type(catalog, facts->base_oid) : NULL;
     return facts;
 }
 
@@ -168,6 +173,47 @@ column_type walsift_json_column_type(const walsift_column *column, const walsift
         type.builtin_oid = builtin ? builtin->oid : 0;
     }
     return type;
+}
+
+uint32_t walsift_json_builtin_oid(const column_type *type)
+{
+    const builtin_type *builtin = builtin_by_either_oid(type->builtin_oid);
+    return !builtin ? 0 : type->is_array ? builtin->array_oid : builtin->oid;
+}
+
+static void follow_facts(value_type *out, const walsift_catalog *catalog, uint32_t oid)
+{
+    for (int depth = 0; (out->facts = walsift_catalog_get_type(catalog, oid)) != NULL; depth++) {
+        bool is_domain = out->facts->kind == WALSIFT_TYPE_DOMAIN;
+        if (depth == MOST_DOMAINS || (!is_domain && (out->facts->kind != WALSIFT_TYPE_ARRAY || out->is_array))) {
+            out->extension_name = out->facts->kind == WALSIFT_TYPE_OTHER ? out->facts->name : "";
+            return;
+        }
+        out->is_array |= !is_domain;
+        out->typmod = is_domain && out->typmod < 0 ? out->facts->base_typmod : out->typmod;
+        oid = out->facts->base_oid;
+    }
+    const builtin_type *builtin = builtin_by_either_oid(oid);
+    if (builtin && (builtin->oid == oid || !out->is_array)) {
+        out->builtin_oid = builtin->oid;
+        out->is_array |= builtin->oid != oid;
+    }
+}
+
+value_type walsift_json_value_type(const walsift_column *column, const walsift_catalog *catalog)
+{
+    value_type out = { .typmod = column->typmod, .extension_name = "" };
+    if (walsift_catalog_get_type(catalog, column->type_oid)) {
+        follow_facts(&out, catalog, column->type_oid);
+    } else {
+        column_type type = walsift_json_column_type(column, NULL);
+        out.builtin_oid = type.builtin_oid;
+        out.is_array = type.is_array;
+        out.extension_name = type.name && !type.builtin_oid ? type.name : "";
+    }
+    bool is_postgis = strcmp(out.extension_name, "geometry") == 0 || strcmp(out.extension_name, "geography") == 0;
+    out.delimiter = (char)(out.builtin_oid == OID_BOX ? ';' : is_postgis ? ':' : ',');
+    return out;
 }
 
 static void add_number(buffer *out, int64_t value)
@@ -287,7 +333,7 @@ static void add_identifier(buffer *out, const char *name)
 static void add_user_name(buffer *out, const column_type *type)
 {
     bool visible = strcmp(type->schema, "pg_catalog") == 0 ||
-                   (strcmp(type->schema, "public") == 0 && !builtin_by_name(type->name));
+                   (strcmp(type->schema, "public") == 0 && !type->names_public && !builtin_by_name(type->name));
     if (!visible) {
         add_identifier(out, type->schema);
         buffer_add_text(out, ".");
@@ -309,4 +355,17 @@ void walsift_json_add_type_name(buffer *out, const walsift_column *column, const
         add_number(out, column->type_oid);
     if (type->is_array)
         buffer_add_text(out, "[]");
+}
+
+void walsift_json_add_catalog_name(buffer *out, const walsift_column *column, const column_type *type)
+{
+    const builtin_type *builtin = builtin_by_either_oid(type->builtin_oid);
+    if (column->type_name) {
+        buffer_add_text(out, column->type_name);
+    } else if (builtin) {
+        buffer_add_text(out, type->is_array ? "_" : "");
+        buffer_add_text(out, builtin->name);
+    } else {
+        add_number(out, column->type_oid);
+    }
 }

@@ -1,27 +1,64 @@
+/* The public calls: which events a format gets, and each destination's open transaction. */
 #include "output/writer.h"
 
+#include "base/catalog.h"
 #include "base/options.h"
-#include "output/row.h"
-#include "output/schema_change.h"
+#include "output/debezium/records.h"
 #include "output/table.h"
 #include "pgoutput/encoder.h"
+#include "pgoutput/event.h"
 #include "types/scan.h"
-#include "types/type.h"
 
 enum {
-    TRANSACTION_KEY_FLAGS = WALSIFT_JSON_XIDS | WALSIFT_JSON_TIMESTAMPS,
-    KNOWN_FLAGS =
-        TRANSACTION_KEY_FLAGS | WALSIFT_JSON_LSNS | WALSIFT_JSON_WAL2JSON | WALSIFT_JSON_NUMBERS_AS_STRINGS,
-    SHOWN_EVENT_FLAGS = WALSIFT_FLAG_FETCHED | WALSIFT_FLAG_OUTDATED | WALSIFT_FLAG_UNCERTAIN |
-                        WALSIFT_FLAG_UPDATE_ONLY | WALSIFT_FLAG_CASCADE | WALSIFT_FLAG_RESTART_IDENTITY
+    /* The stream never says that a table is dropped, so the cache starts afresh at this size. */
+    MAX_CACHED_BYTES = 16 << 20,
+    KNOWN_FLAGS = 2 * WALSIFT_JSON_KEYED - 1,
+    KNOWN_ACTIONS = 2 * WALSIFT_JSON_TRUNCATE - 1,
+    FORMAT_1_FLAGS = WALSIFT_JSON_NO_TYPMODS | WALSIFT_JSON_PRETTY | WALSIFT_JSON_CHUNKS |
+                     WALSIFT_JSON_EVERY_PRIMARY_KEY | WALSIFT_JSON_TRUNCATES,
+    OWN_FLAGS = WALSIFT_JSON_MARK_COPIED | WALSIFT_JSON_NESTED_VALUES | WALSIFT_JSON_CHANGED_ONLY,
+    DEBEZIUM_FLAGS = KNOWN_FLAGS & -WALSIFT_JSON_NO_KEY_SCHEMA,
+    FLAGS_THAT_READ_FACTS = WALSIFT_JSON_PRIMARY_KEY | WALSIFT_JSON_NOT_NULL | WALSIFT_JSON_DEFAULTS |
+                            WALSIFT_JSON_POSITIONS | WALSIFT_JSON_DOMAIN_NAMES | WALSIFT_JSON_NESTED_VALUES
 };
+
+static walsift_status choose_format(walsift_json *json, const walsift_json_options *o, walsift_error *error)
+{
+    static const uint32_t flags_of_format[] = {
+        [WALSIFT_FORMAT_LINES] = KNOWN_FLAGS & ~(FORMAT_1_FLAGS | DEBEZIUM_FLAGS),
+        [WALSIFT_FORMAT_WAL2JSON_1] = KNOWN_FLAGS & ~(OWN_FLAGS | DEBEZIUM_FLAGS),
+        [WALSIFT_FORMAT_DEBEZIUM] = DEBEZIUM_FLAGS,
+    };
+    static const uint64_t unchanging = 0;
+    TRY(walsift_options_check_flags(o->flags, KNOWN_FLAGS, error));
+    TRY(walsift_options_check_flags(o->skipped_actions, KNOWN_ACTIONS, error));
+    if (o->format >= COUNT_OF(flags_of_format) || o->decimals > WALSIFT_DECIMALS_STRING)
+        return FAIL(error, WALSIFT_ERR_USAGE, "the JSON writer's format or mode for decimals is unknown");
+    json->format = o->format;
+    json->flags = o->flags & flags_of_format[o->format];
+    json->skipped_actions = o->skipped_actions;
+    if (o->format == WALSIFT_FORMAT_WAL2JSON_1) {
+        json->flags |= WALSIFT_JSON_WAL2JSON;
+        json->skipped_actions |= o->flags & WALSIFT_JSON_TRUNCATES ? 0U : WALSIFT_JSON_TRUNCATE;
+    }
+    bool reads_facts = o->format == WALSIFT_FORMAT_DEBEZIUM || (json->flags & FLAGS_THAT_READ_FACTS);
+    json->facts_version = o->catalog && reads_facts ? &o->catalog->version : &unchanging;
+    return o->format == WALSIFT_FORMAT_DEBEZIUM ? walsift_debezium_open(json, o, error) : WALSIFT_OK;
+}
+
+static walsift_status keep_list(walsift_json *json, const char *list, char **out, walsift_error *error)
+{
+    if (!list || bytes_trim(bytes_of(list)).size == 0)
+        return WALSIFT_OK;
+    *out = walsift_strdup(&json->allocator, list);
+    return *out ? WALSIFT_OK : FAIL_NOMEM(error);
+}
 
 walsift_status walsift_json_new(const walsift_json_options *options, walsift_json **out, walsift_error *error)
 {
     *out = NULL;
     walsift_json_options o;
     TRY(walsift_options_load(&o, sizeof o, options, error));
-    TRY(walsift_options_check_flags(o.flags, KNOWN_FLAGS, error));
     walsift_allocator allocator = allocator_or_default(o.allocator);
     walsift_json *json = walsift_alloc_zeroed(&allocator, 1, sizeof *json);
     if (!json)
@@ -29,307 +66,197 @@ walsift_status walsift_json_new(const walsift_json_options *options, walsift_jso
 
     text_escaper *vector = walsift_json_vector_escaper();
     json->escape = vector ? vector : walsift_json_escape_portable;
-    json->flags = o.flags;
     json->catalog = o.catalog;
     json->allocator = allocator;
-    json->line.allocator = json->transaction_keys.text.allocator = json->scratch.allocator = &json->allocator;
+    json->line.allocator = json->spare.allocator = json->transaction_keys.text.allocator = &json->allocator;
+    json->scratch.allocator = json->transaction.collections.allocator = &json->allocator;
+    json->other_transactions.allocator = &json->allocator;
     walsift_oid_map_init(&json->tables, &json->allocator);
-    *out = json;
-    return WALSIFT_OK;
+    walsift_status status = choose_format(json, &o, error);
+    if (status == WALSIFT_OK)
+        status = keep_list(json, o.message_prefixes, &json->message_prefixes, error);
+    if (status == WALSIFT_OK)
+        status = keep_list(json, o.skipped_message_prefixes, &json->skipped_message_prefixes, error);
+    if (status == WALSIFT_OK)
+        *out = json;
+    else
+        walsift_json_free(json);
+    return status;
+}
+
+static void close_transaction(walsift_json *json, open_transaction *transaction)
+{
+    if (transaction->collections.first)
+        walsift_map_free_values(&transaction->collections);
+    transaction->is_open = false;
+    if (transaction == &json->transaction)
+        return;
+    walsift_map_remove(&json->other_transactions, (const void *)&transaction->destination, sizeof(void *));
+    walsift_dealloc(&json->allocator, transaction);
 }
 
 void walsift_json_free(walsift_json *json)
 {
     if (!json)
         return;
+    open_transaction *transaction;
+    MAP_FOREACH(transaction, &json->other_transactions)
+        close_transaction(json, transaction);
+    close_transaction(json, &json->transaction);
+    walsift_debezium_close(json);
     walsift_json_forget_tables(json);
     walsift_buffer_free(&json->line);
+    walsift_buffer_free(&json->spare);
     walsift_buffer_free(&json->transaction_keys.text);
     walsift_arena_free(&json->scratch);
+    walsift_dealloc(&json->allocator, json->message_prefixes);
+    walsift_dealloc(&json->allocator, json->skipped_message_prefixes);
     walsift_dealloc(&json->allocator, json);
 }
 
-static bool imitates_wal2json(const walsift_json *json)
+bool walsift_json_depends_on_destination(const walsift_json *json)
 {
-    return json->flags & WALSIFT_JSON_WAL2JSON;
+    return json->format == WALSIFT_FORMAT_WAL2JSON_1 || (json->flags & WALSIFT_JSON_TRANSACTION_METADATA);
 }
 
-static walsift_status add_time(walsift_json *json, buffer *out, walsift_time time, walsift_error *error)
+static bool list_has(const char *list, const char *prefix)
 {
-    type_context context = { .arena = &json->scratch, .error = error };
-    const sql_type *type = walsift_type_by_oid(OID_TIMESTAMPTZ);
-
-    /* Reading it as the wire has it refuses a time outside the type's range. */
-    char wire[8];
-    store_u64(wire, (uint64_t)time);
-    datum value;
-    walsift_bytes text;
-    TRY(type_read_binary(type, (walsift_bytes){ wire, sizeof wire }, &value, &context));
-    TRY(type->print(&value, &text, &context));
-    walsift_json_add_string(out, json->escape, text);
-    return WALSIFT_OK;
-}
-
-/* An `xid` of 0 stands for no transaction, and gives nulls. */
-static walsift_status make_transaction_keys(walsift_json *json, buffer *out, uint32_t xid, walsift_time time,
-                                            walsift_error *error)
-{
-    if (json->flags & WALSIFT_JSON_XIDS) {
-        char number[16] = "null";
-        if (xid)
-            *put_digits(number, xid, 1) = '\0';
-        buffer_add_text(out, ",\"xid\":");
-        buffer_add_text(out, number);
+    for (size_t size; list; list = list[size] ? list + size + 1 : NULL) {
+        size = strcspn(list, ",");
+        if (bytes_compare(bytes_trim((walsift_bytes){ list, size }), bytes_of(prefix)) == 0)
+            return true;
     }
-    if (json->flags & WALSIFT_JSON_TIMESTAMPS) {
-        buffer_add_text(out, ",\"timestamp\":");
-        if (xid)
-            TRY(add_time(json, out, time, error));
-        else
-            buffer_add_text(out, "null");
-    }
-    return out->failed ? FAIL_NOMEM(error) : WALSIFT_OK;
+    return false;
 }
 
-static walsift_status add_transaction_keys(walsift_json *json, const walsift_event *event,
-                                           walsift_error *error)
+static bool is_skipped(const walsift_json *json, const walsift_event *event)
 {
-    bool alone = event->kind == WALSIFT_EVENT_MESSAGE && !(event->flags & WALSIFT_FLAG_TRANSACTIONAL);
-    uint32_t xid = alone ? 0 : event->xid;
-    buffer *text = &json->transaction_keys.text;
-    if (text->size == 0 || xid != json->transaction_keys.xid ||
-        event->commit_time != json->transaction_keys.time) {
-        buffer_clear(text);
-        walsift_status status = make_transaction_keys(json, text, xid, event->commit_time, error);
-        if (status != WALSIFT_OK) {
-            buffer_clear(text);
-            return status;
-        }
-        json->transaction_keys.xid = xid;
-        json->transaction_keys.time = event->commit_time;
-    }
-    buffer_add(&json->line, text->data, text->size);
-    return WALSIFT_OK;
+    if (event->kind == WALSIFT_EVENT_MESSAGE)
+        return list_has(json->skipped_message_prefixes, event->name) ||
+               (json->message_prefixes && !list_has(json->message_prefixes, event->name));
+    return (event_is_row(event) || event->kind == WALSIFT_EVENT_TRUNCATE) &&
+           (json->skipped_actions >> (event->kind - WALSIFT_EVENT_INSERT) & 1) &&
+           !(event->flags & WALSIFT_FLAG_COPIED);
 }
 
-static void add_lsn(buffer *line, const char *key, walsift_lsn lsn)
+/* A reader of Debezium's records upserts by key and gets repeats, so an uncertain row needs no mark. */
+static walsift_status check_event(const walsift_json *json, const walsift_event *event, walsift_error *error)
 {
-    char text[WALSIFT_LSN_TEXT_SIZE];
-    buffer_add_text(line, key);
-    buffer_add_text(line, "\"");
-    buffer_add_text(line, walsift_lsn_format(lsn, text));
-    buffer_add_text(line, "\"");
-}
-
-/* Opens a line, with the keys that the options ask for. */
-static inline walsift_status open_line(walsift_json *json, const walsift_event *event, char action,
-                                       walsift_lsn lsn, walsift_error *error)
-{
-    buffer_add_text(&json->line, "{\"action\":\"");
-    buffer_add(&json->line, (char[]){ action, '"' }, 2);
-    if (json->flags & TRANSACTION_KEY_FLAGS)
-        TRY(add_transaction_keys(json, event, error));
-    if (json->flags & WALSIFT_JSON_LSNS)
-        add_lsn(&json->line, ",\"lsn\":", lsn);
-    return WALSIFT_OK;
-}
-
-static void add_flags(buffer *line, uint32_t flags)
-{
-    if (flags & WALSIFT_FLAG_UNCERTAIN)
-        buffer_add_text(line, ",\"uncertain\":true");
-    if (flags & WALSIFT_FLAG_UPDATE_ONLY)
-        buffer_add_text(line, ",\"update_only\":true");
-    if (flags & WALSIFT_FLAG_FETCHED)
-        buffer_add_text(line, ",\"fetched\":true");
-    if (flags & WALSIFT_FLAG_OUTDATED)
-        buffer_add_text(line, ",\"outdated\":true");
-    if (flags & WALSIFT_FLAG_CASCADE)
-        buffer_add_text(line, ",\"cascade\":true");
-    if (flags & WALSIFT_FLAG_RESTART_IDENTITY)
-        buffer_add_text(line, ",\"restart_identity\":true");
-}
-
-static inline void close_line(walsift_json *json, const walsift_event *event)
-{
-    if (UNLIKELY(event->flags & SHOWN_EVENT_FLAGS) && !imitates_wal2json(json))
-        add_flags(&json->line, event->flags);
-    buffer_add_text(&json->line, "}\n");
-}
-
-static walsift_status add_text(walsift_json *json, const char *key, walsift_bytes text, const char *what,
-                               walsift_error *error)
-{
-    buffer_add_text(&json->line, key);
-    if (!walsift_json_add_string(&json->line, json->escape, text))
-        return FAIL_SQL(error, WALSIFT_ERR_VALUE, "22021", "%s is not UTF-8, which JSON needs", what);
-    return WALSIFT_OK;
-}
-
-/* The start or the end of a transaction. `gid` is NULL unless it is a prepared one. */
-static walsift_status write_boundary(walsift_json *json, const walsift_event *event, char action,
-                                     const char *gid, walsift_error *error)
-{
-    TRY(open_line(json, event, action, event->commit_lsn ? event->commit_lsn : event->end_lsn, error));
-    if (json->flags & WALSIFT_JSON_LSNS && event->end_lsn)
-        add_lsn(&json->line, ",\"nextlsn\":", event->end_lsn);
-    if (gid)
-        TRY(add_text(json, ",\"gid\":", bytes_of(gid), "a prepared transaction's name", error));
-    close_line(json, event);
-    return WALSIFT_OK;
-}
-
-static walsift_status write_two_phase(walsift_json *json, const walsift_event *event, char action,
-                                      walsift_error *error)
-{
-    if (imitates_wal2json(json))
-        return FAIL(error, WALSIFT_ERR_UNSUPPORTED, "wal2json's format has no line for a %s",
-                    walsift_event_kind_name(event->kind));
-    return write_boundary(json, event, action, event->name, error);
-}
-
-static walsift_status write_row(walsift_json *json, const walsift_event *event, char action,
-                                walsift_error *error)
-{
-    TRY(open_line(json, event, action, event->lsn, error));
-    TRY(walsift_json_add_row(json, event, error));
-    close_line(json, event);
-    return WALSIFT_OK;
-}
-
-static walsift_status write_truncate(walsift_json *json, const walsift_event *event,
-                                     const walsift_relation *const *relations, uint32_t count,
-                                     walsift_error *error)
-{
-    for (uint32_t i = 0; i < count; i++) {
-        const json_table *table;
-        TRY(json_find_table(json, relations[i], &table, error));
-        TRY(open_line(json, event, 'T', event->lsn, error));
-        buffer_add(&json->line, table->names.data, table->names.size);
-        close_line(json, event);
-    }
-    return WALSIFT_OK;
-}
-
-static walsift_status write_own_line(walsift_json *json, const walsift_event *event, walsift_error *error)
-{
-    if (imitates_wal2json(json) && event->kind == WALSIFT_EVENT_RESET_RANGE)
-        return FAIL(error, WALSIFT_ERR_UNSUPPORTED, "wal2json's format has no line for a %s",
-                    walsift_event_kind_name(event->kind));
-    buffer_add_text(&json->line,
-                    event->kind == WALSIFT_EVENT_RESET_RANGE ? "{\"action\":\"E\"" : "{\"action\":\"S\"");
-    if (event->kind == WALSIFT_EVENT_RESET_RANGE) {
-        const json_table *table;
-        TRY(json_find_table(json, event->relation, &table, error));
-        buffer_add(&json->line, table->names.data, table->names.size);
-        TRY(add_text(json, ",\"where\":", event->content, "a range's filter", error));
-    } else {
-        TRY(walsift_json_add_schema_change(json, event, error));
-    }
-    close_line(json, event);
-    return WALSIFT_OK;
-}
-
-static void add_hex_content(buffer *line, walsift_bytes content)
-{
-    buffer_add_text(line, ",\"content_hex\":\"");
-    char *at = reserve_room(line, (uint64_t)content.size * 2);
-    if (!at)
-        return;
-    for (size_t i = 0; i < content.size; i++)
-        at = put_hex_byte(at, (uint8_t)content.data[i]);
-    line->size += content.size * 2;
-    buffer_add_text(line, "\"");
-}
-
-static walsift_status write_message(walsift_json *json, const walsift_event *event, walsift_error *error)
-{
-    TRY(open_line(json, event, 'M', event->end_lsn, error));
-    buffer_add_text(&json->line, ",\"transactional\":");
-    buffer_add_text(&json->line, event->flags & WALSIFT_FLAG_TRANSACTIONAL ? "true" : "false");
-    TRY(add_text(json, ",\"prefix\":", bytes_of(event->name), "a message's prefix", error));
-
-    /* wal2json takes the content for a C string. */
-    walsift_bytes content = event->content;
-    if (imitates_wal2json(json) && content.size)
-        content.size = strnlen(content.data, content.size);
-    if (imitates_wal2json(json) || walsift_json_is_utf8(content.data, content.size))
-        TRY(add_text(json, ",\"content\":", content, "a message's content", error));
-    else
-        add_hex_content(&json->line, content);
-    close_line(json, event);
-    return WALSIFT_OK;
-}
-
-static walsift_status refuse_unassembled(walsift_error *error)
-{
-    return FAIL(
-        error, WALSIFT_ERR_UNSUPPORTED,
-        "a streamed transaction may yet roll back, so it must be assembled before it is written as JSON");
-}
-
-static walsift_status write_event(walsift_json *json, const walsift_event *event, walsift_error *error)
-{
-    if (UNLIKELY(event->flags & FLAGS_THAT_CHANGE_MEANING) && imitates_wal2json(json))
-        return walsift_refuse_flagged(event, "wal2json's format", error);
-    bool streamed = event->flags & WALSIFT_FLAG_STREAMED;
-    switch (event->kind) {
-    case WALSIFT_EVENT_INSERT:
-    case WALSIFT_EVENT_UPDATE:
-    case WALSIFT_EVENT_DELETE:
-        return streamed ? refuse_unassembled(error)
-                        : write_row(json, event, "IUD"[event->kind - WALSIFT_EVENT_INSERT], error);
-    case WALSIFT_EVENT_TRUNCATE:
-        return streamed ? refuse_unassembled(error)
-                        : write_truncate(json, event, event->relations, event->relation_count, error);
-    case WALSIFT_EVENT_RESET:
-        return write_truncate(json, event, &event->relation, 1, error);
-    case WALSIFT_EVENT_RESET_RANGE:
-    case WALSIFT_EVENT_SCHEMA_CHANGE:
-    case WALSIFT_EVENT_PARTITION_CHANGE:
-        return write_own_line(json, event, error);
-    case WALSIFT_EVENT_MESSAGE:
-        return streamed ? refuse_unassembled(error) : write_message(json, event, error);
-    case WALSIFT_EVENT_BEGIN:
-        return write_boundary(json, event, 'B', NULL, error);
-    case WALSIFT_EVENT_COMMIT:
-        return write_boundary(json, event, 'C', NULL, error);
-    case WALSIFT_EVENT_BEGIN_PREPARE:
-        return write_two_phase(json, event, 'B', error);
-    case WALSIFT_EVENT_PREPARE:
-        return write_two_phase(json, event, 'P', error);
-    case WALSIFT_EVENT_COMMIT_PREPARED:
-        return write_two_phase(json, event, 'K', error);
-    case WALSIFT_EVENT_ROLLBACK_PREPARED:
-        return write_two_phase(json, event, 'R', error);
-    case WALSIFT_EVENT_DISCARD:
-        if (!imitates_wal2json(json))
-            buffer_add_text(&json->line, "{\"action\":\"X\"}\n");
+    bool is_change = event->kind >= WALSIFT_EVENT_INSERT && event->kind <= WALSIFT_EVENT_MESSAGE;
+    if (event_is_unassembled(event) || (is_change && (event->flags & WALSIFT_FLAG_STREAMED)))
+        return FAIL(
+            error, WALSIFT_ERR_UNSUPPORTED,
+            "a streamed transaction may yet roll back, so it must be assembled before it is written as JSON");
+    if (!imitates_wal2json(json) && !json->debezium)
         return WALSIFT_OK;
-    case WALSIFT_EVENT_STREAM_START:
-    case WALSIFT_EVENT_STREAM_STOP:
-    case WALSIFT_EVENT_STREAM_COMMIT:
-    case WALSIFT_EVENT_STREAM_ABORT:
-    case WALSIFT_EVENT_STREAM_PREPARE:
-        return refuse_unassembled(error);
-    default:
-        return WALSIFT_OK;
+    const char *format = json->debezium ? "Debezium's format" : "wal2json's format";
+    if (event->flags &
+        (json->debezium && event->relation ? WALSIFT_FLAG_UPDATE_ONLY : FLAGS_THAT_CHANGE_MEANING))
+        return walsift_refuse_flagged(event, format, error);
+    if (event->kind == WALSIFT_EVENT_RESET_RANGE ||
+        (event->kind >= WALSIFT_EVENT_BEGIN_PREPARE && event->kind <= WALSIFT_EVENT_ROLLBACK_PREPARED))
+        return FAIL(error, WALSIFT_ERR_UNSUPPORTED, "%s has no line for a %s", format,
+                    walsift_event_kind_name(event->kind));
+    return WALSIFT_OK;
+}
+
+/* NULL when out of memory. Outside its transactions, a destination has a closed one that is not kept. */
+static open_transaction *find_transaction(walsift_json *json, const void *destination, bool begins,
+                                          open_transaction *closed)
+{
+    if (!destination || !walsift_json_depends_on_destination(json))
+        return &json->transaction;
+    const void *key = (const void *)&destination;
+    open_transaction *found = walsift_map_get(&json->other_transactions, key, sizeof destination);
+    *closed = (open_transaction){ .destination = destination, .collections.allocator = &json->allocator };
+    if (found || !begins)
+        return found ? found : closed;
+    found = walsift_alloc(&json->allocator, sizeof *found);
+    if (!found || !walsift_map_put(&json->other_transactions, key, sizeof destination, found)) {
+        walsift_dealloc(&json->allocator, found);
+        return NULL;
     }
+    *found = *closed;
+    return found;
+}
+
+static walsift_status write_in_transaction(walsift_json *json, const void *destination,
+                                           const walsift_event *event, walsift_error *error)
+{
+    bool begins = event->kind == WALSIFT_EVENT_BEGIN;
+    open_transaction closed, *transaction = find_transaction(json, destination, begins, &closed);
+    if (!transaction)
+        return FAIL_NOMEM(error);
+    TRY(json->debezium ? walsift_debezium_write(json, transaction, event, error)
+                       : walsift_json_write_wal2json_1(json, transaction, event, error));
+    if (UNLIKELY(json->line.failed))
+        return FAIL_NOMEM(error);
+    transaction->has_changes |= json->line.size > 0;
+    if (begins) {
+        if (transaction->collections.first)
+            walsift_map_free_values(&transaction->collections);
+        transaction->is_open = true;
+        transaction->has_changes = false;
+        transaction->lacks_end_lsn = !event->end_lsn;
+        transaction->event_count = 0;
+    } else if ((event->kind == WALSIFT_EVENT_COMMIT || event->kind == WALSIFT_EVENT_DISCARD) &&
+               transaction != &closed) {
+        close_transaction(json, transaction);
+    }
+    return WALSIFT_OK;
+}
+
+static inline walsift_status write_event(walsift_json *json, const void *destination,
+                                         const walsift_event *event, walsift_error *error)
+{
+    bool is_ordinary = event->kind <= WALSIFT_EVENT_DELETE && !json->skipped_actions &&
+                       !(event->flags & (FLAGS_THAT_CHANGE_MEANING | WALSIFT_FLAG_STREAMED));
+    if (!is_ordinary) {
+        if (is_skipped(json, event))
+            return WALSIFT_OK;
+        TRY(check_event(json, event, error));
+    }
+    if (json->format != WALSIFT_FORMAT_LINES)
+        return write_in_transaction(json, destination, event, error);
+    TRY(walsift_json_write_line(json, event, error));
+    return UNLIKELY(json->line.failed) ? FAIL_NOMEM(error) : WALSIFT_OK;
+}
+
+walsift_status walsift_json_write_for(walsift_json *json, const void *destination, const walsift_event *event,
+                                      walsift_bytes *out, walsift_error *error)
+{
+    if (UNLIKELY(json->line.capacity > MAX_KEPT_BYTES)) {
+        walsift_buffer_free(&json->line);
+        walsift_buffer_free(&json->spare);
+    }
+    if (UNLIKELY(json->table_bytes >= MAX_CACHED_BYTES))
+        walsift_json_forget_tables(json);
+    if (json->scratch.newest)
+        walsift_arena_reset(&json->scratch);
+    buffer_clear(&json->line);
+
+    walsift_status status = write_event(json, destination, event, error);
+    if (UNLIKELY(status != WALSIFT_OK))
+        buffer_clear(&json->line);
+    *out = buffer_bytes(&json->line);
+    return status;
 }
 
 walsift_status walsift_json_write(walsift_json *json, const walsift_event *event, walsift_bytes *out,
                                   walsift_error *error)
 {
-    *out = (walsift_bytes){ "", 0 };
-    if (UNLIKELY(json->line.capacity > MAX_KEPT_BYTES))
-        walsift_buffer_free(&json->line);
-    if (json->scratch.newest)
-        walsift_arena_reset(&json->scratch);
-    buffer_clear(&json->line);
+    return walsift_json_write_for(json, NULL, event, out, error);
+}
 
-    TRY(write_event(json, event, error));
-    if (UNLIKELY(json->line.failed))
-        return FAIL_NOMEM(error);
-    *out = buffer_bytes(&json->line);
-    return WALSIFT_OK;
+const walsift_record *walsift_json_record(walsift_json *json, uint32_t index)
+{
+    walsift_record *record = &json->record;
+    *record =
+        (walsift_record){ .struct_size = sizeof *record, .topic = "", .value = buffer_bytes(&json->line) };
+    if (json->line.size == 0)
+        return NULL;
+    if (json->debezium)
+        return walsift_debezium_record(json, index, record) ? record : NULL;
+    record->value.size -= record->value.data[record->value.size - 1] == '\n';
+    return index == 0 ? record : NULL;
 }

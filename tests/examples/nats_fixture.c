@@ -218,11 +218,16 @@ void stream_await(nats_fixture *f, uint64_t count)
 
 static stored_message keep_message(natsMsg *found)
 {
-    const char *id;
+    const char *id, *key;
     require(natsMsgHeader_Get(found, "Nats-Msg-Id", &id));
+    bool has_key = natsMsgHeader_Get(found, "Walsift-Key", &key) == NATS_OK;
     stored_message m = { .subject = format_text("%s", natsMsg_GetSubject(found)),
                          .id = format_text("%s", id),
-                         .body = format_text("%.*s", natsMsg_GetDataLength(found), natsMsg_GetData(found)) };
+                         .key = format_text("%s", has_key ? key : ""),
+                         .body =
+                             natsMsg_GetDataLength(found)
+                                 ? format_text("%.*s", natsMsg_GetDataLength(found), natsMsg_GetData(found))
+                                 : "" };
     m.partition = (unsigned)strtoul(strrchr(m.subject, '.') + 1, NULL, 10);
     natsMsg_Destroy(found);
     return m;

@@ -29,6 +29,7 @@ typedef struct {
 typedef struct {
     const char *subject;
     const char *id;
+    const char *key; /* Empty without that header. */
     const char *body;
     unsigned partition;
 } stored_message;

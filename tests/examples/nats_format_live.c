@@ -293,3 +293,45 @@ Test(nats_format, a_deferrable_key_gets_the_net_effect_of_each_transaction)
         "cdc.public.t.2 {action:D,schema:public,table:t,identity:[{id=2},{v=a}]}\n"
         "cdc.public.t.15 {action:U,schema:public,table:t,columns:[{id=1},{v=b}],identity:[{id=1},{v=a}]}\n");
 }
+
+Test(nats_format, debezium_records_have_their_keys_in_a_header_and_come_once)
+{
+    nats_fixture *f = fixture_new("CREATE TABLE t (id int PRIMARY KEY)", 1, "");
+    server_sql(f->db, "INSERT INTO t VALUES (1); UPDATE t SET id = 2; TRUNCATE t");
+    const char *const *options = ARGS("--format", "debezium", "--partitions", "1", "-o",
+                                      "schemas.enable=false", "-o", "provide.transaction.metadata");
+    fixture_publish(f, options);
+    fixture_rewind(f);
+    fixture_publish(f, options);
+    static const struct {
+        const char *subject, *key, *part;
+    } rows[] = {
+        { "cdc.%.transaction.0", NULL, "\"BEGIN\"" },
+        { "cdc.public.t.0", "{\"id\":1}", "\"op\":\"c\"" },
+        { "cdc.public.t.0", "{\"id\":1}", "\"op\":\"d\"" },
+        { "cdc.public.t.0", "{\"id\":1}", "" },
+        { "cdc.public.t.0", "{\"id\":2}", "\"op\":\"c\"" },
+        { "cdc.public.t.0", "", "\"op\":\"t\"" },
+        { "cdc.%.transaction.0", NULL, "\"event_count\":4," },
+    };
+    stored_messages all = stream_read(f);
+    cr_assert_eq(all.count, COUNT_OF(rows));
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        const stored_message *m = &all.items[i];
+        cr_expect_str_eq(m->subject, rows[i].subject);
+        cr_expect(!rows[i].key || strcmp(m->key, rows[i].key) == 0, "%zu: %s", i, m->key);
+        cr_expect(*rows[i].part ? strstr(m->body, rows[i].part) != NULL : !*m->body, "%zu: %s", i, m->body);
+    }
+}
+
+Test(nats_format, each_change_is_an_object_in_format_1)
+{
+    nats_fixture *f = fixture_new("CREATE TABLE t (id int PRIMARY KEY)", 1, "");
+    server_sql(f->db, "INSERT INTO t VALUES (1); DELETE FROM t");
+    fixture_publish(f, ARGS("--format", "wal2json-1", "-o", "include-types=0"));
+    expect_same_lines(
+        "messages", stream_listing(f),
+        "cdc.public.t.15 {change:[{kind:insert,schema:public,table:t,columnnames:[id],columnvalues:[1]}]}\n"
+        "cdc.public.t.15 "
+        "{change:[{kind:delete,schema:public,table:t,oldkeys:{keynames:[id],keyvalues:[1]}}]}\n");
+}

@@ -1,16 +1,8 @@
-#include "support/support.h"
+#include "output/writer_fixture.h"
 
 #include <string.h>
 #include <walsift/walsift.h>
 
-#define TEXT(literal)                                                                                        \
-    {                                                                                                        \
-        literal, sizeof(literal) - 1, WALSIFT_VALUE_TEXT                                                     \
-    }
-#define BINARY(literal)                                                                                      \
-    {                                                                                                        \
-        literal, sizeof(literal) - 1, WALSIFT_VALUE_BINARY                                                   \
-    }
 #define NAMES "\"schema\":\"public\",\"table\":\"t\""
 #define ID "{\"name\":\"id\",\"type\":\"integer\",\"value\":1}"
 
@@ -18,47 +10,12 @@ enum {
     ALL_KEYS = WALSIFT_JSON_XIDS | WALSIFT_JSON_LSNS | WALSIFT_JSON_TIMESTAMPS
 };
 
-/* The table t, with the key "id" and a column "v". */
-static const walsift_relation *table_with(uint32_t oid, const char *column, uint32_t type_oid,
-                                          const char *type_schema, const char *type_name)
-{
-    const walsift_column *const columns[] = {
-        NEW_COLUMN(.name = "id", .type_oid = 23, .typmod = -1, .flags = WALSIFT_COLUMN_IDENTITY),
-        NEW_COLUMN(.name = column, .type_oid = type_oid, .typmod = -1, .type_schema = type_schema,
-                   .type_name = type_name),
-    };
-    walsift_relation_options options = WALSIFT_INIT(walsift_relation_options);
-    options.oid = oid;
-    options.name = "t";
-    options.column_count = COUNT_OF(columns);
-    options.columns = columns;
-    const walsift_relation *relation;
-    walsift_error error;
-    if (walsift_relation_new(&options, &relation, &error) != WALSIFT_OK)
-        fail_test("%s", error.message);
-    return relation;
-}
-
 static walsift_status open_writer(uint32_t flags, const walsift_allocator *allocator, walsift_json **out)
 {
-    const walsift_json_options options = { sizeof options, flags, allocator, NULL };
+    const walsift_json_options options = {
+        .struct_size = sizeof options, .flags = flags, .allocator = allocator, .catalog = NULL
+    };
     return walsift_json_new(&options, out, NULL);
-}
-
-/* The event's lines, or the name of the status and the message. */
-static const char *write_with(walsift_json *json, walsift_event draft)
-{
-    draft.struct_size = sizeof draft;
-    const walsift_event *event;
-    walsift_error error;
-    if (walsift_event_copy(&draft, NULL, &event, &error) != WALSIFT_OK)
-        fail_test("%s", error.message);
-    walsift_bytes out;
-    walsift_status status = walsift_json_write(json, event, &out, &error);
-    walsift_event_free(event);
-    if (status != WALSIFT_OK)
-        return format_text("%s: %s", walsift_status_name(status), error.message);
-    return format_text("%.*s", (int)out.size, out.data);
 }
 
 static const char *write_once(uint32_t flags, walsift_event event)
@@ -68,16 +25,6 @@ static const char *write_once(uint32_t flags, walsift_event event)
     const char *lines = write_with(json, event);
     walsift_json_free(json);
     return lines;
-}
-
-static walsift_event insert_into(const walsift_relation *relation, const walsift_value *values)
-{
-    return (walsift_event){ .kind = WALSIFT_EVENT_INSERT, .relation = relation, .new_values = values };
-}
-
-static void expect_part(const char *name, const char *got, const char *part)
-{
-    cr_expect(strstr(got, part), "%s: %s lacks %s", name, got, part);
 }
 
 Test(json, values)
@@ -225,7 +172,7 @@ Test(json, refusals_leave_the_writer_usable)
     const walsift_relation *t = table_with(1, "v", 25, NULL, NULL);
     const walsift_value values[] = { TEXT("1"), TEXT("a") };
     walsift_json *json;
-    cr_expect_lt(open_writer(1U << 20, NULL, &json), 0);
+    cr_expect_lt(open_writer(1U << 30, NULL, &json), 0);
     cr_assert_eq(open_writer(ALL_KEYS | WALSIFT_JSON_WAL2JSON, NULL, &json), WALSIFT_OK);
 
     walsift_event event = insert_into(t, values);
