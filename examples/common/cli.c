@@ -34,8 +34,14 @@ static size_t list_options(const cli_option *all[MOST_OPTIONS])
     size_t tables = sizeof program.options / sizeof program.options[0];
     for (size_t t = 0; t <= tables; t++) {
         const cli_option *option = t < tables ? program.options[t] : standard_options;
-        for (; option && option->id && count < MOST_OPTIONS; option++)
-            all[count++] = option;
+        for (; option && option->id && count < MOST_OPTIONS; option++) {
+            /* Two tables can share an option, which the first then describes. */
+            size_t same = 0;
+            while (same < count && all[same]->id != option->id)
+                same++;
+            if (same == count)
+                all[count++] = option;
+        }
     }
     return count;
 }

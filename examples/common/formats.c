@@ -30,8 +30,7 @@ const cli_option format_options[] = {
 };
 
 const cli_option json_options[] = {
-    { 'o', "option", "NAME[=VALUE]",
-      "an option of wal2json or Debezium, by its own name; may be given again" },
+    { 'o', "option", "NAME[=VALUE]", "an option of wal2json, of Debezium or, for a slot, of pgoutput" },
     { OPTION_WAL2JSON, "wal2json", NULL, "as --format wal2json-2 -o include-domain-data-type" },
     { OPTION_XIDS, "xids", NULL, "add transaction ids" },
     { OPTION_LSNS, "lsns", NULL, "add LSNs" },
@@ -171,6 +170,16 @@ static void take_named(walsift_json_options *json, const char *option)
     take_valued(json, name, value ? value : "");
     if (!value)
         cli_usage_error("-o %s needs a value", name);
+}
+
+/* No name of pgoutput's has a hyphen or a dot. */
+bool format_has_option(const char *option)
+{
+    bool has_formats = false;
+    for (size_t i = 0; i < sizeof program.options / sizeof program.options[0]; i++)
+        has_formats |= program.options[i] == json_options;
+    return has_formats && (strcspn(option, "-.") < strcspn(option, "=") ||
+                           strncmp(option, "actions", strlen("actions")) == 0);
 }
 
 bool format_take_option(walsift_json_options *json, int id, const char *value)

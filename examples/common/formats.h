@@ -21,6 +21,9 @@ extern const cli_option format_options[];
 /* False if the option is in neither table. */
 bool format_take_option(walsift_json_options *json, int id, const char *value);
 
+/* Whether a value of -o is for the program's format, and not for pgoutput. */
+bool format_has_option(const char *option);
+
 /* Takes the value of --format. */
 bool format_is_capture(walsift_json_options *json, const char *value);
 

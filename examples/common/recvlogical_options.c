@@ -88,7 +88,7 @@ bool recvlogical_take_option(live_settings *settings, int id, const char *value)
     walsift_client_options *client = &settings->client;
     if (id == 'P')
         settings->names_plugin = cli_choice("-P", value, plugins) == 0;
-    else if (id == 'o')
+    else if (id == 'o' && !format_has_option(value))
         take_plugin_option(settings, value);
     else if (id == 'I')
         client->start_lsn = cli_lsn("-I", value);

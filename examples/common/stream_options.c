@@ -112,13 +112,12 @@ void stream_check_format(stream_settings *settings, bool capture)
                          : settings->stream.flags & WALSIFT_STREAM_UNCERTAIN_MESSAGES ? "--uncertain-messages"
                                                                                       : NULL;
     if (option && form != OUTPUT_EVENT_LINES)
-        cli_say(
-            "%s flags some changes, and %s has no flags, so the first such change stops the program; plain "
-            "JSON lines carry them",
-            option,
-            capture                  ? "a capture"
-            : form == OUTPUT_RECORDS ? "Debezium's format"
-                                     : "wal2json's format");
+        cli_say("%s flags some changes, and %s has no flags, so such a change can stop the program; plain "
+                "JSON lines carry them",
+                option,
+                capture                  ? "a capture"
+                : form == OUTPUT_RECORDS ? "Debezium's format"
+                                         : "wal2json's format");
 }
 
 void stream_add_specs(stream_settings *settings, walsift_filter *filter)

@@ -137,6 +137,10 @@ int main(int argc, char **argv)
             routes.path = value;
         else if (id == OPTION_OUT)
             files.folder = value;
+#ifdef WITH_LIVE
+        else if (id == 'o' && !format_has_option(value))
+            is_live = live_take_option(&live, id, value);
+#endif
         else if (!stream_take_option(&settings, id, value)) {
 #ifdef WITH_LIVE
             is_live = live_take_option(&live, id, value);

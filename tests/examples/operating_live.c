@@ -94,7 +94,7 @@ Test(operating, takes_the_command_lines_of_pg_recvlogical)
               "%s%s", run.out.data, run.err.data);
     cr_expect(strstr(run.err.data, " lag "), "%s", run.err.data);
     cr_expect_eq(shell_run("%s -P test_decoding --create-slot", start).status, 2);
-    cr_expect_eq(shell_run("%s -o include-xids=1", start).status, 2);
+    cr_expect_eq(shell_run("%s -o include_xids=1", start).status, 2);
     process_require_success("dropping", shell_run("%s --drop-slot", start));
     cr_expect_str_eq(slot_names(s), "");
     cr_expect_eq(shell_run("walsift-mirror -d '%s' -S s --drop-slot", s->conninfo).status, 1);
