@@ -246,11 +246,12 @@ walsift_status live_next(int32_t timeout_ms, const walsift_step **step, walsift_
     if (has_reports) {
         if (shows_status)
             status_show(walsift_consumer_client(consumer), status_line_interval_ms);
-        metrics_update(walsift_consumer_client(consumer), false);
         timeout_ms = timeout_ms < 0 || timeout_ms > STATUS_INTERVAL_MS ? STATUS_INTERVAL_MS : timeout_ms;
     }
     for (;;) {
         walsift_status status = walsift_consumer_next(consumer, timeout_ms, step, error);
+        if (has_reports)
+            metrics_update(walsift_consumer_client(consumer));
         const walsift_event *event = status == WALSIFT_OK ? (*step)->event : NULL;
         if (!event || event->kind != WALSIFT_EVENT_NOTICE || event->route_count > 0)
             return status == WALSIFT_INTERRUPTED && !signals_ask_to_stop() ? WALSIFT_AGAIN : status;
@@ -271,6 +272,6 @@ int live_close(walsift_status status, const walsift_error *error)
     walsift_error unconfirmed;
     if (walsift_client_close(client, CLOSE_TIMEOUT_MS, &unconfirmed) != WALSIFT_OK && status >= 0)
         cli_report(&unconfirmed, NULL);
-    metrics_update(client, true);
+    metrics_finish(client);
     return code;
 }

@@ -1,14 +1,17 @@
+#define _DEFAULT_SOURCE // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): for realpath().
 #include "metrics.h"
 
 #include "cli.h"
 #include "clock.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <math.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* Only the thread that takes events may read the stream, so the other one goes by this copy. */
 static struct {
@@ -125,9 +128,14 @@ static void take_counters(walsift_client *client, int64_t now)
     kept.taken_at = now;
 }
 
+/* The file is replaced at each write, which must not happen to a link or a device. */
 void metrics_start(const char *path, const char *slot, walsift_client *client)
 {
-    kept.path = path;
+    static char target[PATH_MAX];
+    struct stat found;
+    if (stat(path, &found) == 0 && !S_ISREG(found.st_mode))
+        cli_usage_error("--metrics takes a regular file, and %s is none", path);
+    kept.path = realpath(path, target) ? target : path;
     kept.slot = slot;
     take_counters(client, now_ms());
     if (!write_file(kept.taken_at))
@@ -135,18 +143,36 @@ void metrics_start(const char *path, const char *slot, walsift_client *client)
 }
 
 /* The stream matters more than its figures, so it goes on without them. */
-void metrics_update(walsift_client *client, bool at_once)
+static void write_or_report(int64_t now)
 {
-    int64_t now = kept.path ? now_ms() : 0;
-    if (!kept.path || (!at_once && now - kept.taken_at < METRICS_INTERVAL_MS))
-        return;
-    pthread_mutex_lock(&kept.lock);
-    take_counters(client, now);
     bool has_failed = !write_file(now);
     if (has_failed && !kept.has_failed)
         cli_say("cannot write %s: %s", kept.path, strerror(errno));
     kept.has_failed = has_failed;
+}
+
+/* The copy is kept fresh between writes, since the thread can be held up at any event. */
+void metrics_update(walsift_client *client)
+{
+    int64_t now = kept.path ? now_ms() : 0;
+    if (now == kept.taken_at)
+        return;
+    pthread_mutex_lock(&kept.lock);
+    take_counters(client, now);
+    if (now - kept.written_at >= METRICS_INTERVAL_MS)
+        write_or_report(now);
     pthread_mutex_unlock(&kept.lock);
+}
+
+void metrics_finish(walsift_client *client)
+{
+    if (!kept.path)
+        return;
+    /* Closing makes the stream forget a transaction that was cut off. */
+    int64_t lag_before_close = kept.stream.lag_microseconds;
+    take_counters(client, now_ms());
+    kept.stream.lag_microseconds = lag_before_close;
+    write_or_report(kept.taken_at);
 }
 
 /* It is held up by a change that it has not acknowledged, so the lag grows with the time. */
@@ -156,7 +182,7 @@ void metrics_update_if_stalled(walsift_client *client)
         return;
     pthread_mutex_lock(&kept.lock);
     int64_t now = now_ms();
-    if (now - kept.taken_at >= 5 * METRICS_INTERVAL_MS / 2 && now - kept.written_at >= METRICS_INTERVAL_MS) {
+    if (now - kept.taken_at >= METRICS_INTERVAL_MS && now - kept.written_at >= METRICS_INTERVAL_MS) {
         kept.client = *walsift_client_get_counters(client);
         write_file(now);
     }

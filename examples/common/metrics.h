@@ -11,8 +11,11 @@ enum {
 /* Writes the file for the first time, and exits if that fails. The strings must last. */
 void metrics_start(const char *path, const char *slot, walsift_client *client);
 
-/* For the thread that takes events: writes the file if that is due, or `at_once`. */
-void metrics_update(walsift_client *client, bool at_once);
+/* For the thread that takes events: writes the file if that is due. Call it with each event in hand. */
+void metrics_update(walsift_client *client);
+
+/* Writes it for the last time, once the client is closed and the other thread has ended. */
+void metrics_finish(walsift_client *client);
 
 /* For another thread: keeps the file fresh while the first one is held up. */
 void metrics_update_if_stalled(walsift_client *client);

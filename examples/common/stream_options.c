@@ -147,8 +147,8 @@ int stream_report(walsift_stream *stream, const walsift_error *error)
     int code = cli_report(error, spec ? walsift_spec_text(spec) : NULL);
     if (spec && error->status != WALSIFT_ERR_NOT_SENT &&
         walsift_filter_failed_row(walsift_stream_filter(stream)))
-        cli_say("to get past this row, mend the filter, or give --on-error skip or pass; --keys-in-errors "
-                "names its key");
+        cli_say("to get past this row, mend the filter, or give --on-error skip or pass%s",
+                strstr(error->message, "; the row has (") ? "" : "; --keys-in-errors names its key");
     else if (error->status == WALSIFT_ERR_VALUE && strcmp(error->sqlstate, "22021") == 0)
         cli_say(
             "to get past this row, leave the column or the row out with --table, or give --on-error skip");

@@ -150,3 +150,41 @@ Test(check, the_programs_exit_with_1_only_for_errors_and_create_nothing)
     cr_expect_neq(shell_run("ls -d %s*", scratch_path("made")).status, 0);
     cr_expect_str_eq(slot_names(s), "");
 }
+
+Test(check, no_mend_breaks_the_application_or_publishes_more_than_the_key)
+{
+    test_server *s = source_new("max_slot_wal_keep_size = 1GB");
+    server_sql(
+        s, "CREATE PUBLICATION log FOR TABLE other WITH (publish = 'insert'); INSERT INTO other VALUES (1)");
+    reader_options both = { .client = { .publications = ARGS("p", "log"), .publication_count = 2 } };
+    expect_lines(check(s, both, true), ARGS("leaves out updates, deletes, truncates"));
+    server_sql(s, "DELETE FROM other");
+    if (s->version < 15)
+        return;
+    server_sql(s, "CREATE TABLE c (id int PRIMARY KEY, a int, secret text); CREATE TABLE r (id int PRIMARY "
+                  "KEY, x int) PARTITION BY HASH (id);"
+                  "CREATE TABLE leaf PARTITION OF r FOR VALUES WITH (MODULUS 1, REMAINDER 0);"
+                  "ALTER PUBLICATION p SET (publish_via_partition_root); ALTER PUBLICATION p ADD TABLE c (a) "
+                  "WHERE (id > 5), r WHERE (x > 0)");
+    expect_lines(check(s, (reader_options){ 0 }, true), ARGS("public.c fail", "public.leaf fail"));
+    server_sql(s, "UPDATE c SET a = 1; UPDATE r SET x = 1");
+    cr_expect_str_eq(
+        server_rows(s, "SELECT attnames, rowfilter FROM pg_publication_tables WHERE tablename = 'c'"),
+        "{id,a}|(id > 5)\n");
+    if (s->version < 18)
+        return;
+    server_sql(s, "ALTER TABLE t ADD g int GENERATED ALWAYS AS (id) STORED, REPLICA IDENTITY FULL");
+    expect_lines(check(s, (reader_options){ 0 }, false),
+                 ARGS("has a generated column that is not published"));
+}
+
+Test(check, a_grant_on_some_columns_does_not_do_for_a_whole_copy)
+{
+    test_server *s = source_new("max_slot_wal_keep_size = 1GB");
+    server_sql(s, "CREATE ROLE u LOGIN REPLICATION; GRANT SELECT (id) ON t TO u");
+    reader_options options = { .client.conninfo = format_text("%s user=u", s->conninfo),
+                               .stream.flags = WALSIFT_STREAM_SYNC };
+    expect_lines(check(s, options, false), ARGS("E the user lacks SELECT on v of table public.t"));
+    options.spec = "t (id)";
+    expect_lines(check(s, options, false), ARGS("W the user lacks SELECT on v"));
+}

@@ -226,3 +226,24 @@ Test(deployments, a_long_first_copy_keeps_its_slot_from_counting_as_idle)
     follower_expect_table(&f, "after a slow copy", "a");
     follower_finish(&f);
 }
+
+Test(deployments, creates_no_slot_while_a_host_that_may_have_it_is_away)
+{
+    test_server *primary = source_without_slot(NULL);
+    if (primary->version < 17)
+        cr_skip_test("failover slots need PostgreSQL 17");
+    test_server *standby = server_new(&(server_options){ .standby_of = primary });
+    const char *hosts = hosts_of(standby, primary);
+    walsift_slot_options slot = { sizeof slot, WALSIFT_SLOT_FAILOVER, .conninfo = hosts, .slot = "a" };
+    cr_expect_eq(walsift_slot_create(&slot, NULL, NULL), WALSIFT_OK);
+    reader *r = READER(primary, .client = { .conninfo = hosts,
+                                            .slot = "b",
+                                            .flags = WALSIFT_CLIENT_CREATE_SLOT,
+                                            .slot_flags = WALSIFT_SLOT_FAILOVER });
+    reader_connect(r);
+    reader_free(r);
+    server_stop(standby, STOP_IMMEDIATE);
+    expect_refusal(READER(primary, .client = { .conninfo = hosts, .flags = WALSIFT_CLIENT_CREATE_SLOT }),
+                   WALSIFT_ERR_RETRY, "08001", "another may have it");
+    cr_expect_str_eq(slot_names(primary), "a b");
+}

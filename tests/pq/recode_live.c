@@ -24,7 +24,7 @@ Test(recode, passes_a_byte_without_a_form_and_converts_the_rest)
         db, "INSERT INTO \"café\" SELECT i, '5 €', 'é', CASE i WHEN 2000 THEN E'a\\x81' END FROM "
             "generate_series(1, 2000) i;"
             "UPDATE \"café\" SET \"prix€\" = 'Œuf' WHERE id = 2000; DELETE FROM \"café\" WHERE id = 1");
-    const char *const modes[] = { "", s->version >= 14 ? "--binary --streaming" : "" };
+    const char *const modes[] = { "-n", s->version >= 14 ? "--binary --streaming" : "" };
     for (size_t i = 0; i < COUNT_OF(modes); i++) {
         connection_sql(db,
                        "SELECT pg_copy_logical_replication_slot('s', 'kept%zu'), "

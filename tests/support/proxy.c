@@ -34,6 +34,7 @@ typedef struct {
 typedef struct {
     bool open;
     bool stalled;
+    bool carries_rows; /* It replicates or copies. */
     link_end ends[2];
 } proxy_link;
 
@@ -70,6 +71,8 @@ static bool connect_to(int fd, const test_server *s)
     return connect(fd, (struct sockaddr *)&address, sizeof address) == 0;
 }
 
+static const char replication_option[] = "replication\0database";
+
 static bool holds(const char *bytes, ssize_t size, const char *part, size_t part_size)
 {
     for (ssize_t at = 0; at + (ssize_t)part_size <= size; at++) {
@@ -82,10 +85,9 @@ static bool holds(const char *bytes, ssize_t size, const char *part, size_t part
 /* Waits for the startup packet, which libpq writes in one piece. */
 static bool asks_for_replication(int client)
 {
-    static const char option[] = "replication\0database";
     char packet[1024];
     ssize_t size = recv(client, packet, sizeof packet, MSG_PEEK);
-    return holds(packet, size, option, sizeof option);
+    return holds(packet, size, replication_option, sizeof replication_option);
 }
 
 static void report_outage(int client, const char *sqlstate)
@@ -122,7 +124,7 @@ static void accept_link(test_proxy *p)
 static bool forward(test_proxy *p, proxy_link *link, int side)
 {
     link_end *from = &link->ends[side];
-    bool counted = side == SERVER && p->bytes_left != SIZE_MAX;
+    bool counted = side == SERVER && link->carries_rows && p->bytes_left != SIZE_MAX;
     if (from->sent == from->size) {
         size_t most =
             counted && p->bytes_left > 0 && p->bytes_left < CHUNK_BYTES ? p->bytes_left : CHUNK_BYTES;
@@ -137,6 +139,9 @@ static bool forward(test_proxy *p, proxy_link *link, int side)
         from->size = (size_t)size;
         from->sent = 0;
         p->bytes_left -= counted ? from->size : 0;
+        link->carries_rows |=
+            side == CLIENT && (holds(from->bytes, size, replication_option, sizeof replication_option) ||
+                               holds(from->bytes, size, "TO STDOUT", strlen("TO STDOUT")));
         if (side == CLIENT && p->stalling_text &&
             holds(from->bytes, size, p->stalling_text, strlen(p->stalling_text))) {
             p->stalling_text = NULL;

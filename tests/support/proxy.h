@@ -32,7 +32,8 @@ void proxy_cut(test_proxy *p);
 void proxy_stall(test_proxy *p);
 void proxy_resume(test_proxy *p);
 
-/* Cuts the connection that carries the byte which comes `bytes` from now, in the direction of the client. */
+/* Cuts the connection that carries the byte which comes `bytes` from now, in the direction of the client.
+ * Those that only read the catalog do not count. */
 void proxy_cut_after(test_proxy *p, size_t bytes);
 
 #endif

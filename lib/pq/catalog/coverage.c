@@ -19,7 +19,7 @@ void walsift_coverage_note_unpublished(const client_context *context, uint32_t o
 }
 
 /* Only a stream without specs covers a table that has no name. */
-static bool has_specs(const client_context *context)
+bool walsift_coverage_has_specs(const client_context *context)
 {
     return !walsift_stream_covers(
         context->stream, &(walsift_table_facts){ sizeof(walsift_table_facts), .schema = "", .name = "" });
@@ -67,7 +67,7 @@ static void report_unpublished(const client_context *context, unpublished_table 
 walsift_status walsift_coverage_report(const client_context *context, facts_read *read,
                                        const buffer *unpublished, walsift_error *error)
 {
-    bool reports = has_specs(context);
+    bool reports = walsift_coverage_has_specs(context);
     for (size_t at = 0; reports && at < unpublished->size; at += sizeof(unpublished_table))
         report_unpublished(context, *(const unpublished_table *)(const void *)(unpublished->data + at));
     for (const walsift_table_facts *table = NULL;

@@ -4,6 +4,8 @@
 
 #include "pq/catalog/known_objects.h"
 
+bool walsift_coverage_has_specs(const client_context *context);
+
 /* Call it before facts are stored that show a table as not published. It adds to `unpublished` if that is
  * news. */
 void walsift_coverage_note_unpublished(const client_context *context, uint32_t oid, buffer *unpublished);

@@ -3,13 +3,14 @@
 #include "pq/connection/slot_usage.h"
 
 enum {
-    FIRST_WITH_FILTERS = 15
+    FIRST_WITH_FILTERS = 15,
+    FIRST_WITH_GENERATED = 18
 };
 
 #define IDENTITY_SQL                                                                                         \
-    "(SELECT (indkey::int2[])[0:indnkeyatts - 1] FROM pg_index WHERE indrelid = c.oid AND indisvalid AND "   \
-    "indimmediate"                                                                                           \
-    " AND CASE c.relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END)"
+    "(SELECT (indkey::int2[])[0:indnkeyatts - 1] FROM pg_index WHERE indrelid = c.oid AND indisvalid"        \
+    " AND indimmediate AND CASE c.relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END)"
+#define LINEAGE_SQL "(SELECT c.oid UNION SELECT relid FROM pg_partition_ancestors(c.oid))"
 
 static void add_settings(buffer *command)
 {
@@ -41,36 +42,60 @@ static void add_settings(buffer *command)
 
 static void add_publications(buffer *command, const session *s, const char *publications)
 {
+    bool has_filters = session_major_version(s) >= FIRST_WITH_FILTERS;
     walsift_buffer_format(
         command,
-        "SELECT wanted, quote_ident(wanted) AS quoted, p.oid IS NULL AS missing, pubupdate OR pubdelete AS "
-        "has_old_rows,"
-        " concat_ws(', ', CASE WHEN NOT pubinsert THEN 'inserts' END, CASE WHEN NOT pubupdate THEN 'updates' "
-        "END,"
-        " CASE WHEN NOT pubdelete THEN 'deletes' END, CASE WHEN NOT pubtruncate THEN 'truncates' END) AS "
-        "omitted,"
-        " puballtables%s AS is_open, EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = p.oid) AS "
-        "names_tables"
+        "SELECT wanted, quote_ident(wanted) AS quoted, p.oid, p.oid IS NULL AS missing,"
+        " pubupdate OR pubdelete AS has_old_rows, concat_ws(', ', CASE WHEN NOT pubinsert THEN 'inserts' END,"
+        " CASE WHEN NOT pubupdate THEN 'updates' END, CASE WHEN NOT pubdelete THEN 'deletes' END,"
+        " CASE WHEN NOT pubtruncate THEN 'truncates' END) AS omitted, puballtables%s AS is_open,"
+        " EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = p.oid) AS names_tables,"
+        " EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = p.oid AND %s) AS has_rules"
         " FROM unnest(ARRAY[%s]::name[]) wanted LEFT JOIN pg_publication p ON pubname = wanted ORDER BY 1;",
-        session_major_version(s) >= FIRST_WITH_FILTERS
-            ? " OR EXISTS (SELECT FROM pg_publication_namespace WHERE pnpubid = p.oid)"
-            : "",
-        publications);
+        has_filters ? " OR EXISTS (SELECT FROM pg_publication_namespace WHERE pnpubid = p.oid)" : "",
+        has_filters ? "(prqual IS NOT NULL OR prattrs IS NOT NULL)" : "false", publications);
 }
 
-/* Whether they are published is left to the facts. None of this locks a table. */
-static void add_doubtful_tables(buffer *command)
+/* Each comes with the publications that have it. None of this locks a table. */
+static void add_doubtful_tables(buffer *command, const session *s, const char *publications)
 {
-    buffer_add_text(command,
-                    "SELECT * FROM (SELECT c.oid, format('%I.%I', nspname, relname) AS name, "
-                    "quote_ident(nspname) AS schema,"
-                    " relkind = 'r' AND relreplident <> 'f' AND " IDENTITY_SQL " IS NULL AS keyless,"
-                    " NOT has_any_column_privilege(c.oid, 'SELECT') AS unreadable, NOT "
-                    "has_schema_privilege(n.oid, 'USAGE') AS hidden,"
-                    " relrowsecurity AND row_security_active(c.oid) AS secured"
-                    " FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
-                    " WHERE relkind IN ('r', 'p') AND relpersistence = 'p' AND c.oid >= 16384 OFFSET 0) t"
-                    " WHERE keyless OR unreadable OR hidden OR secured ORDER BY name;");
+    bool has_generated = session_major_version(s) >= FIRST_WITH_GENERATED;
+    walsift_buffer_format(
+        command,
+        "SELECT c.*, p.* FROM (SELECT c.oid, format('%%I.%%I', nspname, relname) AS name,"
+        " quote_ident(nspname) AS schema, relkind = 'r' AND relreplident <> 'f' AND " IDENTITY_SQL
+        " IS NULL AS keyless,"
+        " NOT has_any_column_privilege(c.oid, 'SELECT') AS unreadable,"
+        " CASE WHEN NOT has_table_privilege(c.oid, 'SELECT') THEN (SELECT string_agg(quote_ident(attname), "
+        "', ')"
+        " FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped"
+        " AND NOT has_column_privilege(c.oid, attnum, 'SELECT')) END AS denied,"
+        " NOT has_schema_privilege(n.oid, 'USAGE') AS hidden, relrowsecurity AND row_security_active(c.oid) "
+        "AS secured,"
+        " %s AS generated_key FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
+        " WHERE relkind IN ('r', 'p') AND relpersistence = 'p' AND c.oid >= 16384 OFFSET 0) c,"
+        " LATERAL (SELECT string_agg(p.oid::text, ' ') AS publications, bool_or(pubupdate OR pubdelete) AS "
+        "has_old_rows,"
+        " bool_or((pubupdate OR pubdelete) AND %s) AS omits_generated FROM pg_publication p WHERE pubname IN "
+        "(%s) AND (puballtables"
+        " OR EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = p.oid AND prrelid = ANY "
+        "(ARRAY" LINEAGE_SQL "))%s)) p"
+        " WHERE keyless OR denied IS NOT NULL OR unreadable OR hidden OR secured OR generated_key ORDER BY "
+        "name;",
+        has_generated ? "relkind = 'r' AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND "
+                        "attgenerated <> ''"
+                        " AND NOT attisdropped AND (relreplident = 'f' OR ARRAY[attnum] <@ " IDENTITY_SQL
+                        ") OFFSET 0)"
+                      : "false",
+        has_generated
+            ? "pubgencols <> 's' AND NOT EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = p.oid"
+              " AND prrelid = ANY (ARRAY" LINEAGE_SQL ") AND prattrs IS NOT NULL)"
+            : "false",
+        publications,
+        session_major_version(s) < FIRST_WITH_FILTERS
+            ? ""
+            : " OR EXISTS (SELECT FROM pg_publication_namespace JOIN pg_class a ON a.relnamespace = pnnspid"
+              " WHERE pnpubid = p.oid AND a.oid = ANY (ARRAY" LINEAGE_SQL "))");
 }
 
 /* The publications' own row filters and column lists that make the server refuse updates and deletes. */
@@ -82,16 +107,29 @@ static void add_unsafe_rules(buffer *command, const session *s, const char *publ
     }
     walsift_buffer_format(
         command,
-        "SELECT * FROM (SELECT c.oid, c.oid::regclass AS name, pubname, quote_ident(pubname) AS publication,"
-        " prattrs IS NOT NULL AND (relreplident = 'f' OR NOT key <@ prattrs::int2[]) AS by_list,"
-        " relreplident <> 'f' AND NOT ARRAY(SELECT m[1]::int2 FROM regexp_matches(prqual::text, ':varattno "
-        "(\\d+)', 'g') m)"
-        " <@ key AS by_filter"
-        " FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid JOIN pg_class c ON c.oid = "
-        "prrelid,"
-        " LATERAL (SELECT " IDENTITY_SQL
-        ") k(key) WHERE pubname IN (%s) AND (pubupdate OR pubdelete) AND relkind = 'r'"
-        " AND (prattrs IS NOT NULL OR prqual IS NOT NULL)) r WHERE by_list OR by_filter ORDER BY 1, 3;",
+        "SELECT c.oid, c.oid::regclass AS name, pubname, by_list, CASE WHEN by_list AND relreplident <> 'f' "
+        "THEN"
+        " format('BEGIN; ALTER PUBLICATION %%1$I DROP TABLE %%2$s; ALTER PUBLICATION %%1$I ADD TABLE %%2$s "
+        "(%%3$s)%%4$s; COMMIT;',"
+        " pubname, 'ONLY ' || prrelid::regclass, (SELECT string_agg(DISTINCT quote_ident(a), ', ') FROM "
+        "unnest(listed || key) a),"
+        " ' WHERE (' || pg_get_expr(prqual, prrelid) || ')') END AS wider_list"
+        " FROM (SELECT pubname, prrelid, prqual, prattrs, ARRAY(SELECT attname FROM pg_attribute WHERE "
+        "attrelid = prrelid"
+        " AND attnum = ANY (prattrs::int2[])) AS listed, ARRAY(SELECT attname FROM pg_attribute WHERE "
+        "attrelid = prrelid"
+        " AND attnum IN (SELECT m[1]::int2 FROM regexp_matches(prqual::text, ':varattno (\\d+)', 'g') m)) AS "
+        "read"
+        " FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid WHERE pubname IN (%s)"
+        " AND (pubupdate OR pubdelete) AND (prattrs IS NOT NULL OR prqual IS NOT NULL) OFFSET 0) r,"
+        " LATERAL (WITH RECURSIVE below(oid) AS (SELECT prrelid UNION SELECT inhrelid FROM below b JOIN "
+        "pg_inherits ON inhparent = b.oid"
+        " JOIN pg_class i ON i.oid = inhrelid AND i.relispartition) TABLE below) b JOIN pg_class c ON c.oid "
+        "= b.oid AND relkind = 'r',"
+        " LATERAL (SELECT ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND ARRAY[attnum] "
+        "<@ " IDENTITY_SQL ")) k(key),"
+        " LATERAL (SELECT prattrs IS NOT NULL AND (relreplident = 'f' OR NOT key <@ listed)) l(by_list)"
+        " WHERE by_list OR (relreplident <> 'f' AND NOT read <@ key) ORDER BY 1, 3;",
         publications);
 }
 
@@ -108,7 +146,7 @@ walsift_status walsift_inspection_send(session *s, const client_context *context
         " nullif(wal_status = 'lost' OR (j ->> 'conflicting')::bool, false)::text) AS lost"
         " FROM (SELECT *, to_jsonb(s) AS j FROM pg_replication_slots s) s WHERE slot_name = '%s';",
         context->options.slot);
-    add_doubtful_tables(&command);
+    add_doubtful_tables(&command, s, context->publications);
     add_unsafe_rules(&command, s, context->publications);
     walsift_facts_add_queries(&command, s, context->publications, (table_scope){ 0 });
     usage_add_query(&command, context->options.slot);

@@ -90,11 +90,15 @@ void walsift_check_server(const session *s, const client_context *context, probl
         char mend[MEND_BYTES];
         snprintf(mend, sizeof mend, "CREATE PUBLICATION %s FOR ALL TABLES;", row_string(row, "quoted"));
         if (row_bool(row, "missing"))
-            walsift_problems_add(out, PROBLEM_REFUSED, "42704", mend,
-                                 "publication \"%s\" does not exist in database \"%s\"; check the name, "
-                                 "whose case counts, or create "
-                                 "it before the slot, for all tables or for some",
-                                 row_string(row, NULL), PQdb(s->connection));
+            walsift_problems_add(
+                out, PROBLEM_REFUSED, "42704", mend,
+                "publication \"%s\" does not exist in database \"%s\"; check the name, "
+                "whose case counts, or create "
+                "it before the slot, for all tables or for some%s",
+                row_string(row, NULL), PQdb(s->connection),
+                PQntuples(s->results[INSPECTED_SLOT]) > 0
+                    ? "; this slot cannot pass what was written without it, so make that again too"
+                    : "");
     }
     if (!row_bool(settings, "standby") && row_bool(settings, "awaited") &&
         (context->stream_flags & WALSIFT_STREAM_FETCH_UNCHANGED)) {
@@ -212,11 +216,17 @@ void walsift_check_slot(const session *s, const client_context *context, problem
     if ((exists ? refuse_slot(s, context, slot, &refusal) : refuse_missing_slot(s, context, &refusal)) !=
         WALSIFT_OK) {
         char mend[MEND_BYTES];
-        snprintf(mend, sizeof mend, "SELECT pg_create_logical_replication_slot('%s', 'pgoutput');",
-                 context->options.slot);
+        uint32_t flags = context->options.slot_flags;
+        snprintf(mend, sizeof mend, "SELECT pg_create_logical_replication_slot('%s', 'pgoutput'%s%s);",
+                 context->options.slot, flags & WALSIFT_SLOT_TWO_PHASE ? ", twophase => true" : "",
+                 flags & WALSIFT_SLOT_FAILOVER ? ", failover => true" : "");
         walsift_problems_add_failure(out, &refusal,
                                      exists || walsift_stream_get_source(context->stream) ? NULL : mend);
     }
+    if (!exists && (context->options.slot_flags & WALSIFT_SLOT_FAILOVER) &&
+        row_bool(session_row(s, INSPECTED_SETTINGS), "standby"))
+        walsift_problems_add(out, PROBLEM_REFUSED, "0A000", NULL,
+                             "a failover slot is created on the primary, and this is a standby");
     if (!exists)
         check_room(s, context, out);
 }

@@ -7,10 +7,11 @@ static walsift_status check_column(client_context *context, const char *schema, 
         return WALSIFT_OK;
     const walsift_type_facts *type = walsift_catalog_get_type(context->catalog, type_oid);
     context->options.flags &= ~(uint32_t)WALSIFT_CLIENT_BINARY;
-    return FAIL(error, WALSIFT_ERR_RETRY,
-                "column \"%s\" of table \"%s.%s\" has a type%s%s%s that cannot be printed from its binary "
-                "form, so all values come as text",
-                column, schema, table, type ? ", " : "", type ? type->name : "", type ? "," : "");
+    return FAIL_SQL(
+        error, WALSIFT_ERR_RETRY, "0A000",
+        "column \"%s\" of table \"%s.%s\" has a type%s%s%s that cannot be printed from its binary "
+        "form, so all values come as text",
+        column, schema, table, type ? ", " : "", type ? type->name : "", type ? "," : "");
 }
 
 void walsift_binary_check_catalog(client_context *context)

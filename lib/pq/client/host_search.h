@@ -19,7 +19,7 @@ typedef enum {
 typedef struct {
     unsigned answers;
     unsigned host_count;
-    bool saw_primary;
+    bool has_last_word;
     bool is_second_pass;
     host_rank best;
 } host_search;

@@ -8,7 +8,10 @@ enum {
 static bool may_retry(const walsift_client_options *options, const walsift_error *cause, instant outage,
                       bool has_worked)
 {
-    if (cause->status != WALSIFT_ERR_RETRY || (options->flags & WALSIFT_CLIENT_NO_RECONNECT) ||
+    /* The client has chosen to convert text itself, or to give up binary mode. A new one would fail alike. */
+    bool changes_mode = strcmp(cause->sqlstate, "22P05") == 0 || strcmp(cause->sqlstate, "0A000") == 0;
+    if (cause->status != WALSIFT_ERR_RETRY ||
+        ((options->flags & WALSIFT_CLIENT_NO_RECONNECT) && !changes_mode) ||
         (options->reconnect_timeout_ms && outage >= options->reconnect_timeout_ms))
         return false;
     /* A first connection that fails is most likely misconfigured, and the user wants to hear so now. */

@@ -51,6 +51,8 @@ static void take_options(session *s)
                             : seconds > 0 && seconds < INT32_MAX / 1000 ? (uint32_t)seconds * 1000
                                                                         : DEFAULT_CONNECT_TIMEOUT_MS;
     s->host_count = count_items(host_names(options));
+    const char *kinds = option_value(options, "target_session_attrs");
+    s->is_choosy = *kinds && strcmp(kinds, "any") != 0 && strcmp(kinds, "prefer-standby") != 0;
     PQconninfoFree(options);
 }
 
@@ -76,6 +78,10 @@ typedef struct {
 static walsift_status open_session(session *s, const endpoint *to, bool replication, destination where,
                                    walsift_error *error)
 {
+    /* Old poolers refuse the parameter with any value, so it is left out unless the conninfo may set it. */
+    const char *kind = replication                                                              ? "database"
+                       : strstr(to->conninfo, "replication") || strstr(to->conninfo, "service") ? "false"
+                                                                                                : NULL;
     /* Later keywords override those that the conninfo in `dbname` expands to. */
     const char *const keywords[] = {
         "fallback_application_name", "dbname",   "replication", "client_encoding", "host", "hostaddr", "port",
@@ -83,7 +89,7 @@ static walsift_status open_session(session *s, const endpoint *to, bool replicat
     };
     const char *const values[] = { "walsift",
                                    to->conninfo,
-                                   replication ? "database" : "false",
+                                   kind,
                                    "UTF8",
                                    where.host,
                                    where.hostaddr,

@@ -73,6 +73,7 @@ typedef struct session {
     bool is_walsender;  /* It has taken a replication command. */
     bool serves_stream; /* It was opened beside running replication. */
     bool checks_client; /* The server can look whether we are still there while it waits. */
+    bool is_choosy;     /* The conninfo takes only some kinds of host. */
     bool timed_out;
     uint32_t backend;    /* The server's process, as it says itself; 0 until the settings are pinned. */
     unsigned host_count; /* In the conninfo. */

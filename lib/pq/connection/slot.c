@@ -116,6 +116,34 @@ static walsift_status connect_for(const walsift_slot_options *options, walsift_s
     return walsift_session_finish(s, error);
 }
 
+/* After a host has refused a command. If no other can be reached, that becomes the cause. */
+static bool moves_to_other_host(session *s, walsift_error *cause)
+{
+    return s->state == SESSION_IDLE && walsift_session_try_other_hosts(s, cause) == WALSIFT_OK &&
+           walsift_session_finish(s, cause) == WALSIFT_OK;
+}
+
+static walsift_status create(session *s, const walsift_slot_options *options, walsift_error *error)
+{
+    walsift_status status =
+        walsift_slot_send_create(s, options->slot, options->flags, options->timeout_ms, error);
+    while (status >= 0 && (status = walsift_slot_step_create(s, options->slot, error)) == WALSIFT_AGAIN)
+        walsift_session_block(s, session_due_at(s));
+    return status;
+}
+
+/* A standby cannot have every kind of slot. */
+static walsift_status create_on_some_host(session *s, const walsift_slot_options *options,
+                                          walsift_error *error)
+{
+    walsift_error cause;
+    while (create(s, options, &cause) != WALSIFT_OK) {
+        if (strcmp(cause.sqlstate, "0A000") != 0 || !moves_to_other_host(s, &cause))
+            return repeat_failure(error, &cause);
+    }
+    return WALSIFT_OK;
+}
+
 walsift_status walsift_slot_create(const walsift_slot_options *options, walsift_lsn *start,
                                    walsift_error *error)
 {
@@ -124,9 +152,7 @@ walsift_status walsift_slot_create(const walsift_slot_options *options, walsift_
     session s = { 0 };
     walsift_status status = connect_for(options, &chosen, &to, &s, error);
     if (status == WALSIFT_OK)
-        status = walsift_slot_send_create(&s, chosen.slot, chosen.flags, chosen.timeout_ms, error);
-    while (status >= 0 && (status = walsift_slot_step_create(&s, chosen.slot, error)) == WALSIFT_AGAIN)
-        walsift_session_block(&s, session_due_at(&s));
+        status = create_on_some_host(&s, &chosen, error);
     if (status == WALSIFT_OK && start)
         *start = row_lsn(session_row(&s, 0), "consistent_point");
     walsift_session_close(&s);
@@ -137,13 +163,11 @@ walsift_status walsift_slot_create(const walsift_slot_options *options, walsift_
 static walsift_status drop_on_some_host(session *s, const walsift_slot_options *options, walsift_error *error)
 {
     walsift_error cause;
-    walsift_status status;
-    do
-        status = drop(s, options->slot, options->timeout_ms, &cause);
-    while (status == WALSIFT_ERR_SERVER && s->state == SESSION_IDLE &&
-           walsift_session_try_other_hosts(s, NULL) == WALSIFT_OK &&
-           (status = walsift_session_finish(s, &cause)) == WALSIFT_OK);
-    return status == WALSIFT_OK ? status : repeat_failure(error, &cause);
+    while (drop(s, options->slot, options->timeout_ms, &cause) != WALSIFT_OK) {
+        if (!moves_to_other_host(s, &cause))
+            return repeat_failure(error, &cause);
+    }
+    return WALSIFT_OK;
 }
 
 walsift_status walsift_slot_drop(const walsift_slot_options *options, walsift_error *error)
