@@ -101,6 +101,7 @@ if sqlite.found()
     files(
       'mirror/change.c',
       'mirror/columns.c',
+      'mirror/hidden_tables.c',
       'mirror/main.c',
       'mirror/mirror.c',
       'mirror/registry.c',

@@ -3,6 +3,7 @@
 #include "../common/cli.h"
 #include "change.h"
 #include "columns.h"
+#include "hidden_tables.h"
 #include "registry.h"
 #include "sql.h"
 
@@ -154,6 +155,7 @@ void mirror_apply(mirror *m, const walsift_step *step)
         return;
     /* Names can pass on, so other tables' statements may be out of date too. */
     close_tables(m);
+    hidden_count_step();
     if (kind == WALSIFT_EVENT_COPY_START)
         start_copy(m, step->table);
     if (step->kind == WALSIFT_STEP_DEFINE || step->kind == WALSIFT_STEP_READY)

@@ -1,6 +1,7 @@
 #include "registry.h"
 
 #include "../common/cli.h"
+#include "hidden_tables.h"
 #include "sql.h"
 
 #include <string.h>
@@ -11,9 +12,15 @@ enum {
     ROWS_FOR_AN_ENTRY = 4
 };
 
+/* It also makes the table usable, and the copy that is to replace it. */
 static char *stored_name(uint32_t oid)
 {
-    return sql_text("SELECT stored_as FROM _walsift_tables WHERE oid = %u", oid);
+    char *name = sql_text("SELECT stored_as FROM _walsift_tables WHERE oid = %u", oid);
+    char *copy = name ? sql_format("_walsift_copy_%u", oid) : NULL;
+    hidden_show_table(name);
+    hidden_show_table(copy);
+    sqlite3_free(copy);
+    return name;
 }
 
 static char *name_of(const walsift_relation *relation)
@@ -25,7 +32,8 @@ static char *name_of(const walsift_relation *relation)
 /* `current` is what the table is called so far, or NULL. SQLite ignores the case of names. */
 static char *choose_name(uint32_t oid, const char *wanted, const char *current)
 {
-    if (!sql_number(
+    if (!hidden_has_name(wanted) &&
+        !sql_number(
             "SELECT %Q LIKE 'sqlite\\_%%' ESCAPE '\\' OR %Q LIKE '\\_walsift\\_%%' ESCAPE '\\' OR EXISTS"
             " (SELECT 1 FROM sqlite_master WHERE name = %Q COLLATE NOCASE AND name IS NOT %Q)",
             wanted, wanted, wanted, current))
@@ -55,7 +63,7 @@ static void offer_name(const char *freed)
         "SELECT oid FROM _walsift_tables WHERE name = %Q COLLATE NOCASE AND stored_as <> name AND NOT EXISTS"
         " (SELECT 1 FROM sqlite_master WHERE name = %Q COLLATE NOCASE)",
         freed, freed);
-    if (!oid)
+    if (!oid || hidden_has_name(freed))
         return;
     char *current = stored_name(oid);
     char *wanted = sql_text("SELECT name FROM _walsift_tables WHERE oid = %u", oid);
@@ -127,8 +135,9 @@ void registry_start_copy(const walsift_relation *relation, const char *column_de
 
 void registry_finish_copy(uint32_t oid)
 {
-    char *replaced =
-        sql_text("SELECT stored_as FROM _walsift_tables WHERE oid = %u AND state = 'replacing'", oid);
+    char *replaced = sql_number("SELECT state = 'replacing' FROM _walsift_tables WHERE oid = %u", oid)
+                         ? stored_name(oid)
+                         : NULL;
     if (replaced)
         sql_run("DROP TABLE \"%w\"; ALTER TABLE _walsift_copy_%u RENAME TO \"%w\"", replaced, oid, replaced);
     sql_run("UPDATE _walsift_tables SET state = 'ready' WHERE oid = %u AND state <> 'stale'", oid);
@@ -137,9 +146,12 @@ void registry_finish_copy(uint32_t oid)
 
 char *registry_target(uint32_t oid)
 {
-    return sql_text("SELECT iif(state = 'replacing', '_walsift_copy_' || oid, stored_as) FROM _walsift_tables"
-                    " WHERE oid = %u AND state <> 'stale'",
-                    oid);
+    char *target =
+        sql_text("SELECT iif(state = 'replacing', '_walsift_copy_' || oid, stored_as) FROM _walsift_tables"
+                 " WHERE oid = %u AND state <> 'stale'",
+                 oid);
+    hidden_show_table(target);
+    return target;
 }
 
 void registry_set_stale(uint32_t oid)
@@ -152,6 +164,8 @@ void registry_set_index(uint32_t oid, const char *target, const char *columns)
 {
     if (sql_number("SELECT indexed = %Q FROM _walsift_tables WHERE oid = %u", columns, oid))
         return;
+    /* During a second copy the index is still on the table that is being replaced. */
+    sqlite3_free(stored_name(oid));
     sql_run("DROP INDEX IF EXISTS _walsift_key_%u; UPDATE _walsift_tables SET indexed = %Q WHERE oid = %u",
             oid, columns, oid);
     if (*columns)

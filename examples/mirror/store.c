@@ -1,6 +1,7 @@
 #include "store.h"
 
 #include "../common/cli.h"
+#include "hidden_tables.h"
 #include "sql.h"
 
 #include <errno.h>
@@ -105,10 +106,12 @@ void store_commit_batch(walsift_bytes checkpoint, walsift_lsn position)
     sql_check(sqlite3_bind_blob64(update, 1, checkpoint.data, checkpoint.size, SQLITE_STATIC));
     sql_step(update);
     sqlite3_finalize(update);
+    hidden_before_commit();
     sql_run("COMMIT");
 }
 
 void store_undo_batch(void)
 {
     sql_run("ROLLBACK");
+    hidden_after_rollback();
 }

@@ -61,8 +61,12 @@ typedef struct walsift_consumer_options {
     const walsift_client_options *client; /**< All other options, those of the stream too; may be NULL. */
     uint64_t batch_bytes;                 /**< A batch ends when its values have this size; 0 means 64 MiB. */
     uint64_t max_held_bytes;              /**< As for a walsift_keyed. */
-    uint32_t batch_ms;                    /**< Or at this age, or when the stream pauses; 0 means 250 ms. */
-    uint32_t reserved;                    /**< 0. */
+    /**
+     * Or at this age, or when the stream pauses. 0 means 250 ms, or during a copy 40 times what the last
+     * commit took, if that is longer, but at most 30 s.
+     */
+    uint32_t batch_ms;
+    uint32_t reserved; /**< 0. */
 } walsift_consumer_options;
 
 /** Kinds of step. A store of one table needs only the first five. */

@@ -230,3 +230,41 @@ Test(mirror, deletes_only_the_range_of_a_dropped_partition)
     expect_mirrored(s, "t");
     expect_mirror_rows("SELECT count(*) FROM sqlite_master WHERE name = 'mine'", "1\n");
 }
+
+static void change_many(test_server *s, const char *statements)
+{
+    server_sql(s, "DO $$ BEGIN FOR g IN 1..150 LOOP EXECUTE format('%s', g); END LOOP; END $$", statements);
+}
+
+static void expect_many(test_server *s, const char *prefix, const char *entries)
+{
+    expect_mirror_rows("PRAGMA integrity_check", "ok\n");
+    expect_mirror_rows("SELECT type, count(*) FROM sqlite_master GROUP BY 1", entries);
+    for (int i = 1; i <= 150; i += 7)
+        expect_mirrored(s, format_text("%s%d", prefix, i));
+}
+
+/* With so many, a batch hides the tables that it is not working on from SQLite. */
+Test(mirror, creates_replaces_renames_and_drops_many_tables)
+{
+    test_server *s = mirror_server(PUBLISH_ALL);
+    change_many(s, "CREATE TABLE t%1$s (id int PRIMARY KEY, v int); INSERT INTO t%1$s VALUES (%1$s, 1)");
+    server_sql(s, "CREATE TABLE \"T1\" AS SELECT 5 AS n");
+    cr_expect(strstr(mirror_run(s, ""), "the name \"T1\" is taken"));
+    expect_many(s, "t", "index|150\ntable|154\n");
+
+    mirror_rows("CREATE INDEX own ON t8 (v); CREATE TABLE notes (n); INSERT INTO notes VALUES (1)");
+    change_many(s, "ALTER TABLE t%1$s RENAME TO u%1$s; UPDATE u%1$s SET v = 2");
+    mirror_run(s, "");
+    expect_many(s, "u", "index|151\ntable|155\n");
+    expect_mirror_rows("SELECT tbl_name FROM sqlite_master WHERE name = 'own'; SELECT n FROM \"T1\"",
+                       "u8\n5\n");
+
+    change_many(s, "ALTER TABLE u%1$s ALTER v TYPE text USING v + id");
+    mirror_run(s, "");
+    expect_many(s, "u", "index|150\ntable|155\n");
+
+    change_many(s, "DROP TABLE u%1$s");
+    mirror_run(s, "");
+    expect_mirror_rows(MIRRORED_NAMES "; PRAGMA integrity_check; SELECT n FROM notes", "T1\nnotes\nok\n1\n");
+}

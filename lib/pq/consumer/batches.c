@@ -7,7 +7,10 @@ enum {
     /* A commit costs a store far more than this wait for the next transaction. */
     PAUSE_MS = 2,
     LARGE_TRANSACTION_BYTES = 1 << 20,
-    ROW_OVERHEAD_BYTES = 32
+    ROW_OVERHEAD_BYTES = 32,
+    /* A commit takes time for each table, so batches of one length would make a copy of many quadratic. */
+    COPY_BATCH_IN_COMMITS = 40,
+    LONGEST_COPY_BATCH_MS = 30000
 };
 
 /* Not a status of the API: go round again. */
@@ -58,6 +61,7 @@ static bool can_commit(const walsift_consumer *c)
 static walsift_status give_commit(walsift_consumer *c, walsift_error *error)
 {
     walsift_bytes checkpoint = { 0 };
+    c->commit_began_at = clock_now();
     if (!c->state && !has_flag(c, WALSIFT_CONSUMER_NO_CHECKPOINTS))
         TRY(walsift_stream_checkpoint(c->stream, &checkpoint, error));
     give_own(c, WALSIFT_STEP_COMMIT, NULL);
@@ -144,11 +148,17 @@ static bool is_copying(const walsift_consumer *c)
     return c->sync && walsift_sync_get_counters(c->sync)->tables_pending > 0;
 }
 
+static instant batch_end(const walsift_consumer *c)
+{
+    instant stretched = earlier(c->commit_ms * COPY_BATCH_IN_COMMITS, LONGEST_COPY_BATCH_MS);
+    return c->began_at + (c->stretches && stretched > c->batch_ms && is_copying(c) ? stretched : c->batch_ms);
+}
+
 /* A copy pauses whenever its server is slower, and nobody waits for its commits. */
 static int32_t time_to_commit(const walsift_consumer *c)
 {
     if (!c->position && is_copying(c))
-        return clock_until(c->began_at + c->batch_ms);
+        return clock_until(batch_end(c));
     return has_flag(c, WALSIFT_CONSUMER_EVENTS) ? 0 : PAUSE_MS;
 }
 
@@ -176,7 +186,7 @@ static walsift_status wait_for_event(walsift_consumer *c, int32_t timeout_ms, wa
 
 static bool is_batch_full(const walsift_consumer *c)
 {
-    return c->bytes >= c->batch_bytes || clock_now() - c->began_at >= c->batch_ms;
+    return c->bytes >= c->batch_bytes || clock_now() >= batch_end(c);
 }
 
 static walsift_status step(walsift_consumer *c, int32_t timeout_ms, walsift_error *error)
@@ -245,5 +255,6 @@ walsift_status walsift_consumer_commit(walsift_consumer *c, walsift_error *error
         return FAIL(error, WALSIFT_ERR_USAGE, "only a Commit step can be committed");
     if (c->state)
         TRY(walsift_state_commit(c->state, c->stream, error));
+    c->commit_ms = clock_now() - c->commit_began_at;
     return last->position ? walsift_client_ack(c->client, last->position, error) : WALSIFT_OK;
 }

@@ -105,6 +105,7 @@ walsift_status walsift_consumer_new(const walsift_consumer_options *options, wal
     walsift_consumer *c = walsift_alloc(&allocator, sizeof *c);
     if (c)
         *c = (walsift_consumer){ .batch_ms = chosen.batch_ms ? chosen.batch_ms : DEFAULT_BATCH_MS,
+                                 .stretches = !chosen.batch_ms,
                                  .batch_bytes = chosen.batch_bytes ? chosen.batch_bytes : DEFAULT_BATCH_BYTES,
                                  .allocator = allocator };
     walsift_status status = c ? set_up(c, &chosen, client, spec, error) : FAIL_NOMEM(error);

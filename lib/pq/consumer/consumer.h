@@ -35,7 +35,9 @@ struct walsift_consumer {
     bool had_position; /* The last event did. */
 
     /* The batch. */
-    instant began_at; /* 0 while it is empty. */
+    instant began_at;                   /* 0 while it is empty. */
+    instant commit_began_at, commit_ms; /* Of the last commit. */
+    bool stretches;                     /* During a copy, slow commits make batches longer than `batch_ms`. */
     uint64_t bytes;
     walsift_lsn position;
     walsift_lsn earlier_position; /* That from before the event whose steps are being given. */
