@@ -1,3 +1,6 @@
+icu = dependency('icu-i18n', include_type: 'system', required: get_option('icu'), version: '>=60')
+icu_common = icu.found() ? dependency('icu-uc', include_type: 'system') : icu
+
 core_sources = []
 subdir('base')
 subdir('types')
@@ -20,7 +23,7 @@ if not cc.has_header('uthash.h')
 endif
 
 private_include = include_directories('.')
-core_deps = [cc.find_library('m', required: false), dependency('threads')]
+core_deps = [cc.find_library('m', required: false), dependency('threads'), icu, icu_common]
 core_args = [
   '-DWALSIFT_BUILD_VERSION="@0@"'.format(meson.project_version()),
 ]

@@ -1,5 +1,11 @@
 pkgconfig = import('pkgconfig')
-pkgconfig.generate(core_library, description: 'Decodes and filters PostgreSQL change streams')
+
+# ICU is written in C++, which its own static flags leave out. A static linker needs that library after it.
+pkgconfig.generate(
+  core_library,
+  description: 'Decodes and filters PostgreSQL change streams',
+  libraries_private: icu.found() ? ['-Wl,--start-group,-licui18n,-licuuc,-licudata,-lstdc++,-lm,--end-group'] : [],
+)
 
 # libpq is named as a library, not required as a package: the static flags of Debian's libpq.pc name
 # archives that libpq-dev lacks, which would break every static link. For a static libpq, ask for it too.

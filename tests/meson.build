@@ -24,6 +24,7 @@ test_deps = core_deps + example_test_deps + [dependency('criterion'), dependency
 test_include = [public_include, private_include, include_directories('.')]
 test_args = core_args + [
   '-D_DEFAULT_SOURCE',
+  '-DWALSIFT_HAS_ICU=@0@'.format(icu.found().to_int()),
   '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
   '-DBUILD_ROOT="@0@"'.format(meson.project_build_root()),
 ]

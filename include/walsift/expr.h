@@ -75,7 +75,7 @@ WALSIFT_API void walsift_expr_free(walsift_expr *expr);
  *
  * @retval WALSIFT_ERR_BIND        A name, a type or a literal does not fit, or a collation is missing.
  * @retval WALSIFT_ERR_UNSUPPORTED The server could evaluate it, but walsift could only guess: it needs a
- *                                 named time zone, for example.
+ *                                 collation that is not installed here, for example.
  */
 WALSIFT_API walsift_status walsift_program_new(const walsift_expr *expr, const walsift_relation *relation,
                                                const walsift_program_options *options, walsift_program **out,

@@ -1,4 +1,4 @@
-/* Ordering, folding and classifying text under a locale of the C library. A NULL collation is "C". */
+/* Ordering, folding and classifying text under a locale of the C library or of ICU. A NULL collation is "C". */
 #ifndef WALSIFT_EXPR_COLLATION_H
 #define WALSIFT_EXPR_COLLATION_H
 
@@ -7,8 +7,12 @@
 #include <locale.h>
 
 typedef struct collation {
-    locale_t locale; /* Without one, `refusal` says why characters cannot be classified. */
-    const char *refusal;
+    const char *refusal; /* Why characters cannot be classified; then it has neither of the next two. */
+    locale_t locale;
+    const struct icu_methods *icu;
+    struct UCollator *collator; /* These two are ICU's. */
+    struct UCaseMap *case_map;
+    bool nondeterministic; /* Different bytes can be equal. */
     struct collation *next; /* The program's other collations. */
 } collation;
 
@@ -18,6 +22,9 @@ typedef enum {
     CASE_TITLE
 } letter_case;
 
+/* The classes of characters that depend on the locale. */
+typedef enum { CLASS_ALNUM, CLASS_ALPHA, CLASS_DIGIT, CLASS_GRAPH, CLASS_LOWER, CLASS_PRINT, CLASS_PUNCT, CLASS_SPACE, CLASS_UPPER } letter_class;
+
 /* A UTF-8 locale for the categories in `mask`; (locale_t)0 if there is none by this name here. */
 locale_t walsift_locale_open(const char *name, int mask);
 void walsift_collation_close(collation *c);
@@ -25,7 +32,8 @@ void walsift_collation_close(collation *c);
 /* The version that a server on this C library would record for its collations; "" if there is none. */
 const char *walsift_locale_version(void);
 
-/* `c` has a locale. Only equal bytes are equal. */
+/* In these two, `c` is not NULL. */
+bool walsift_collation_classify(const collation *c, uint32_t code, letter_class wanted);
 walsift_status walsift_collation_order(const collation *c, walsift_bytes a, walsift_bytes b, int *order,
                                        type_context *context);
 

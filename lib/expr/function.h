@@ -56,7 +56,9 @@ enum {
     FUNCTION_READS_SETTINGS =
         1 << 14, /* It needs the session for another purpose, as to read a user's text. */
     /* It hashes its arguments, and binding refuses the types and collations whose hash we lack. */
-    FUNCTION_HASHES = 1 << 15
+    FUNCTION_HASHES = 1 << 15,
+/* As FUNCTION_CLASSIFIES_TEXT, but always under the database's default collation. */
+FUNCTION_CLASSIFIES_BY_DEFAULT = 1 << 16
 };
 
 struct collation;
@@ -150,6 +152,8 @@ extern const sql_function walsift_timetz_functions[];
 extern const sql_function walsift_ltree_functions[];
 extern const sql_function walsift_citext_functions[];
 extern const sql_function walsift_hash_functions[];
+extern const sql_function walsift_jsonpath_functions[];
+extern const sql_function walsift_regexp_functions[];
 extern const sql_function walsift_encoding_functions[];
 
 /* The first row with this name after `previous`, or from the start if that is zeroed; false at the end. */

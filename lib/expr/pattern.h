@@ -25,6 +25,9 @@ static inline bool is_like_special(char c)
 like_outcome walsift_like(walsift_bytes text, walsift_bytes pattern, bool by_characters,
                           const type_context *context);
 
+/* A pattern of SIMILAR TO as a regular expression. */
+walsift_status walsift_similar_to_regex(walsift_bytes pattern, walsift_bytes escape, walsift_bytes *out, type_context *context);
+
 /* Whether it is LIKE or NOT LIKE on text. */
 bool walsift_function_is_like(const sql_function *function);
 

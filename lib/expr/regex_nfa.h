@@ -31,6 +31,7 @@ typedef struct {
     uint32_t start;
     bool backwards;
     bool anchored; /* It starts only at the edge of the text. */
+    bool pinned; /* It starts only where a scan does. */
     bool asks_lookarounds;
     const uint32_t *states; /* All of its DFA, if that was small enough to build ahead; else NULL. */
 } automaton;
@@ -53,6 +54,7 @@ struct regex {
     const uint32_t *range_starts; /* Ascending from 0. No set's range starts or ends between two of them. */
     uint32_t range_count;
     uint32_t column_count;
+    const struct regex_plan *plan; /* NULL unless it was compiled to locate. */
     uint16_t ascii_columns[ASCII_CODES];
 };
 
@@ -67,7 +69,7 @@ static inline regex_character classify(const regex_alphabet *alphabet, uint32_t 
     regex_character c = { code, 0 };
     for (uint32_t i = 0; i < alphabet->class_count; i++) {
         const locale_class *class = &alphabet->classes[i];
-        if (iswctype_l(code, class->type, alphabet->locale) || (class->has_underscore && code == '_'))
+        if (walsift_collation_classify(alphabet->rules, code, class->type) || (class->has_underscore && code == '_'))
             c.classes |= 1U << i;
     }
     return c;
@@ -86,5 +88,35 @@ static inline uint32_t column_of(const regex *r, regex_character c)
 
 /* Gives each automaton its `states`, where they are few. Every symbol must have a column. */
 walsift_status walsift_regex_build_states(regex *r, type_context *context);
+
+/* compile.c */
+
+typedef struct {
+    nfa_instruction *instructions; /* The first is the one NFA_MATCH. */
+    uint32_t count, capacity;
+    automaton *current;
+} nfa_builder;
+
+/* Adds a pinned automaton for the neighbours from `first` to `last`, which may be one node. */
+walsift_status walsift_nfa_add_pinned(nfa_builder *b, const regex_node *first, const regex_node *last, bool backwards,
+                                      automaton *out, type_context *context);
+
+/* match.c */
+
+typedef struct regex_matcher regex_matcher;
+
+/* One run of an automaton over a part of the text. Its constraints still see all of the text. */
+typedef struct {
+    size_t from, to; /* In the automaton's direction. */
+    uint8_t *marks; /* If not NULL, it gets a bit for each offset at which the automaton matches. */
+    const uint8_t *allowed; /* If not NULL, only these offsets count. */
+    bool stops_at_first;
+    bool found;
+    size_t place; /* The last that counted. */
+} regex_scan;
+
+/* It lives in the scratch arena. */
+walsift_status walsift_regex_matcher_open(const regex *r, walsift_bytes text, regex_matcher **out, type_context *context);
+walsift_status walsift_regex_scan(regex_matcher *m, const automaton *a, regex_scan *scan);
 
 #endif

@@ -4,8 +4,6 @@
 
 #include "expr/regex.h"
 
-#include <wctype.h>
-
 enum {
     /* Of instructions, once repeats are written out, and of ranges of characters. */
     MAX_REGEX_SIZE = 100000,
@@ -28,7 +26,7 @@ typedef struct character_set {
 } character_set;
 
 typedef struct {
-    wctype_t type;
+    letter_class type;
     bool has_underscore; /* Word characters are the alphanumeric ones and this. */
 } locale_class;
 
@@ -38,7 +36,7 @@ typedef struct {
     uint32_t range_count;      /* Of all sets. */
     const character_set *word; /* NULL unless a constraint asks for word characters. */
     bool sees_newline;         /* A constraint asks for line breaks. */
-    locale_t locale;
+    const collation *rules;
     uint32_t class_count;
     locale_class classes[MAX_LOCALE_CLASSES]; /* Only a locale's classes. The others are ranges. */
 } regex_alphabet;
@@ -76,6 +74,7 @@ typedef struct regex_node {
         struct {
             uint16_t fewest, most;
             bool prefers_fewest;
+            bool is_exact; /* Written with one number, so that it prefers nothing. */
         } repeat;
         struct {
             uint32_t index; /* One inside another has the lower index. */
@@ -95,7 +94,7 @@ typedef struct {
 } regex_tree;
 
 /* The nodes live in the context's scratch arena, and the sets in its arena. */
-walsift_status walsift_regex_parse(walsift_bytes pattern, bool any_case, const collation *rules,
+walsift_status walsift_regex_parse(walsift_bytes pattern, const regex_options *options,
                                    regex_tree *out, type_context *context);
 
 #endif

@@ -12,4 +12,11 @@ walsift_status walsift_evaluator_run_on_row(walsift_evaluator *evaluator, const 
                                             const walsift_value *values, uint32_t *truth,
                                             walsift_error *error);
 
+/*
+ * `*are_fresh` tells, whenever a program runs, that the catalog facts were read after its row was written.
+ * A composite value that lacks fields is then older than those, and not a sign of stale facts. Accepts a
+ * NULL evaluator.
+ */
+void walsift_evaluator_watch_facts(walsift_evaluator *evaluator, const bool *are_fresh);
+
 #endif

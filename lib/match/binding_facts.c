@@ -7,7 +7,7 @@
 #include "pgoutput/relation.h"
 
 enum {
-    /* Of domains and arrays. It bounds a walk through facts that form a loop. */
+    /* Of domains, arrays and fields. It bounds a walk through facts that form a loop. */
     DEEPEST_TYPE = 32
 };
 
@@ -29,10 +29,16 @@ static void describe_collation(buffer *out, const walsift_collation_facts *colla
     describe_text(out, collation->version);
 }
 
-static void describe_type(buffer *out, const walsift_catalog *catalog, uint32_t oid)
+static void describe_type(buffer *out, const walsift_catalog *catalog, uint32_t oid, int depth)
 {
     const walsift_type_facts *type = walsift_catalog_get_type(catalog, oid);
-    for (int depth = 0; type && depth < DEEPEST_TYPE; depth++) {
+    for (; type && depth < DEEPEST_TYPE; depth++) {
+        buffer_add_u32(out, type->field_count);
+        for (uint32_t i = 0; i < type->field_count; i++) {
+            buffer_add_u32(out, type->field_types[i]);
+            describe_text(out, type->field_names[i]);
+            describe_type(out, catalog, type->field_types[i], depth + 1);
+        }
         buffer_add_u32(out, type->kind);
         buffer_add_u32(out, type->base_oid);
         buffer_add_u32(out, type->label_count);
@@ -67,6 +73,6 @@ void walsift_describe_facts(buffer *out, const walsift_catalog *catalog, const w
     for (uint32_t i = 0; i < relation->column_count; i++) {
         uint32_t collation = walsift_catalog_column_collation(catalog, relation, relation->columns[i]);
         describe_collation(out, walsift_catalog_get_collation(catalog, collation));
-        describe_type(out, catalog, relation->columns[i]->type_oid);
+        describe_type(out, catalog, relation->columns[i]->type_oid, 0);
     }
 }

@@ -87,10 +87,11 @@ enum {
 /* What an evaluator or a binding lends to its functions. One thread uses it at a time. */
 typedef struct {
     walsift_heartbeat heartbeat;
-    size_t work;              /* Since the last beat; less than WORK_BETWEEN_BEATS between counts. */
-    arena scratch;            /* A function that uses it resets it first, and keeps nothing there. */
-    struct zone_rules *zones; /* The named time zones that were needed so far. */
-    arena zone_memory;        /* It gets the allocator of `scratch` when it is first used. */
+    size_t work;                 /* Since the last beat; less than WORK_BETWEEN_BEATS between counts. */
+    arena scratch;               /* A function that uses it resets it first, and keeps nothing there. */
+    const bool *facts_are_fresh; /* See walsift_evaluator_watch_facts(); may be NULL. */
+    struct zone_rules *zones;    /* The named time zones that were needed so far. */
+    arena zone_memory;           /* It gets the allocator of `scratch` when it is first used. */
 } workspace;
 
 static inline void workspace_free(workspace *w)

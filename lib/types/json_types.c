@@ -167,13 +167,3 @@ const sql_type walsift_type_jsonb = {
     .print = walsift_bytes_print,
     .compare = walsift_jsonb_compare,
 };
-
-const sql_type walsift_type_jsonpath = {
-    .oid = OID_JSONPATH,
-    .name = "jsonpath",
-    .display_name = "jsonpath",
-    .category = CATEGORY_USER,
-    .read_text = walsift_bytes_borrow,
-    .read_binary = walsift_versioned_text_show,
-    .print = walsift_bytes_print,
-};

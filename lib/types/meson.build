@@ -16,6 +16,8 @@ core_sources += files(
   'json_types.c',
   'json_walk.c',
   'jsonb_operators.c',
+  'jsonpath.c',
+  'jsonpath_tokens.c',
   'ltree.c',
   'money.c',
   'numeric.c',

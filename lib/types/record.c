@@ -2,6 +2,7 @@
 
 #include "base/cursor.h"
 #include "types/resolve.h"
+#include "types/session.h"
 #include "types/text_builder.h"
 
 static walsift_status open_record(const sql_type *type, size_t most, record **out, type_context *context)
@@ -79,12 +80,14 @@ static walsift_status fail_altered(const record *r, type_context *context)
 walsift_status walsift_record_item(const record *r, uint32_t index, const walsift_value **out,
                                    type_context *context)
 {
-    /* Fields are added at the end, so more of them move none. Fewer could mean that any was dropped. */
-    if (r->count < r->type->field_count ||
-        (r->items[index].type_oid && r->items[index].type_oid != r->type->fields[index].type_oid))
+    static const walsift_value absent = { .kind = WALSIFT_VALUE_NULL };
+    const bool *fresh = context->workspace ? context->workspace->facts_are_fresh : NULL;
+    /* Fields are added at the end, so more of them move none. Fewer could mean that any was dropped since. */
+    if (r->count < r->type->field_count && !(fresh && *fresh))
         return fail_altered(r, context);
-    *out = &r->items[index].value;
-    return WALSIFT_OK;
+    *out = index < r->count ? &r->items[index].value : &absent;
+    uint32_t sent_type = index < r->count ? r->items[index].type_oid : 0;
+    return !sent_type || sent_type == r->type->fields[index].type_oid ? WALSIFT_OK : fail_altered(r, context);
 }
 
 /* A binary field names its type, so it can be printed whatever became of the composite type. */
@@ -94,8 +97,12 @@ static walsift_status find_field_type(const record *r, size_t index, const sql_t
     const record_field *field = index < r->type->field_count ? &r->type->fields[index] : NULL;
     uint32_t oid = r->items[index].type_oid;
     if (r->items[index].value.kind == WALSIFT_VALUE_TEXT) {
-        *out = field ? field->type : NULL;
-        return r->count == r->type->field_count || !r->type->fields ? WALSIFT_OK : fail_altered(r, context);
+        /* Text is as the server would print it, except in another time zone. */
+        bool is_rezoned =
+            r->type->fields && context->session &&
+            context->session->unlike_stream & walsift_type_text_settings(r->type) & SETTING_TIME_ZONE;
+        *out = field && is_rezoned ? field->type : NULL;
+        return !is_rezoned || r->count == r->type->field_count ? WALSIFT_OK : fail_altered(r, context);
     }
     type_resolver resolver = { .catalog = context->catalog, .memory = context->arena };
     *out = field && field->type_oid == oid ? field->type : walsift_type_resolve(&resolver, oid);

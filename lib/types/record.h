@@ -24,7 +24,8 @@ typedef struct record {
 /* A composite type without a name. It borrows the fields, which leave out those that were dropped. */
 sql_type walsift_type_make_record(const record_field *fields, uint32_t count);
 
-/* WALSIFT_ERR_STALE_FACTS if the value shows that its type had other fields than the facts say. */
+/* No field before `index` was dropped. WALSIFT_ERR_STALE_FACTS if the type may have changed since the facts.
+ */
 walsift_status walsift_record_item(const record *r, uint32_t index, const walsift_value **out,
                                    type_context *context);
 

@@ -78,26 +78,31 @@ Test(expr_collation, follows_a_libc_locale_of_the_database_or_of_a_column)
     oracle_close(&o);
 }
 
-Test(expr_collation, refuses_what_icu_decides)
+Test(expr_collation, follows_icu_where_its_version_is_ours)
 {
-    oracle o;
-    /* Debian's server stands in for one that is built without ICU. */
-    server_options options = { 0 };
-    test_server *probe = server_new(NULL);
-    if (!server_value(probe, "SELECT max(collname) FROM pg_collation WHERE collname = 'en-x-icu'")) {
-        options.bindir = debian_bindir();
-        probe = server_new(&options);
-    }
-    /* A database can have ICU for its default from version 15 on; before that, only columns can. */
-    bool as_default = probe->version >= 15;
+    static const char *const by_own[] = { "own = 'b'", "own IN ('a', 'é', 'x', 'y')", "own <> 'AB '", "own <= 'B'",
+        "NULLIF(own, 'b') IS NULL", "upper(s COLLATE \"tr-x-icu\") = 'SS' OR lower(s COLLATE \"tr-x-icu\") = 'i'",
+        "s COLLATE \"sv-x-icu\" < 'é'", "hashtext(initcap(s || ' x''y 1a') || lower(s || 'Σ')) < 0" };
+    /* Debian's server has the ICU that we are built with. It can be the default from version 15 on. */
+    server_options options = { .bindir = debian_bindir() };
+    bool as_default = server_new(&options)->version >= 15;
     options.initdb_arguments = as_default ? ARGS("--locale-provider=icu", "--icu-locale=en-US") : NULL;
+    oracle o;
     open_with(&o, options, "provider = icu, locale = 'und-u-ks-level2', deterministic = false",
               as_default ? "" : "COLLATE \"en-x-icu\"");
+    verdict by_icu = WALSIFT_HAS_ICU ? AGREED : WE_LACK_IT;
     for (size_t i = 0; i < COUNT_OF(by_locale); i++)
-        oracle_expect(&o, by_locale[i], as_default || by_locale[i][0] != '\'' ? WE_LACK_IT : AGREED);
+        oracle_expect(&o, by_locale[i], as_default || by_locale[i][0] != '\'' ? by_icu : AGREED);
+    for (size_t i = 0; i < COUNT_OF(by_own); i++)
+        oracle_expect(&o, by_own[i], by_icu);
     oracle_expect(&o, "s IN ('a', 'É') OR s LIKE '_' OR s < 'b' COLLATE \"C\"", AGREED);
-    oracle_expect(&o, "own = 'b'", WE_LACK_IT);
-    oracle_expect(&o, "own IN ('a', 'b')", WE_LACK_IT);
     oracle_expect(&o, "own COLLATE \"C\" = 'b' OR length(own) = 2", AGREED);
+    oracle_expect(&o, "ARRAY[own] = '{b}'", WE_LACK_IT);
+    oracle_expect(&o, "hashtext(own) < 0", WE_LACK_IT);
+
+    walsift_collation_facts other = *walsift_catalog_find_collation(o.catalog, "own");
+    other.version = "153.14";
+    cr_assert_eq(walsift_catalog_set_collation(o.catalog, &other, NULL), WALSIFT_OK);
+    oracle_expect(&o, "own = 'b'", WE_LACK_IT);
     oracle_close(&o);
 }

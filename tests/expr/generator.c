@@ -52,6 +52,7 @@ static const struct family {
     { OID_ANYENUM, "mood", "m`(who).m", "sad`ok`happy" },
     { OID_INT4_ARRAY, "integer[]", "ints`(who).marks", "{}`{1}`{1,2,3}`{42,NULL}`{{1,2},{3,4}}" },
     { OID_TEXT_ARRAY, "text[]", "tags", "{}`{a}`{a,b}`{k,n}`{o,p,q}`{b,NULL}" },
+    { OID_JSONPATH, "jsonpath", "jp", "$.k`$[*] > 1" },
     { OID_CITEXT, "citext", "mail`mails[1]", "a`ABC`b`A%`naïve`" },
     { OID_LTREE, "ltree", "path", "`a`a.b`a.b.c.d`b`A.b_c" },
     { OID_LTREE_ARRAY, "ltree[]", "paths", "{}`{a,b.a}`{a.b.c,a.b}" },
@@ -128,10 +129,61 @@ static void put_regex(writer *w)
 {
     blob_printf(w->out, "'");
     for (size_t pieces = 1 + random_below(w->random, 3); pieces; pieces--) {
-        put_choice(w, "a`b`c`A`ï`.`.`\\w`\\d`\\S`[a-c]`[^a]`[[:punct:]]`(a|bc)`^a`c$`\\ya`(?=a).`|a`\\.");
+        put_choice(w, "a`b`c`A`ï`.`.`\\w`\\d`\\S`[a-c]`[^a]`[[:punct:]]`(a|bc)`(.)`(a|ab)(c|b?)`^a`c$`\\ya`(?=a).`|a`\\.");
         put_choice(w, "````*`+`?`*?`{2}`{0,1}");
     }
     blob_printf(w->out, "'");
+}
+
+/* What a jsonpath may name at some place. */
+enum {
+    HAS_VARIABLE = 1,
+    IN_FILTER = 2,
+    IN_SUBSCRIPT = 4
+};
+
+/* In a form, E is an expression, P a predicate, F one in a filter, I a subscript, and C a comparison. */
+static void put_path_form(writer *w, const char *forms, unsigned scope, int depth);
+
+static void put_path_expression(writer *w, unsigned scope, int depth)
+{
+    if (depth > 0 && random_one_in(w->random, 5)) {
+        put_path_form(w, "E + E`E * E`(E - E)`E / E`E % E`-E`+E`(E + E).abs()`(P).type()`(-E)[I]", scope, depth);
+        return;
+    }
+    if (depth < 3 && random_one_in(w->random, 3)) {
+        put_choice(w, scope & IN_SUBSCRIPT ? "0`1`1.9`last`last`last - 1`-1" : "0`1`2`2.5`1e1`null`true`\"a\"`\"v\"");
+        return;
+    }
+    put_choice(w, scope & HAS_VARIABLE && random_one_in(w->random, 8) ? "$x`$x`$\"x\"`$y" : scope & IN_FILTER ? "@`@`@`$" : "$");
+    for (size_t steps = random_below(w->random, 4); steps; steps--)
+        put_path_form(w, depth > 0 && random_one_in(w->random, 3) ? " ? (F)` ? (F)`[I]`[I to I]`[I, I]"
+            : ".k`.k`.n`.n`.\"o\"`.tags`.*`[*]`[*]`[0]`.**`.**{1}`.**{2 to last}`.**{last}`.type()`.size()`.double()`.floor()`.ceiling()`.abs()",
+            scope, depth);
+}
+
+static void put_path_form(writer *w, const char *forms, unsigned scope, int depth)
+{
+    static const char simple[] = "E C E`E C E`E C E`exists(E)`E starts with \"a\"`E like_regex \"^[a-z]\\\\w*$\"`"
+                                 "E like_regex \"^a.*c$\" flag \"is\"`E like_regex \"^c\" flag \"m\"";
+    static const char joined[] = "P && P`P || P`(P || P) && P`!(P)`!exists(E)`(P) is unknown";
+    for (size_t skipped = random_below(w->random, count_matches(forms, "`") + 1); skipped; skipped--)
+        forms += strcspn(forms, "`") + 1;
+    for (; *forms && *forms != '`'; forms++) {
+        if (*forms == 'E' || *forms == 'I')
+            put_path_expression(w, scope | (*forms == 'I' ? IN_SUBSCRIPT : 0), depth - 1);
+        else if (*forms == 'P' || *forms == 'F')
+            put_path_form(w, depth > 1 && random_one_in(w->random, 3) ? joined : simple, scope | (*forms == 'F' ? IN_FILTER : 0), depth - 1);
+        else if (*forms == 'C')
+            put_choice(w, "==`==`!=`<>`<`<=`>`>=");
+        else
+            blob_add(w->out, forms, 1);
+    }
+}
+
+void generate_jsonpath(test_random *random, bool with_variable, blob *out)
+{
+    put_path_form(&(writer){ .random = random, .out = out }, "E`E`lax E`P`strict E`strict E`strict P", with_variable ? HAS_VARIABLE : 0, 4);
 }
 
 /*
@@ -198,6 +250,13 @@ static const sql_function *pick_function(writer *w, uint32_t result, uint32_t el
     return picked;
 }
 
+static void put_path_literal(writer *w, bool with_variable)
+{
+    blob_printf(w->out, "'");
+    generate_jsonpath(w->random, with_variable, w->out);
+    blob_printf(w->out, "'");
+}
+
 static void put_argument(writer *w, const sql_function *f, uint32_t index, uint32_t element, int depth)
 {
     uint32_t oid = concrete(f->arguments[index], element);
@@ -211,6 +270,14 @@ static void put_argument(writer *w, const sql_function *f, uint32_t index, uint3
         put_quoted(w, "hex`base64`escape");
     else if (index == 2 && strstr(f->name, "range") && oid == OID_TEXT)
         put_quoted(w, "[]`[)`(]`()");
+    else if (oid == OID_JSONPATH && !random_one_in(w->random, 4))
+        put_path_literal(w, ascii_is_letter(f->name[0]));
+    else if (index == 2 && f->arguments[1] == OID_JSONPATH)
+        put_choice(w, "'{}'`'{\"x\": 1}'`'{\"x\": [\"a\", 2]}'`j");
+    else if (index && strcmp(f->name, "substring") == 0 && f->arguments[2] == OID_TEXT)
+        put_quoted(w, index == 1 ? "%#\"b%#\"`a#\"_#\"%`#\"%#\"c%`%(a|b)*" : "#");
+    else if (index >= 2 && !f->arguments[index + 1] && strncmp(f->name, "regexp", 6) == 0)
+        put_quoted(w, index == 2 && f->result == OID_TEXT ? "x`\\1`<\\&>`\\\\\\q" : "`i`c`g`gi`n`q");
     else if (index == 1 && f->flags & (FUNCTION_CLASSIFIES_TEXT | FUNCTION_FOLDS_TEXT) && f->prepare)
         put_regex(w);
     else if (index == 1 && walsift_word_listed("repeat lpad rpad round trunc ^ power pow", f->name))
@@ -269,6 +336,7 @@ static void put_test(writer *w, int depth)
         "(V C all (array[V, K]))",
         "((V, I) C (K, I))",
         "(V::text C s)",
+        "(md5(V::text) C '8')",
     };
     static const char *const of_booleans[] = { "(B and B)",          "(B or B)",        "(not B)",
                                                "(B or B and not B)", "(B is not true)", "(B is unknown)" };

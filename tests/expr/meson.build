@@ -8,10 +8,11 @@ unit_sources += files(
 )
 live_sources += files(
   'cases_live.c',
+  'client_facts_live.c',
   'collation_live.c',
-  'composite_live.c',
   'generator.c',
   'interval_live.c',
+  'jsonpath_live.c',
   'like_live.c',
   'oracle.c',
   'random_live.c',

@@ -294,3 +294,15 @@ void oracle_expect(oracle *o, const char *expression, verdict wanted)
     if (got == WE_LACK_IT)
         cr_expect(strstr(o->error.message, "not supported"), "%s: %s", expression, o->error.message);
 }
+
+void oracle_expect_tally(const size_t verdicts[DISAGREED + 1], const test_random *random, size_t least_percent)
+{
+    size_t total = verdicts[AGREED] + verdicts[BOTH_REFUSED] + verdicts[WE_LACK_IT] + verdicts[DISAGREED];
+    const char *tally =
+        format_text("seed %llu: %zu agree, %zu refused by both, %zu not supported, %zu disagree",
+                    (unsigned long long)random->seed, verdicts[AGREED], verdicts[BOTH_REFUSED],
+                    verdicts[WE_LACK_IT], verdicts[DISAGREED]);
+    cr_log_info("%s", tally);
+    cr_expect_gt(verdicts[AGREED], total * least_percent / 100, "%s", tally);
+    cr_expect_eq(verdicts[DISAGREED], 0, "%s", tally);
+}

@@ -24,13 +24,7 @@ Test(expr_random, finds_no_disagreement)
         verdicts[oracle_compare_rows(&o, filter.data, random_below(&random, o.row_count - ROWS_EACH + 1),
                                      ROWS_EACH)]++;
     }
-    const char *tally =
-        format_text("seed %llu: %zu agree, %zu refused by both, %zu not supported, %zu disagree",
-                    (unsigned long long)random.seed, verdicts[AGREED], verdicts[BOTH_REFUSED],
-                    verdicts[WE_LACK_IT], verdicts[DISAGREED]);
-    cr_log_info("%s", tally);
-    cr_expect_gt(verdicts[AGREED], total * 85 / 100, "%s", tally);
-    cr_expect_eq(verdicts[DISAGREED], 0, "%s", tally);
+    oracle_expect_tally(verdicts, &random, 85);
     blob_free(&filter);
     oracle_close(&o);
 }

@@ -39,10 +39,10 @@ static const char *const characters[] = { "a",
 static const char *const constraints[] = { "^", "$", "\\A", "\\Z", "\\m", "\\M", "\\y", "\\Y" };
 static const char *const groups[] = { "(", "(", "(?:", "(?=", "(?!", "(?<=", "(?<!" };
 static const char *const quantifiers[] = { "*",   "+",     "?",     "*?",   "+?",  "{0}",
-                                           "{2}", "{0,2}", "{1,3}", "{2,}", "{0,}" };
+                                           "{2}", "{0,2}", "{1,3}", "{2,}", "{0,}", "??", "{1,2}?", "{1,1}?" };
 static const char *const mistakes[] = { "(", ")", "[", "*", "{2,1}", "{1", "\\q", "[b-a]", "{" };
 
-static void put_pattern(test_random *random, int depth, blob *out)
+static void put_pattern(test_random *random, const char *const *atoms, size_t atom_count, int depth, blob *out)
 {
     for (size_t pieces = 1 + random_below(random, 4); pieces; pieces--) {
         size_t kind = random_below(random, 100);
@@ -54,11 +54,11 @@ static void put_pattern(test_random *random, int depth, blob *out)
         } else if (kind < 45 && depth) {
             const char *group = RANDOM_PICK(random, groups);
             blob_printf(out, "%s", group);
-            put_pattern(random, depth - 1, out);
+            put_pattern(random, atoms, atom_count, depth - 1, out);
             blob_printf(out, ")");
             repeatable = !strpbrk(group, "=!");
         } else {
-            blob_printf(out, "%s", RANDOM_PICK(random, characters));
+            blob_printf(out, "%s", atoms[random_below(random, atom_count)]);
         }
         if (repeatable && random_one_in(random, 3))
             blob_printf(out, "%s", RANDOM_PICK(random, quantifiers));
@@ -90,18 +90,37 @@ Test(expr_regex, random_patterns_match_as_on_the_server)
         blob_clear(&filter);
         blob_printf(&filter, "s COLLATE %s ~ ('%s", i % 2 ? "\"C\"" : "unicode_classes",
                     RANDOM_PICK(&random, options));
-        put_pattern(&random, 2, &filter);
+        put_pattern(&random, characters, COUNT_OF(characters), 2, &filter);
         /* A pattern that depends on the row has no states built ahead. */
         blob_printf(&filter, "'%s)", i % 4 < 2 ? "" : " || left(s, 0)");
         verdicts[oracle_compare(&o, filter.data)]++;
     }
-    const char *tally =
-        format_text("seed %llu: %zu agree, %zu not supported, %zu disagree", (unsigned long long)random.seed,
-                    verdicts[AGREED], verdicts[WE_LACK_IT], verdicts[DISAGREED]);
-    cr_log_info("%s", tally);
-    cr_expect_gt(verdicts[AGREED], total * 95 / 100, "%s", tally);
-    cr_expect_eq(verdicts[DISAGREED], 0, "%s", tally);
+    oracle_expect_tally(verdicts, &random, 95);
     blob_free(&filter);
+    oracle_close(&o);
+}
+
+Test(expr_regex, random_patterns_capture_as_on_the_server)
+{
+    static const char *const uses[][2] = { { "regexp_match(s, '", "')::text" },
+                                           { "regexp_replace(s, '", "', '<\\1|\\2|\\&>', 'g')" },
+                                           { "regexp_match(s, '", "', 'in')::text" },
+                                           { "regexp_split_to_array(s, '", "')::text" } };
+    static const char *const small[] = { "a", "a", "b", ".", ".", "[ab]", "ab", "é" };
+    oracle o;
+    open_texts(&o, short_texts);
+    test_random random = random_start();
+    size_t total = test_size(1200), verdicts[DISAGREED + 1] = { 0 };
+    blob pattern = { 0 };
+    for (size_t i = 0; i < total && verdicts[DISAGREED] < MOST_DISAGREEMENTS; i++) {
+        blob_clear(&pattern);
+        /* With few kinds of character, most patterns match, and in several ways. */
+        put_pattern(&random, i % 5 ? small : characters, i % 5 ? COUNT_OF(small) : COUNT_OF(characters), 2, &pattern);
+        const char *const *use = uses[i % COUNT_OF(uses)];
+        verdicts[oracle_compare(&o, format_text("hashtext(%s%s%s) < 0", use[0], pattern.data, use[1]))]++;
+    }
+    oracle_expect_tally(verdicts, &random, 95);
+    blob_free(&pattern);
     oracle_close(&o);
 }
 

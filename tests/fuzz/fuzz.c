@@ -124,9 +124,9 @@ static fuzz_target *find_target(const char *name)
         const char *name;
         fuzz_target *run;
     } targets[] = {
-        { "copy", fuzz_copy },   { "expr", fuzz_expr },     { "forms", fuzz_forms },
-        { "state", fuzz_state }, { "stream", fuzz_stream }, { "values", fuzz_values },
-        { "wal", fuzz_wal },
+        { "copy", fuzz_copy },   { "expr", fuzz_expr },       { "forms", fuzz_forms },
+        { "state", fuzz_state }, { "stream", fuzz_stream },   { "values", fuzz_values },
+        { "wal", fuzz_wal },     { "parsers", fuzz_parsers },
     };
     for (size_t i = 0; i < COUNT_OF(targets); i++) {
         if (strcmp(name, targets[i].name) == 0)

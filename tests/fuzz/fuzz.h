@@ -13,7 +13,7 @@
 
 typedef void fuzz_target(cursor input);
 
-fuzz_target fuzz_copy, fuzz_expr, fuzz_forms, fuzz_state, fuzz_stream, fuzz_values, fuzz_wal;
+fuzz_target fuzz_copy, fuzz_expr, fuzz_forms, fuzz_parsers, fuzz_state, fuzz_stream, fuzz_values, fuzz_wal;
 
 /* Runs a target on a copy of the bytes, and then frees all that it kept. */
 void fuzz_run(const char *target, const void *data, size_t size);

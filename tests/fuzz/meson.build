@@ -4,6 +4,7 @@ fuzz_targets = files(
   'expr.c',
   'forms.c',
   'fuzz.c',
+  'parsers.c',
   'state.c',
   'stream.c',
   'table.c',

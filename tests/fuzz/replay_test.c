@@ -32,6 +32,11 @@ Test(fuzz, forms)
     replay("forms");
 }
 
+Test(fuzz, parsers)
+{
+    replay("parsers");
+}
+
 Test(fuzz, state)
 {
     replay("state");

@@ -43,6 +43,12 @@ MORE_VALUES = [
     "'7'::xid",
     "'7'::xid8",
     "point(1, 2.5)",
+    "box '(0,0),(1,1)'",
+    "path '[(0,0),(1,1)]'",
+    "'10:20:14'::pg_snapshot",
+    "'a:1A,2 b'::tsvector",
+    "'!a:* & (b | c <2> d:AB)'::tsquery",
+    "'1 2'::int2vector",
     *(f"{kind}range({bounds})" for kind, bounds in [("int4", "1, 5"), ("int8", "NULL, 5"), ("num", "1.5, 2")]),
     *(f"{kind}range('2024-01-01', '2024-02-01')" for kind in ["date", "ts", "tstz"]),
     *(f"'{{[1,2),[4,)}}'::{kind}multirange" for kind in ["int4", "int8", "num"]),
@@ -122,7 +128,8 @@ def expr() -> Iterator[bytes]:
     names = table_columns()
     as_text = ", ".join(f"""CASE WHEN "{name}" IS NOT NULL THEN format('%s', "{name}") END""" for name in names)
     tables = {b"t": list(binary_rows(f"SELECT {as_text} FROM t")), b"b": list(binary_rows("TABLE t"))}
-    cases = (TESTS / "filter-cases/expressions.txt").read_text() + (TESTS / "expr/corners.txt").read_text()
+    files = ["filter-cases/expressions.txt", "expr/corners.txt", "expr/types.txt"]
+    cases = "".join((TESTS / file).read_text() for file in files)
     for text in [*re.findall(r"^[^#\[\n].*", cases, re.MULTILINE), *SPECS]:
         read = [i for i, name in enumerate(names) if re.search(rf"\b{name}\b", text, re.IGNORECASE)]
         pieces = [dice.randbytes(1) + text.encode()]
@@ -130,6 +137,26 @@ def expr() -> Iterator[bytes]:
             row = dice.choice(rows)
             pieces += [b"n" if row[i] is None else kind + (row[i] or b"") for i in read]
         yield SEPARATOR.join(pieces)
+
+
+def parsers() -> Iterator[bytes]:
+    document = b'{"k": [1, "a", {"n": 2.5}], "n": null}'
+    paths = [
+        'strict $.k[0 to last] ? (@ > 1 && !(@.n == null) || @ like_regex "^a" flag "i")',
+        "$.**{1 to last}.n.double() * -2 % $x[0]",
+        '(exists($.*) || $."k"[*] starts with "\\u0061") is unknown',
+    ]
+    texts = [
+        *((0, path.encode(), document) for path in paths),
+        (1, rb"(a|ab)(c|bcd)*?(\w{1,3}(?=x))?(b){0,2}", b"abcd abbx"),
+        (2, b"a@|b*.!c%{1,2}.*{,1}", b"a.b_c.d"),
+        (3, b'{[1,2.0), ("3",]}', b"{empty,(1.5,4]}"),
+        (4, b'("a,""b","[1,2)")', bytes.fromhex("00000002 00000019 00000001 61 00000f40 00000001 01")),
+    ]
+    for kind, text, subject in texts:
+        yield bytes([kind]) + text + SEPARATOR + subject
+    yield b"\5<-03>3<-02>,M3.5.0/-2,J300/25"
+    yield b"\5" + Path("/usr/share/zoneinfo/Asia/Tokyo").read_bytes()
 
 
 def values() -> Iterator[bytes]:
@@ -192,6 +219,6 @@ def wal() -> Iterator[bytes]:
             yield SEPARATOR.join([head, *source[first : first + 6], *padding[: dice.randrange(4)]])
 
 
-for target in [copy, expr, forms, state, stream, values, wal]:
+for target in [copy, expr, forms, parsers, state, stream, values, wal]:
     for seed in target():
         store(Path(OUT, target.__name__), seed)

@@ -9,10 +9,13 @@ enum {
     SCORES,
     PAIR,
     CIRCULAR,
+    CITEXT,
+    LTREE,
+    LQUERY,
     TABLE_OID
 };
 
-/* The last two are not in the filter cases. */
+/* Those from "ms" on are not in the filter cases. */
 static const struct {
     const char *name;
     uint32_t type_oid;
@@ -46,6 +49,15 @@ static const struct {
     { "Mixed Case", OID_TEXT, "x" },
     { "ms", MOODS, "{sad,happy}" },
     { "p", PAIR, "(1,)" },
+    { "mail", CITEXT, "Ann" },
+    { "path", LTREE, "a.b" },
+    { "cash", OID_MONEY, "$5.00" },
+    { "ttz", OID_TIMETZ, "07:00:00-05" },
+    { "bits", OID_BIT, "1010" },
+    { "mac", OID_MACADDR, "08:00:2b:01:02:03" },
+    { "ri", 3904, "[1,5)" },
+    { "mi", 4451, "{[1,3),[5,9)}" },
+    { "jp", OID_JSONPATH, "$.k" },
 };
 
 const char *table_sample(uint32_t column)
@@ -89,20 +101,33 @@ const walsift_relation *table_new(void)
 walsift_catalog *table_facts_new(uint32_t server_version)
 {
     static const char *const moods[] = { "sad", "ok", "happy" };
+    static const char *const field_names[] = { "x", "y" };
+    static const uint32_t field_types[] = { OID_INT4, OID_TIMESTAMPTZ }, no_collations[2] = { 0 };
     static const walsift_type_facts types[] = {
         { .oid = MOOD, .name = "mood", .kind = WALSIFT_TYPE_ENUM, .label_count = 3, .labels = moods },
         { .oid = SCORE, .name = "score", .kind = WALSIFT_TYPE_DOMAIN, .base_oid = OID_INT4 },
         { .oid = MOODS, .name = "_mood", .kind = WALSIFT_TYPE_ARRAY, .base_oid = MOOD },
         { .oid = SCORES, .name = "_score", .kind = WALSIFT_TYPE_ARRAY, .base_oid = SCORE },
-        { .oid = PAIR, .name = "pair", .kind = WALSIFT_TYPE_COMPOSITE },
+        { .oid = PAIR,
+          .name = "pair",
+          .kind = WALSIFT_TYPE_COMPOSITE,
+          .field_count = 2,
+          .field_types = field_types,
+          .field_collations = no_collations,
+          .field_names = field_names },
         { .oid = CIRCULAR, .name = "circular", .kind = WALSIFT_TYPE_DOMAIN, .base_oid = CIRCULAR },
+        { .oid = CITEXT, .name = "citext", .extension = "citext" },
+        { .oid = LTREE, .name = "ltree", .extension = "ltree" },
+        { .oid = LQUERY, .name = "lquery", .extension = "ltree" },
     };
     walsift_catalog *catalog;
     walsift_error error;
     REQUIRE_OK(walsift_catalog_new(NULL, &catalog, &error));
     walsift_database_facts database = { .struct_size = sizeof database,
                                         .server_version = server_version,
-                                        .time_zone = server_version % 20000 ? "GMT-5:45" : NULL };
+                                        .time_zone = server_version % 20000   ? "GMT-5:45"
+                                                     : server_version % 40000 ? "America/New_York"
+                                                                              : NULL };
     REQUIRE_OK(walsift_catalog_set_database(catalog, &database, &error));
     for (size_t i = 0; i < COUNT_OF(types); i++) {
         walsift_type_facts type = types[i];

@@ -5,7 +5,7 @@
 #include "fuzz/fuzz.h"
 
 enum {
-    TABLE_COLUMNS = 28
+    TABLE_COLUMNS = 37
 };
 
 const walsift_relation *table_new(void);
@@ -13,7 +13,8 @@ const walsift_relation *table_new(void);
 /* An ordinary value of a column, as text. */
 const char *table_sample(uint32_t column);
 
-/* Types 20000 to 20005: an enum, a domain, an array of each, a composite, and a domain over itself. */
+/* Types from 20000 on: an enum, a domain, an array of each, a composite, a domain over itself, citext, ltree,
+ * lquery. */
 walsift_catalog *table_facts_new(uint32_t server_version);
 
 #endif

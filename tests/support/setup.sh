@@ -8,13 +8,13 @@ work=$(mktemp -d "${TMPDIR:-/tmp}/walsift-run-XXXXXX")
 chmod 755 "$work" # The server may run as another user.
 
 # Debian's names. NN stands for the major version of its PostgreSQL.
-build_packages=(gcc libc6-dev meson ninja-build pkg-config uthash-dev libpq-dev libsqlite3-dev)
+build_packages=(gcc libc6-dev meson ninja-build pkg-config uthash-dev libicu-dev libpq-dev libsqlite3-dev)
 server_packages=(postgresql-NN)
 # shellcheck disable=SC2034 # For the scripts.
 test_packages=(
     "${build_packages[@]}" "${server_packages[@]}" postgresql-NN-wal2json
     binutils g++ kcat libcriterion-dev libnats-dev libuv1-dev locales nats-server openssl pgbouncer
-    python3
+    python3 tzdata
 )
 
 die() {

@@ -1,7 +1,7 @@
 /* Which collation an operation has, by the server's rules, and whether we can reproduce it. */
 #include "expr/bind.h"
 
-#include "expr/collation.h"
+#include "expr/icu.h"
 
 #include <stdio.h>
 
@@ -177,13 +177,13 @@ static bool encoding_among(const binding *b, const char *names)
     return walsift_word_listed(names, database_encoding(b));
 }
 
-/* Why we cannot reproduce a collation; NULL if we can, with `locale` unless it works as "C" does. */
+/* Why we cannot reproduce a collation; NULL if we can, and then `out` is open unless it works as "C" does. */
 static const char *try_collation(const binding *b, const walsift_collation_facts *facts, int use,
-                                 locale_t *locale)
+                                 collation *out)
 {
     const char *name = use == USE_ORDER || !facts->ctype ? facts->collate : facts->ctype;
     if (facts->provider == WALSIFT_PROVIDER_ICU)
-        return "it is ICU's";
+        return facts->rules ? "it has rules of its own" : !encoding_among(b, "UTF8") ? "the database's encoding is not UTF8" : walsift_icu_open(or_empty(name), facts->version, out);
     if (is_c_locale(name) || (facts->provider == WALSIFT_PROVIDER_BUILTIN && use == USE_ORDER))
         return use != USE_ORDER || encoding_among(b, "UTF8 LATIN1 SQL_ASCII")
                    ? NULL
@@ -194,8 +194,8 @@ static const char *try_collation(const binding *b, const walsift_collation_facts
         return "the database's encoding is not UTF8";
     if (facts->version && facts->version[0] && strcmp(facts->version, walsift_locale_version()) != 0)
         return "the server's C library has another version than ours";
-    *locale = walsift_locale_open(or_empty(name), use == USE_ORDER ? LC_COLLATE_MASK : LC_CTYPE_MASK);
-    return *locale ? NULL : "its locale is not installed here";
+    out->locale = walsift_locale_open(or_empty(name), use == USE_ORDER ? LC_COLLATE_MASK : LC_CTYPE_MASK);
+    return out->locale ? NULL : "its locale is not installed here";
 }
 
 static const collation *open_collation(binding *b, collation_choice *choice, int use)
@@ -204,10 +204,10 @@ static const collation *open_collation(binding *b, collation_choice *choice, int
         return choice->open[use];
     choice->opened[use] = true;
     b->uses_facts = b->uses_facts || choice->from_catalog;
-    collation made = { .next = b->extras.collations };
+    collation made = { .next = b->extras.collations, .nondeterministic = choice->facts.nondeterministic };
     const char *work = use == USE_ORDER ? "ordering text" : "folding or classifying characters";
-    const char *reason = choice->facts.name ? try_collation(b, &choice->facts, use, &made.locale) : "";
-    if (!reason && !made.locale)
+    const char *reason = choice->facts.name ? try_collation(b, &choice->facts, use, &made) : "";
+    if (!reason && !made.locale && !made.icu)
         return NULL;
     if (reason) {
         char text[REFUSAL_BYTES];
@@ -271,6 +271,8 @@ void walsift_require_collation(binding *b, bound_node *call, uint32_t flags)
         walsift_bind_fail(b, "0A000", call->offset,
                           "%s is not supported on text in a database whose encoding is %s", name,
                           database_encoding(b));
+    if (flags & FUNCTION_CLASSIFIES_BY_DEFAULT)
+        call->call->collation = walsift_bind_default_characters(b, false, call->offset);
     collation_choice *choice;
     uint8_t strength;
     merge_operands(b, call, &choice, &strength);
@@ -283,14 +285,19 @@ void walsift_require_collation(binding *b, bound_node *call, uint32_t flags)
                           "could not determine which collation to use for %s; add COLLATE", name);
     if (!choice)
         choice = collation_by_oid(b, WALSIFT_DEFAULT_COLLATION_OID);
-    if (choice && choice->facts.nondeterministic)
+    /* Under a nondeterministic collation even equality goes by the order. */
+    bool compares_text = call_is(call->call, INTRINSIC_COMPARE) && !call->operands[0]->type.sql->element &&
+                         call->operands[0]->type.sql->collatable;
+    if (choice && choice->facts.nondeterministic && compares_text)
+        flags |= FUNCTION_ORDERS_TEXT;
+    else if (choice && choice->facts.nondeterministic)
         walsift_bind_fail(
             b, "0A000", call->offset,
-            "the nondeterministic collation \"%s\" is not supported; add COLLATE \"C\" if that will do",
-            choice->facts.name);
+            "%s is not supported under the nondeterministic collation \"%s\"; add COLLATE \"C\" if that will do",
+            name, choice->facts.name);
     if (!choice || !(flags & needs_locale))
         return;
-    const collation *opened = open_collation(b, choice, orders ? USE_ORDER : USE_CHARACTERS);
+    const collation *opened = open_collation(b, choice, flags & FUNCTION_ORDERS_TEXT ? USE_ORDER : USE_CHARACTERS);
     if (flags & (FUNCTION_ORDERS_TEXT | FUNCTION_FOLDS_TEXT))
         refuse_if_lacking(b, choice, opened, call->offset);
     call->call->collation = opened;

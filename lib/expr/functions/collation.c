@@ -1,6 +1,7 @@
 #include "expr/collation.h"
 
 #include "expr/characters.h"
+#include "expr/icu.h"
 
 #include <langinfo.h>
 #include <stdio.h>
@@ -36,6 +37,8 @@ locale_t walsift_locale_open(const char *name, int mask)
 
 void walsift_collation_close(collation *c)
 {
+    if (c->icu)
+        c->icu->close(c);
     if (c->locale)
         freelocale(c->locale);
 }
@@ -49,7 +52,17 @@ const char *walsift_locale_version(void)
 #endif
 }
 
-walsift_status walsift_collation_order(const collation *c, walsift_bytes a, walsift_bytes b, int *order,
+bool walsift_collation_classify(const collation *c, uint32_t code, letter_class wanted)
+{
+    static int (*const tests[])(wint_t, locale_t) = {
+        [CLASS_ALNUM] = iswalnum_l, [CLASS_ALPHA] = iswalpha_l, [CLASS_DIGIT] = iswdigit_l,
+        [CLASS_GRAPH] = iswgraph_l, [CLASS_LOWER] = iswlower_l, [CLASS_PRINT] = iswprint_l,
+        [CLASS_PUNCT] = iswpunct_l, [CLASS_SPACE] = iswspace_l, [CLASS_UPPER] = iswupper_l,
+    };
+    return c->icu ? c->icu->is_in_class(code, wanted) : tests[wanted]((wint_t)code, c->locale) != 0;
+}
+
+static walsift_status order_by_libc(const collation *c, walsift_bytes a, walsift_bytes b, int *order,
                                        type_context *context)
 {
     const char *left = walsift_arena_copy(context->arena, a.data, a.size);
@@ -57,13 +70,21 @@ walsift_status walsift_collation_order(const collation *c, walsift_bytes a, wals
     if (!left || !right)
         return FAIL_NOMEM(context->error);
     *order = strcoll_l(left, right, c->locale);
-    if (*order == 0)
+    return WALSIFT_OK;
+}
+
+walsift_status walsift_collation_order(const collation *c, walsift_bytes a, walsift_bytes b, int *order, type_context *context)
+{
+    TRY((c->icu ? c->icu->order : order_by_libc)(c, a, b, order, context));
+    if (*order == 0 && !c->nondeterministic)
         *order = bytes_compare(a, b);
     return WALSIFT_OK;
 }
 
 uint32_t walsift_collation_recase(const collation *c, uint32_t code, bool upper)
 {
+    if (c && c->icu)
+        return c->icu->recase(code, upper);
     if (c)
         return (uint32_t)(upper ? towupper_l((wint_t)code, c->locale) : towlower_l((wint_t)code, c->locale));
     uint32_t first = upper ? 'a' : 'A';
@@ -102,6 +123,8 @@ static char *put_folded(char *at, const collation *c, scanner *text, const char 
 walsift_status walsift_collation_fold(const collation *c, walsift_bytes text, letter_case wanted,
                                       walsift_bytes *out, type_context *context)
 {
+    if (c && c->icu)
+        return c->icu->fold(c, text, wanted, out, context);
     char *start;
     TRY_ALLOC(context, start, text.size * (c ? MAX_CHARACTER_BYTES : 1));
     char *at = start;

@@ -113,13 +113,18 @@ bool walsift_function_is_like(const sql_function *function)
            !(function->variant & MATCH_ANY_CASE);
 }
 
+static regex_options options_of(const function_call *call, bool reused)
+{
+    return (regex_options){ .any_case = call->function->variant & MATCH_ANY_CASE, .rules = call->collation, .reused = reused };
+}
+
 static walsift_status prepare_regex(const datum *const *constants, function_call *call)
 {
     const regex *compiled = NULL;
+    regex_options options = options_of(call, true);
     walsift_arena_reset(&call->context.workspace->scratch);
     if (constants[1])
-        TRY(walsift_regex_compile(constants[1]->bytes, call->function->variant & MATCH_ANY_CASE,
-                                  call->collation, true, &compiled, &call->context));
+        TRY(walsift_regex_compile(constants[1]->bytes, &options, &compiled, &call->context));
     call->prepared = compiled;
     return WALSIFT_OK;
 }
@@ -129,19 +134,19 @@ static walsift_status match_regex(const datum *arguments, datum *out, function_c
     type_context scratch = scratch_context(&call->context);
     walsift_arena_reset(scratch.arena);
     const regex *compiled = call->prepared;
+    regex_options options = options_of(call, false);
     if (!compiled)
-        TRY(walsift_regex_compile(arguments[1].bytes, call->function->variant & MATCH_ANY_CASE,
-                                  call->collation, false, &compiled, &scratch));
+        TRY(walsift_regex_compile(arguments[1].bytes, &options, &compiled, &scratch));
     bool found;
     TRY(walsift_regex_search(compiled, arguments[0].bytes, &found, &scratch));
     out->integer = found != (call->function->variant & MATCH_NEGATED);
     return WALSIFT_OK;
 }
 
-static walsift_status check_escape(walsift_bytes escape, function_call *call)
+static walsift_status check_escape(walsift_bytes escape, bool by_characters, type_context *context)
 {
-    int64_t length = call->function->result == OID_BYTEA ? (int64_t)escape.size : count_characters(escape);
-    return length <= 1 ? WALSIFT_OK : FAIL_VALUE(&call->context, "22025", "invalid escape string");
+    int64_t length = by_characters ? count_characters(escape) : (int64_t)escape.size;
+    return length <= 1 ? WALSIFT_OK : FAIL_VALUE(context, "22025", "invalid escape string");
 }
 
 static bool take_escape(scanner *s, walsift_bytes escape)
@@ -155,7 +160,7 @@ static bool take_escape(scanner *s, walsift_bytes escape)
 /* The same pattern, with the backslash for its escape character. */
 static walsift_status like_escape(const datum *arguments, datum *out, function_call *call)
 {
-    TRY(check_escape(arguments[1].bytes, call));
+    TRY(check_escape(arguments[1].bytes, call->function->result != OID_BYTEA, &call->context));
     char *start;
     TRY_ALLOC(&call->context, start, 2 * arguments[0].bytes.size);
     char *at = start;
@@ -198,23 +203,21 @@ static void put_similar(similar_writer *w, char c)
         w->place = c == '^' && w->place < 3 ? w->place + 1 : 3;
 }
 
-/* A pattern of SIMILAR TO as a regular expression. */
-static walsift_status similar_to_escape(const datum *arguments, datum *out, function_call *call)
+walsift_status walsift_similar_to_regex(walsift_bytes pattern, walsift_bytes escape, walsift_bytes *out, type_context *context)
 {
     static const char *const separators[] = { "){1,1}?(", "){1,1}(?:" };
-    walsift_bytes escape = call->count == 2 ? arguments[1].bytes : bytes_of("\\");
-    TRY(check_escape(escape, call));
+    TRY(check_escape(escape, true, context));
     char *start;
-    TRY_ALLOC(&call->context, start, 3 * arguments[0].bytes.size + 32);
+    TRY_ALLOC(context, start, 3 * pattern.size + 32);
     similar_writer w = { .at = start };
     put_text(&w, "^(?:");
-    for (scanner s = scan_over(arguments[0].bytes); !scan_done(&s);) {
+    for (scanner s = scan_over(pattern); !scan_done(&s);) {
         if (!take_escape(&s, escape)) {
             put_similar(&w, *s.at++);
         } else if (!w.open_brackets && scan_take(&s, '"')) {
             if (w.separators == COUNT_OF(separators))
                 return FAIL_VALUE(
-                    &call->context, "2200C",
+                    context, "2200C",
                     "SQL regular expression may not contain more than two escape-double-quote separators");
             put_text(&w, separators[w.separators++]);
         } else if (!scan_done(&s)) {
@@ -224,8 +227,13 @@ static walsift_status similar_to_escape(const datum *arguments, datum *out, func
         }
     }
     put_text(&w, ")$");
-    out->bytes = bytes_between(start, w.at);
+    *out = bytes_between(start, w.at);
     return WALSIFT_OK;
+}
+
+static walsift_status similar_to_escape(const datum *arguments, datum *out, function_call *call)
+{
+    return walsift_similar_to_regex(arguments[0].bytes, call->count == 2 ? arguments[1].bytes : bytes_of("\\"), &out->bytes, &call->context);
 }
 
 #define MATCHES(name, type, collation_use, how, ...)                                                         \
@@ -265,9 +273,5 @@ const sql_function walsift_pattern_functions[] = {
     FUNCTION("like_escape", (OID_BYTEA, OID_BYTEA), OID_BYTEA, like_escape),
     FUNCTION("similar_to_escape", (OID_TEXT), OID_TEXT, similar_to_escape),
     FUNCTION("similar_to_escape", (OID_TEXT, OID_TEXT), OID_TEXT, similar_to_escape),
-    /* The first two give what matched, and the matcher only finds whether something does. */
-    FUNCTION("substring", (OID_TEXT, OID_TEXT), OID_TEXT, NULL),
-    FUNCTION("substring", (OID_TEXT, OID_TEXT, OID_TEXT), OID_TEXT, NULL),
-    FUNCTION("regexp_like", (OID_TEXT, OID_TEXT, OID_TEXT), OID_BOOL, NULL, .since = 15),
     END_OF_FUNCTIONS,
 };

@@ -1,14 +1,12 @@
 /* From a tree to an NFA, by Thompson's construction. Each part is made after the parts that follow it. */
-#include "expr/regex_nfa.h"
+#include "expr/regex_parts.h"
 
 #include "types/array.h"
 #include "types/integer.h"
 
-typedef struct {
-    nfa_instruction *instructions; /* The tree's size bounds them. The first is the one NFA_MATCH. */
-    uint32_t count;
-    automaton *current;
-} nfa_builder;
+enum {
+    MAX_INSTRUCTIONS = 4 * MAX_REGEX_SIZE
+};
 
 static uint32_t add(nfa_builder *b, nfa_instruction instruction)
 {
@@ -42,17 +40,14 @@ static uint32_t emit_repeat(nfa_builder *b, const regex_node *node, uint32_t nex
     return start;
 }
 
-static uint32_t emit_sequence(nfa_builder *b, const regex_node *first, uint32_t next)
+static uint32_t emit_run(nfa_builder *b, const regex_node *first, const regex_node *last, uint32_t next)
 {
-    if (b->current->backwards) {
-        for (const regex_node *child = first; child; child = child->next)
-            next = emit(b, child, next);
-        return next;
+    bool backwards = b->current->backwards;
+    for (const regex_node *node = backwards ? first : last;; node = backwards ? node->next : node->prev) {
+        next = emit(b, node, next);
+        if (node == (backwards ? last : first))
+            return next;
     }
-    for (const regex_node *child = first ? first->prev : NULL; child;
-         child = child == first ? NULL : child->prev)
-        next = emit(b, child, next);
-    return next;
 }
 
 static uint32_t emit_choice(nfa_builder *b, const regex_node *first, uint32_t next)
@@ -71,7 +66,7 @@ static uint32_t emit(nfa_builder *b, const regex_node *node, uint32_t next)
     case REGEX_CONSTRAINT:
         return add(b, (nfa_instruction){ NFA_CONSTRAINT, next, .sides = node->sides });
     case REGEX_SEQUENCE:
-        return emit_sequence(b, node->children, next);
+        return node->children ? emit_run(b, node->children, node->children->prev, next) : next;
     case REGEX_CHOICE:
         return emit_choice(b, node->children, next);
     case REGEX_REPEAT:
@@ -89,6 +84,26 @@ static void emit_automaton(nfa_builder *b, const regex_node *pattern, bool backw
     *out = (automaton){ .backwards = backwards, .anchored = pattern->anchored && !backwards };
     b->current = out;
     out->start = emit(b, pattern, 0);
+}
+
+walsift_status walsift_nfa_add_pinned(nfa_builder *b, const regex_node *first, const regex_node *last, bool backwards,
+                                      automaton *out, type_context *context)
+{
+    uint32_t needed = b->count + last->size;
+    for (const regex_node *node = first; node != last; node = node->next)
+        needed += node->size;
+    if (needed > MAX_INSTRUCTIONS)
+        return FAIL_UNSUPPORTED(context, "capturing with such a large regular expression is not supported");
+    if (needed > b->capacity) {
+        nfa_instruction *more;
+        b->capacity = 2 * needed;
+        TRY_ALLOC(context, more, b->capacity);
+        b->instructions = memcpy(more, b->instructions, b->count * sizeof *more);
+    }
+    *out = (automaton){ .backwards = backwards, .pinned = true };
+    b->current = out;
+    out->start = emit_run(b, first, last, 0);
+    return WALSIFT_OK;
 }
 
 /* Cuts the codes at both ends of every range, and around the line break. */
@@ -119,21 +134,22 @@ static walsift_status cut_ranges(regex *r, type_context *context)
     return WALSIFT_OK;
 }
 
-walsift_status walsift_regex_compile(walsift_bytes pattern, bool any_case, const collation *rules,
-                                     bool reused, const regex **out, type_context *context)
+walsift_status walsift_regex_compile(walsift_bytes pattern, const regex_options *options, const regex **out, type_context *context)
 {
     regex_tree tree;
-    TRY(walsift_regex_parse(pattern, any_case, rules, &tree, context));
+    TRY(walsift_regex_parse(pattern, options, &tree, context));
     regex *r;
     TRY_ALLOC(context, r, 1);
     *r = (regex){ .lookaround_count = tree.lookaround_count, .alphabet = tree.alphabet };
     TRY_ALLOC(context, r->automata, tree.lookaround_count + 1);
-    nfa_builder b = { 0 };
-    TRY_ALLOC(context, b.instructions, tree.size + 1);
+    nfa_builder b = { .capacity = tree.size + 1 };
+    TRY_ALLOC(context, b.instructions, b.capacity);
     add(&b, (nfa_instruction){ .operation = NFA_MATCH });
     for (const regex_node *look = tree.last_lookaround; look; look = look->look.earlier)
         emit_automaton(&b, look->children, !look->look.behind, &r->automata[look->look.index]);
     emit_automaton(&b, tree.root, false, &r->automata[tree.lookaround_count]);
+    if (options->locates)
+        TRY(walsift_regex_plan(&tree, &b, &r->plan, context));
     r->instructions = b.instructions;
     r->instruction_count = b.count;
     count_work(context, (size_t)b.count * STEP_WORK);
@@ -143,7 +159,7 @@ walsift_status walsift_regex_compile(walsift_bytes pattern, bool any_case, const
     r->column_count = columns < MAX_COLUMNS ? columns : MAX_COLUMNS;
     for (uint32_t code = 0; code < ASCII_CODES; code++)
         r->ascii_columns[code] = (uint16_t)column_of(r, classify(&r->alphabet, code));
-    if (reused && columns <= MAX_COLUMNS)
+    if (options->reused && !options->locates && columns <= MAX_COLUMNS)
         TRY(walsift_regex_build_states(r, context));
     *out = r;
     return WALSIFT_OK;

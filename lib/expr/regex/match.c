@@ -8,6 +8,7 @@
 
 enum {
     CACHE_WORDS = 256 * 1024,
+    LOCATOR_CACHE_WORDS = 8 * 1024,
     /* What a pattern may spend on building its states ahead. */
     PREBUILT_WORDS = 8 * 1024,
     PREBUILT_VISITS = 1024 * 1024,
@@ -34,7 +35,7 @@ enum {
 #define NOT_CACHED UINT32_MAX
 
 /* Its arrays are in the scratch arena. All but `found` are NULL until some automaton needs a cache. */
-typedef struct {
+typedef struct regex_matcher {
     const regex *regex;
     const automaton *automaton;
     type_context context;
@@ -119,6 +120,7 @@ static void start_automaton(matcher *m, const automaton *a)
 {
     m->automaton = a;
     empty_cache(m);
+    m->round++;
     find_state(m, 0, SIDE_EDGE);
 }
 
@@ -150,7 +152,7 @@ static uint32_t list_reachable(matcher *m, const uint32_t *state, regex_side com
         a->backwards ? BEFORE_IS(coming) & AFTER_IS(passed) : BEFORE_IS(passed) & AFTER_IS(coming);
     uint32_t count = 0;
     m->round++;
-    if (!a->anchored || passed == SIDE_EDGE)
+    if (!a->pinned && (!a->anchored || passed == SIDE_EDGE))
         add_once(m, m->list, &count, a->start);
     for (uint32_t i = 0; i < state[HEADER_SIZE]; i++)
         add_once(m, m->list, &count, state[m->regex->column_count + i]);
@@ -202,7 +204,7 @@ static uint32_t make_transition(matcher *m, uint32_t state, uint32_t column, con
         if (set_holds(at->set, *c))
             add_once(m, m->waiting, &count, at->next);
     }
-    transition |= ends || (!count && m->automaton->anchored) ? LAST_STATE : find_state(m, count, side);
+    transition |= ends || (!count && (m->automaton->anchored || m->automaton->pinned)) ? LAST_STATE : find_state(m, count, side);
     if (!local && evictions == m->evictions && column + 1 < r->column_count)
         m->words[state + column] = transition;
     m->visits += visits;
@@ -230,12 +232,11 @@ static bool take_character(walsift_bytes text, bool backwards, size_t *offset, u
 }
 
 /* The inner loop. It takes ASCII characters for as long as their transitions are cached and lead on. */
-static size_t skip_plain_text(const matcher *m, const uint32_t *words, size_t offset, uint32_t *state)
+static size_t skip_plain_text(const matcher *m, const uint32_t *words, size_t offset, size_t last, uint32_t *state)
 {
     const uint8_t *text = (const uint8_t *)m->text.data;
     const uint16_t *columns = m->regex->ascii_columns;
-    size_t start = offset,
-           end = m->text.size - offset > BYTES_BETWEEN_COUNTS ? offset + BYTES_BETWEEN_COUNTS : m->text.size;
+    size_t start = offset, end = last - offset > BYTES_BETWEEN_COUNTS ? offset + BYTES_BETWEEN_COUNTS : last;
     uint32_t at = *state;
     for (; offset < end && text[offset] < ASCII_CODES; offset++) {
         uint32_t next = (words + columns[text[offset]])[at];
@@ -248,27 +249,47 @@ static size_t skip_plain_text(const matcher *m, const uint32_t *words, size_t of
     return offset;
 }
 
-/* Sets the bit in `places` for each offset with a match; without `places`, it stops at the first. */
-static walsift_status run_automaton(matcher *m, const automaton *a, uint8_t *places, bool *found)
+/* The state in which a pinned automaton starts at `offset`, which knows the character behind it. */
+static uint32_t pinned_state(matcher *m, size_t offset)
+{
+    const automaton *a = m->automaton;
+    bool at_edge = offset == (a->backwards ? m->text.size : 0);
+    uint32_t code = 0, count = 0;
+    if (!at_edge)
+        take_character(m->text, !a->backwards, &offset, &code);
+    regex_character behind = classify(&m->regex->alphabet, code);
+    m->round++;
+    add_once(m, m->waiting, &count, a->start);
+    return find_state(m, count, side_of(&m->regex->alphabet, at_edge ? NULL : &behind));
+}
+
+static walsift_status ready_cache(matcher *m, const automaton *a)
 {
     const regex *r = m->regex;
-    if (!a->states && !m->words) {
-        /* A short text cannot fill a large cache. */
-        uint64_t enough =
-            (m->text.size + 1) * (uint64_t)(HEADER_WORDS + r->column_count + r->instruction_count);
-        TRY(open_cache(m, enough < CACHE_WORDS ? (size_t)enough : CACHE_WORDS));
+    if (!m->words) {
+        /* A short text cannot fill a large cache, and a locator empties its cache often. */
+        uint64_t enough = (m->text.size + 1) * (uint64_t)(HEADER_WORDS + r->column_count + r->instruction_count);
+        size_t most = r->plan ? LOCATOR_CACHE_WORDS : CACHE_WORDS;
+        TRY(open_cache(m, enough < most ? (size_t)enough : most));
     }
-    if (!a->states)
+    if (m->automaton != a || !a->pinned)
         start_automaton(m, a);
+    return WALSIFT_OK;
+}
+
+walsift_status walsift_regex_scan(matcher *m, const automaton *a, regex_scan *scan)
+{
+    const regex *r = m->regex;
+    if (!a->states)
+        TRY(ready_cache(m, a));
     const uint32_t *words = a->states ? a->states : m->words;
-    size_t offset = a->backwards ? m->text.size : 0, last = m->text.size - offset;
-    *found = false;
-    for (uint32_t state = FIRST_STATE; !(state & LAST_STATE); state &= ~MATCHES_HERE) {
+    size_t offset = scan->from, edge = a->backwards ? 0 : m->text.size;
+    for (uint32_t state = a->pinned ? pinned_state(m, offset) : FIRST_STATE; !(state & LAST_STATE); state &= ~MATCHES_HERE) {
         if (!a->backwards)
-            offset = skip_plain_text(m, words, offset, &state);
+            offset = skip_plain_text(m, words, offset, scan->to, &state);
         size_t here = offset;
         uint32_t code = 0, column = 0;
-        if (here != last) {
+        if (here != edge) {
             if (!take_character(m->text, a->backwards, &offset, &code))
                 return FAIL_VALUE(&m->context, "22021", "invalid byte sequence for encoding \"UTF8\"");
             column = code < ASCII_CODES ? r->ascii_columns[code] : column_of(r, classify(&r->alphabet, code));
@@ -279,20 +300,24 @@ static walsift_status run_automaton(matcher *m, const automaton *a, uint8_t *pla
             regex_character c = classify(&r->alphabet, code);
             state = make_transition(m, state, column, column ? &c : NULL, here);
         }
-        if (state & MATCHES_HERE && places)
-            places[here / 8] |= (uint8_t)(1U << here % 8);
-        *found = *found || state & MATCHES_HERE;
+        if (state & MATCHES_HERE && (!scan->allowed || scan->allowed[here / 8] >> here % 8 & 1)) {
+            scan->found = true;
+            scan->place = here;
+            if (scan->marks)
+                scan->marks[here / 8] |= (uint8_t)(1U << here % 8);
+        }
         count_work(&m->context, STEP_WORK);
+        if (here == scan->to || (scan->found && scan->stops_at_first))
+            break;
     }
     return WALSIFT_OK;
 }
 
-walsift_status walsift_regex_search(const regex *r, walsift_bytes text, bool *found, type_context *context)
+/* Finds where each lookaround holds. */
+static walsift_status start_matcher(matcher *m, const regex *r, walsift_bytes text, type_context *context)
 {
-    matcher m = {
-        .regex = r, .context = scratch_context(context), .text = text, .found_size = text.size / 8 + 1
-    };
-    uint64_t needed = (uint64_t)r->lookaround_count * m.found_size;
+    *m = (matcher){ .regex = r, .context = scratch_context(context), .text = text, .found_size = text.size / 8 + 1 };
+    uint64_t needed = (uint64_t)r->lookaround_count * m->found_size;
     if (needed > (uint64_t)text.size + LOOKAROUND_BYTES)
         return FAIL_SQL(
             context->error, WALSIFT_ERR_LIMIT, "54000",
@@ -300,10 +325,30 @@ walsift_status walsift_regex_search(const regex *r, walsift_bytes text, bool *fo
             "%zu bytes: split it into several, with up to 8 each",
             r->lookaround_count, text.size);
     if (needed)
-        TRY_ALLOC(&m.context, m.found, needed);
-    for (uint32_t i = 0; m.found && i < r->lookaround_count; i++)
-        TRY(run_automaton(&m, &r->automata[i], memset(m.found + i * m.found_size, 0, m.found_size), found));
-    return run_automaton(&m, &r->automata[r->lookaround_count], NULL, found);
+        TRY_ALLOC(&m->context, m->found, needed);
+    for (uint32_t i = 0; m->found && i < r->lookaround_count; i++) {
+        size_t from = r->automata[i].backwards ? text.size : 0;
+        regex_scan scan = { .from = from, .to = text.size - from, .marks = memset(m->found + i * m->found_size, 0, m->found_size) };
+        TRY(walsift_regex_scan(m, &r->automata[i], &scan));
+    }
+    return WALSIFT_OK;
+}
+
+walsift_status walsift_regex_matcher_open(const regex *r, walsift_bytes text, matcher **out, type_context *context)
+{
+    type_context scratch = scratch_context(context);
+    TRY_ALLOC(&scratch, *out, 1);
+    return start_matcher(*out, r, text, context);
+}
+
+walsift_status walsift_regex_search(const regex *r, walsift_bytes text, bool *found, type_context *context)
+{
+    matcher m;
+    regex_scan scan = { .to = text.size };
+    TRY(start_matcher(&m, r, text, context));
+    TRY(walsift_regex_scan(&m, &r->automata[r->lookaround_count], &scan));
+    *found = scan.found;
+    return WALSIFT_OK;
 }
 
 /* False if the states outgrow the cache or the effort. */

@@ -86,30 +86,31 @@ static walsift_status put_range(regex_parser *p, uint32_t first, uint32_t last)
 static const struct character_class {
     const char *name, *ranges;
     bool fixed;
+    letter_class in_locale;
 } classes[] = {
-    { "alnum", "09AZaz", false },
-    { "alpha", "AZaz", false },
-    { "ascii", "\x01\x7f", true },
-    { "blank", "\t\t  ", true },
-    { "cntrl", "\x01\x1f\x7f\x9f", true },
-    { "digit", "09", false },
-    { "graph", "!~", false },
-    { "lower", "az", false },
-    { "print", " ~", false },
-    { "punct", "!/:@[`{~", false },
-    { "space", "\t\r  ", false },
-    { "upper", "AZ", false },
-    { "word", "09AZ__az", false },
-    { "xdigit", "09AFaf", true },
+    { "alnum", "09AZaz", false, CLASS_ALNUM },
+    { "alpha", "AZaz", false, CLASS_ALPHA },
+    { "ascii", "\x01\x7f", true, 0 },
+    { "blank", "\t\t  ", true, 0 },
+    { "cntrl", "\x01\x1f\x7f\x9f", true, 0 },
+    { "digit", "09", false, CLASS_DIGIT },
+    { "graph", "!~", false, CLASS_GRAPH },
+    { "lower", "az", false, CLASS_LOWER },
+    { "print", " ~", false, CLASS_PRINT },
+    { "punct", "!/:@[`{~", false, CLASS_PUNCT },
+    { "space", "\t\r  ", false, CLASS_SPACE },
+    { "upper", "AZ", false, CLASS_UPPER },
+    { "word", "09AZ__az", false, CLASS_ALNUM },
+    { "xdigit", "09AFaf", true, 0 },
 };
 
 /* The bit of one of the locale's classes. */
-static uint16_t class_bit(regex_parser *p, const char *name)
+static uint16_t class_bit(regex_parser *p, const struct character_class *named)
 {
     regex_alphabet *alphabet = &p->tree->alphabet;
-    alphabet->locale = p->rules->locale;
-    bool word = strcmp(name, "word") == 0;
-    locale_class class = { wctype_l(word ? "alnum" : name, alphabet->locale), word };
+    alphabet->rules = p->rules;
+    bool word = strcmp(named->name, "word") == 0;
+    locale_class class = { named->in_locale, word };
     uint32_t index = 0;
     while (index < alphabet->class_count &&
            (alphabet->classes[index].type != class.type || alphabet->classes[index].has_underscore != word))
@@ -123,7 +124,7 @@ static uint16_t class_bit(regex_parser *p, const char *name)
 static walsift_status put_members(regex_parser *p, const struct character_class *class, bool complement)
 {
     if (p->rules && !class->fixed) {
-        *(complement ? &p->set->complements : &p->set->classes) |= class_bit(p, class->name);
+        *(complement ? &p->set->complements : &p->set->classes) |= class_bit(p, class);
         return WALSIFT_OK;
     }
     uint32_t outside = 0;
@@ -325,9 +326,10 @@ static walsift_status parse_quantifier(regex_parser *p, regex_node **node)
 {
     char c = *p->in.at++;
     int64_t fewest = c == '+', most = 1;
-    bool open = c != '?';
+    bool open = c != '?', is_exact = false;
     if (c == '{') {
         fewest = digits_value(scan_while(&p->in, ascii_is_digit));
+        is_exact = scan_peek(&p->in) != ',';
         open = scan_take(&p->in, ',') && !ascii_is_digit(scan_peek(&p->in));
         most = ascii_is_digit(scan_peek(&p->in)) ? digits_value(scan_while(&p->in, ascii_is_digit)) : fewest;
         if (!scan_take(&p->in, '}') || most > MAX_REPEATS || fewest > most)
@@ -340,6 +342,7 @@ static walsift_status parse_quantifier(regex_parser *p, regex_node **node)
     repeat->anchored = fewest && body->anchored;
     repeat->repeat.fewest = (uint16_t)fewest;
     repeat->repeat.most = open ? REPEAT_FOREVER : (uint16_t)most;
+    repeat->repeat.is_exact = is_exact;
     repeat->repeat.prefers_fewest = scan_take(&p->in, '?');
     return grow(p, &repeat->size, (uint32_t)((most ? most : 1) * body->size + most - fewest));
 }
@@ -474,40 +477,56 @@ static walsift_status parse_choice(regex_parser *p, regex_node **out)
     return WALSIFT_OK;
 }
 
+static bool is_option(char letter)
+{
+    return letter && strchr("bceimnpqstwx", letter);
+}
+
+static walsift_status apply_option(regex_parser *p, char option)
+{
+    if (strchr("bex", option))
+        return unsupported(p, "the option b, e or x");
+    if (strchr("ci", option))
+        p->any_case = option == 'i';
+    if (strchr("mnpsw", option)) {
+        p->stops_at_newline = option != 's' && option != 'w';
+        p->anchors_at_newline = option != 's' && option != 'p';
+    }
+    p->literal = p->literal || option == 'q';
+    return WALSIFT_OK;
+}
+
+static walsift_status apply_flags(regex_parser *p, walsift_bytes flags)
+{
+    for (size_t i = 0; i < flags.size; i++)
+        if (flags.data[i] != 'g' && !is_option(flags.data[i]))
+            return FAIL_VALUE(p->context, "22023", "invalid regular expression option");
+    for (size_t i = 0; i < flags.size; i++)
+        TRY(apply_option(p, flags.data[i]));
+    return p->literal && (p->stops_at_newline || p->anchors_at_newline) ? invalid(p, "invalid argument to regex function") : WALSIFT_OK;
+}
+
 /* The prefixes ***= and ***:, and options such as (?i). */
 static walsift_status take_options(regex_parser *p)
 {
-    p->literal = take_text(p, "***=");
+    p->literal = p->literal || take_text(p, "***=");
     if (p->literal)
         return WALSIFT_OK;
     take_text(p, "***:");
     if (!ascii_is_letter(scan_peek_at(&p->in, 2)) || !take_text(p, "(?"))
         return WALSIFT_OK;
-    while (!scan_take(&p->in, ')')) {
-        char option = scan_peek(&p->in);
-        if (!option || !strchr("bceimnpqstwx", option))
-            return invalid(p, "invalid embedded option");
-        if (strchr("bex", option))
-            return unsupported(p, "the option b, e or x");
-        if (strchr("ci", option))
-            p->any_case = option == 'i';
-        if (strchr("mnpsw", option)) {
-            p->stops_at_newline = option != 's' && option != 'w';
-            p->anchors_at_newline = option != 's' && option != 'p';
-        }
-        p->literal = p->literal || option == 'q';
-        p->in.at++;
-    }
+    for (; !scan_take(&p->in, ')'); p->in.at++)
+        TRY(is_option(scan_peek(&p->in)) ? apply_option(p, *p->in.at) : invalid(p, "invalid embedded option"));
     return WALSIFT_OK;
 }
 
-walsift_status walsift_regex_parse(walsift_bytes pattern, bool any_case, const collation *rules,
-                                   regex_tree *out, type_context *context)
+walsift_status walsift_regex_parse(walsift_bytes pattern, const regex_options *options, regex_tree *out, type_context *context)
 {
     *out = (regex_tree){ 0 };
     regex_parser p = {
-        .in = scan_over(pattern), .tree = out, .rules = rules, .context = context, .any_case = any_case
+        .in = scan_over(pattern), .tree = out, .rules = options->rules, .context = context, .any_case = options->any_case
     };
+    TRY(apply_flags(&p, options->flags));
     TRY(take_options(&p));
     if (p.any_case)
         TRY(need_collation(&p));

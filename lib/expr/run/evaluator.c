@@ -361,6 +361,12 @@ NOINLINE static walsift_status run_steps(walsift_evaluator *e, const walsift_pro
     return WALSIFT_OK;
 }
 
+void walsift_evaluator_watch_facts(walsift_evaluator *evaluator, const bool *are_fresh)
+{
+    if (evaluator)
+        evaluator->workspace.facts_are_fresh = are_fresh;
+}
+
 void walsift_evaluator_start_row(walsift_evaluator *evaluator)
 {
     evaluator->row++;

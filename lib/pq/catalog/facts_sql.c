@@ -184,11 +184,12 @@ static void add_collation_query(buffer *command, uint32_t table)
         command,
         "WITH db AS (SELECT encoding, datcollate::text, datctype::text, to_jsonb(d) AS j FROM pg_database d"
         " WHERE datname = current_database()),"
-        " known(oid, name, provider, deterministic, libc_collate, libc_ctype, locale) AS ("
+        " known(oid, name, provider, deterministic, libc_collate, libc_ctype, locale, rules) AS ("
         " SELECT 100::oid, 'default', coalesce(j ->> 'datlocprovider', 'c'), true, datcollate, datctype,"
-        " coalesce(j ->> 'datlocale', j ->> 'daticulocale') FROM db"
+        " coalesce(j ->> 'datlocale', j ->> 'daticulocale'), j ->> 'daticurules' FROM db"
         " UNION ALL SELECT c.oid, collname::text, collprovider::text, collisdeterministic, collcollate::text,"
-        " collctype::text, coalesce(to_jsonb(c) ->> 'colllocale', to_jsonb(c) ->> 'colliculocale')"
+        " collctype::text, coalesce(to_jsonb(c) ->> 'colllocale', to_jsonb(c) ->> 'colliculocale'),"
+" to_jsonb(c) ->> 'collicurules'"
         " FROM pg_collation c, db WHERE c.oid <> 100 AND collencoding IN (-1, db.encoding)");
     if (table)
         walsift_buffer_format(
@@ -200,8 +201,10 @@ static void add_collation_query(buffer *command, uint32_t table)
         " coalesce(locale, libc_ctype) AS lc_ctype,"
         " CASE WHEN provider = 'c' AND libc_collate !~* '^(C|POSIX)([.]|$)' THEN"
         " (SELECT pg_collation_actual_version(oid) FROM pg_collation"
-        "  WHERE collprovider = 'c' AND collcollate !~* '^(C|POSIX)([.]|$)' ORDER BY oid LIMIT 1) END"
-        " AS version FROM known ORDER BY oid;");
+        "  WHERE collprovider = 'c' AND collcollate !~* '^(C|POSIX)([.]|$)' ORDER BY oid LIMIT 1)"
+        " WHEN provider = 'i' THEN (SELECT pg_collation_actual_version(oid) FROM pg_collation"
+        "  WHERE collname = 'sv-x-icu' AND collnamespace = 'pg_catalog'::regnamespace) END"
+        " AS version, rules FROM known ORDER BY oid;");
 }
 
 void walsift_facts_add_queries(buffer *command, const session *s, const char *publications, table_scope scope)
