@@ -11,6 +11,7 @@ core_sources += files(
   'debezium/source.c',
   'debezium/table.c',
   'debezium/values.c',
+  'debezium/writer.c',
   'escape.c',
   'escape_avx2.c',
   'keys.c',

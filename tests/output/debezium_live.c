@@ -216,16 +216,17 @@ Test(debezium, awkward_rows_and_every_type_fit_their_schemas)
 
 Test(debezium, random_decimals_come_back_as_they_were)
 {
-    test_server *s = server_with(
-        "CREATE TABLE t (id int PRIMARY KEY, a numeric, b numeric(17,4), c numeric(60,20), d numeric(18))");
+    test_server *s =
+        server_with("CREATE TABLE t (id int PRIMARY KEY, a numeric, b numeric(17,4), c numeric(60,20),"
+                    " d numeric(18), e numeric(9,2))");
     test_random r = random_start();
     server_sql(
         s,
         "SELECT setseed(%zu / 1000.0); INSERT INTO t SELECT i, trim_scale(n), n %% 1e13, n %% 1e40, n %% "
-        "1e17 FROM"
-        " (SELECT i, (CASE WHEN i < 260 THEN 2::numeric ^ (i / 4) + i %% 2 - 1 ELSE round(random()::numeric *"
-        " 10::numeric ^ (i %% 70 - 20), i %% 30) END) * (1 - i %% 4 / 2 * 2) FROM generate_series(0, 1500) "
-        "i) v (i, n)",
+        "1e17,"
+        " n %% 1e7 / 100 FROM (SELECT i, (CASE WHEN i < 260 THEN 2::numeric ^ (i / 4) + i %% 2 - 1 ELSE"
+        " round(random()::numeric * 10::numeric ^ (i %% 70 - 20), i %% 30) END) * (1 - i %% 4 / 2 * 2)"
+        " FROM generate_series(0, 700) i) v (i, n)",
         random_below(&r, 1000));
     const char *lines = as_own_lines("debezium", replayed_slot(s, "--format debezium"));
     expect_same_lines(

@@ -49,6 +49,8 @@ Test(formats, a_connection_that_breaks_inside_a_transaction_repeats_nothing)
                         proxy_conninfo(runs[i].proxy), i, formats[i / 2].format, formats[i / 2].options,
                         i % 2 ? ">>" : "--snapshot --file", scratch_path("out"), i);
         process_require_success("copy", shell_run("%s --snapshot -E 0/1", runs[i].command));
+        const char *copy = file_read(scratch_path(format_text("out%zu", i))).data;
+        cr_expect_eq(count_matches(copy, "\n"), 200, "a line for each copied row: %.600s", copy);
     }
     server_sql(s, "%s; UPDATE t SET id = -id WHERE id < 9; DELETE FROM t WHERE id = 9", ROWS(201, 1800));
     for (size_t i = 0; i < COUNT_OF(runs); i++) {

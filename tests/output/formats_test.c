@@ -1,5 +1,6 @@
 /* The formats and their options, where no server is needed. */
 #include "output/writer_fixture.h"
+#include "types/json_types.h"
 
 #include <string.h>
 
@@ -268,6 +269,76 @@ Test(json, options_of_our_own_lines)
     const walsift_relation *all[] = { t, ints, boxes, docs, doc };
     for (size_t i = 0; i < COUNT_OF(all); i++)
         walsift_relation_release(all[i]);
+}
+
+static void expect_json_or_error(const char *name, const char *got)
+{
+    if (strstr(got, "ERR_VALUE: column"))
+        return;
+    const walsift_allocator allocator = allocator_or_default(NULL);
+    arena memory = { .allocator = &allocator };
+    const char *value = strchr(got, '\t') ? strchr(got, '\t') : got;
+    cr_expect(walsift_json_check(bytes_of(value), false, &(type_context){ .arena = &memory }) == WALSIFT_OK &&
+                  count_matches(got, "\n") == 1,
+              "%s gives %s", name, got);
+    walsift_arena_free(&memory);
+}
+
+Test(formats, a_damaged_value_gives_valid_json_or_an_error)
+{
+    static const struct {
+        uint32_t oid;
+        int32_t typmod;
+        const char *name, *text;
+    } rows[] = {
+        { 23, -1, NULL, "-12" },
+        { 701, -1, NULL, "1.5e+30" },
+        { 1700, (9 << 16 | 2) + 4, NULL, "1234.56" },
+        { 1700, (40 << 16 | 0x7FE) + 4, NULL, "-123456789012345678901200" },
+        { 1700, -1, NULL, "0.00100" },
+        { 790, -1, NULL, "-$1,234.56" },
+        { 1184, -1, NULL, "2024-02-29 12:30:45.5+00" },
+        { 1184, 0, NULL, "2024-02-29 12:30:45+00" },
+        { 1266, -1, NULL, "12:30:45.5-05:30" },
+        { 1186, -1, NULL, "1 year -2 days 03:00:00" },
+        { 1562, -1, NULL, "0101010101" },
+        { 1001, -1, NULL, "{\"\\\\x00ff\",NULL}" },
+        { 199, -1, NULL, "{\"{\\\"a\\\": [1]}\"}" },
+        { 1007, -1, NULL, "{{1,2},{3,4}}" },
+        { 604, -1, NULL, "((0,0),(1,0),(0,1))" },
+        { 718, -1, NULL, "<(1,2),3>" },
+        { 20000, -1, "hstore", "\"a\"=>\"b\\\"\", \"c\"=>NULL" },
+        { 20000, -1, "sparsevec", "{1:0.5}/5" },
+        { 20000, -1, "_geometry", "{" EWKB ":NULL}" },
+    };
+    static const char bytes[] = "\"\\{}[](),:.-+09e \n\xff";
+    walsift_json *writers[] = { writer_of((walsift_json_options){ .format = WALSIFT_FORMAT_DEBEZIUM,
+                                                                  .flags = NO_SCHEMAS }),
+                                writer_of((walsift_json_options){ .flags = WALSIFT_JSON_NESTED_VALUES }) };
+    test_random r = random_start();
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        const walsift_column *column =
+            NEW_COLUMN(.name = "v", .type_oid = rows[i].oid, .typmod = rows[i].typmod, .type_schema = "s",
+                       .type_name = rows[i].name);
+        walsift_relation_options options = {
+            .struct_size = sizeof options, .name = "t", .column_count = 1, .columns = &column
+        };
+        const walsift_relation *t;
+        cr_assert_eq(walsift_relation_new(&options, &t, NULL), WALSIFT_OK);
+        for (size_t round = 0; round < test_size(200); round++) {
+            size_t size = strlen(rows[i].text), start = random_one_in(&r, 4) ? random_below(&r, size) : 0;
+            size = random_one_in(&r, 4) ? random_below(&r, size - start) : size - start;
+            char *text = memcpy(test_memory(size + 1), rows[i].text + start, size);
+            for (size_t k = size ? random_below(&r, 3) : 0; k > 0; k--)
+                text[random_below(&r, size)] = bytes[random_below(&r, sizeof bytes - 1)];
+            const walsift_value value = { text, (uint32_t)size, WALSIFT_VALUE_TEXT };
+            for (size_t w = 0; w < COUNT_OF(writers); w++)
+                expect_json_or_error(text, write_with(writers[w], insert_into(t, &value)));
+        }
+        walsift_relation_release(t);
+    }
+    for (size_t w = 0; w < COUNT_OF(writers); w++)
+        walsift_json_free(writers[w]);
 }
 
 static const walsift_json_options busy_writers[] = {

@@ -1,4 +1,5 @@
-/* Debezium's forms of numeric and money. Bytes are an unscaled integer, big-endian and in two's complement. */
+/* Debezium's forms of numeric and money. Bytes are an unscaled integer, big-endian and in two's complement.
+ */
 #include "output/debezium/values.h"
 
 #include "base/cursor.h"
@@ -9,26 +10,37 @@ typedef struct {
     walsift_bytes whole, fraction;
 } decimal_digits;
 
+/* UINT64_MAX if a byte besides the point is no digit. */
+static uint64_t read_unscaled(const char *text, size_t size, size_t point)
+{
+    uint64_t value = 0;
+    for (size_t i = 0; i < size; i += i + 1 == point ? 2 : 1) {
+        if (!ascii_is_digit(text[i]))
+            return UINT64_MAX;
+        value = value * 10 + (uint64_t)(text[i] - '0');
+    }
+    return value;
+}
+
 char *walsift_convert_put_decimal(char *at, const char *text, size_t size, size_t scale)
 {
-    size_t sign = size > 0 && text[0] == '-', point = size - (scale ? scale + 1 : 0);
-    if (size - sign - 1 >= NUMERIC_SHORT_DIGITS || point - sign - 1 >= size || (scale && text[point] != '.'))
+    size_t sign = size > 0 && text[0] == '-';
+    text += sign;
+    size -= sign;
+    size_t point = size - (scale ? scale + 1 : 0);
+    if (size > NUMERIC_SHORT_DIGITS || point - 1 >= size || (scale && text[point] != '.'))
         return NULL;
-    uint64_t value = 0;
-    bool is_bad = false;
-    for (size_t i = sign; i < size; i += i + 1 == point ? 2 : 1) {
-        unsigned digit = (unsigned)(text[i] - '0');
-        is_bad |= digit > 9;
-        value = value * 10 + digit;
-    }
-    if (is_bad)
+    uint64_t value = read_unscaled(text, size, point);
+    if (value == UINT64_MAX)
         return NULL;
     /* One bit more than the magnitude needs holds the sign. */
     uint64_t magnitude = value - (sign && value);
     size_t count = (size_t)(71 - __builtin_clzll(magnitude << 1 | 1)) / 8;
-    uint8_t bytes[8];
-    store_u64(bytes, sign ? 0 - value : value);
-    return walsift_convert_put_base64(at, bytes + 8 - count, count);
+    uint64_t bits = (sign ? 0 - value : value) << 8 * (8 - count);
+    *at++ = '"';
+    for (size_t done = 0; done < count; done += 3, bits <<= 24)
+        at = put_base64_group(at, (uint32_t)(bits >> 40), count - done);
+    return PUT_LITERAL(at, "\"");
 }
 
 /* The limits keep the conversion, which takes quadratic time, to what the server can send. */
@@ -125,7 +137,8 @@ bool walsift_convert_decimal_string(value_writer *w, walsift_bytes text)
                                                                       : text);
 }
 
-/* The locale chooses the signs around the digits. A value whose last group is not the fraction does not fit. */
+/* The locale chooses the signs around the digits. A value whose last group is not the fraction does not fit.
+ */
 bool walsift_convert_money(value_writer *w, walsift_bytes text, value_converter *inner)
 {
     size_t scale = (size_t)w->scale, last_group = 0;

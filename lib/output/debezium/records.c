@@ -6,7 +6,6 @@
 #include "pgoutput/event.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 /* One event on its way to records. */
 typedef struct {
@@ -16,74 +15,6 @@ typedef struct {
     walsift_error *error;
     record_place *record; /* The last, until another is opened. */
 } record_writer;
-
-walsift_status walsift_debezium_open(walsift_json *json, const walsift_json_options *options, walsift_error *error)
-{
-    const char *prefix = options->topic_prefix ? options->topic_prefix : "walsift";
-    scanner s = scan_over(bytes_of(prefix));
-    if (scan_while(&s, is_in_topic).size - 1 >= MOST_PREFIX_BYTES || !scan_done(&s))
-        return FAIL(error, WALSIFT_ERR_USAGE,
-                    "a topic prefix has 1 to %d ASCII letters, digits, dots, hyphens and underscores", MOST_PREFIX_BYTES);
-    debezium_writer *d = json->debezium = walsift_alloc_zeroed(&json->allocator, 1, sizeof *d);
-    if (!d)
-        return FAIL_NOMEM(error);
-    d->records.allocator = d->source_top.allocator = d->database.allocator = d->origin.allocator = &json->allocator;
-    d->decimals = options->decimals;
-    snprintf(d->prefix, sizeof d->prefix, "%s", prefix);
-    snprintf(d->message_topic, sizeof d->message_topic, "%s.message", prefix);
-    snprintf(d->transaction_topic, sizeof d->transaction_topic, "%s.transaction", prefix);
-    walsift_buffer_format(&d->source_top,
-                          ",\"source\":{\"version\":\"walsift-%s\",\"connector\":\"postgresql\",\"name\":\"%s\",\"ts_ms\":",
-                          walsift_version(), prefix);
-    return d->source_top.failed ? FAIL_NOMEM(error) : walsift_debezium_note_database(json, options->database, error);
-}
-
-void walsift_debezium_close(walsift_json *json)
-{
-    debezium_writer *d = json->debezium;
-    if (!d)
-        return;
-    walsift_buffer_free(&d->records);
-    walsift_buffer_free(&d->source_top);
-    walsift_buffer_free(&d->database);
-    walsift_buffer_free(&d->origin);
-    walsift_dealloc(&json->allocator, d);
-}
-
-void walsift_json_set_time(walsift_json *json, walsift_time now)
-{
-    if (json->debezium) {
-        json->debezium->clock = now;
-        json->debezium->has_clock = true;
-    }
-}
-
-static record_place *places(const debezium_writer *d, size_t *count)
-{
-    *count = d->records.size / sizeof(record_place);
-    return (record_place *)(void *)d->records.data;
-}
-
-static walsift_bytes part_of_line(const walsift_json *json, size_t start, size_t size)
-{
-    return (walsift_bytes){ size ? json->line.data + start : NULL, size };
-}
-
-bool walsift_debezium_record(const walsift_json *json, uint32_t index, walsift_record *out)
-{
-    size_t count;
-    const record_place *all = places(json->debezium, &count);
-    if (index >= count)
-        return false;
-    const record_place *place = &all[index];
-    out->topic = place->topic;
-    out->key = part_of_line(json, place->key_at, place->key_size);
-    out->value = part_of_line(json, place->value_at, place->value_size);
-    out->header = place->header;
-    if (place->header)
-        out->header_value = part_of_line(json, all[place->other].key_at, all[place->other].key_size);
-    return true;
-}
 
 /* A record is written in the order of these three calls, with its key and its value between them. */
 static inline walsift_status open_record(record_writer *r, const char *topic)
@@ -116,49 +47,37 @@ static inline void end_value(record_writer *r)
     buffer_add_text(line, "\n");
 }
 
-/* Returns the buffer for the schema of a payload that has been written. */
-static buffer *open_schema(walsift_json *json)
+static void add_payload_key(record_writer *r, uint32_t flag, const char *schema)
 {
-    buffer_clear(&json->spare);
-    buffer_add_text(&json->spare, "{\"schema\":");
-    return &json->spare;
+    if (!(r->json->flags & flag))
+        walsift_buffer_format(&r->json->line, SCHEMA_KEY "%s" PAYLOAD_KEY, schema);
 }
 
-/* Puts that schema before the payload, which the line has from `start` on. */
-static void close_schema(walsift_json *json, size_t start)
+/* The same three calls for a record whose schemas are always the same. */
+static walsift_status open_fixed_record(record_writer *r, const char *topic, const fixed_schemas *schemas)
 {
-    buffer *line = &json->line, *schema = &json->spare;
-    buffer_add_text(schema, ",\"payload\":");
-    line->failed |= schema->failed;
-    if (line->failed || !buffer_reserve(line, schema->size))
-        return;
-    memmove(line->data + start + schema->size, line->data + start, line->size - start);
-    memcpy(line->data + start, schema->data, schema->size);
-    line->size += schema->size;
-    buffer_add_text(line, "}");
+    TRY(open_record(r, topic));
+    add_payload_key(r, WALSIFT_JSON_NO_KEY_SCHEMA, schemas->key);
+    return WALSIFT_OK;
 }
 
 static void end_fixed_key(record_writer *r, const fixed_schemas *schemas)
 {
-    if (!(r->json->flags & WALSIFT_JSON_NO_KEY_SCHEMA)) {
-        buffer_add_text(open_schema(r->json), schemas->key);
-        close_schema(r->json, r->record->key_at);
-    }
+    buffer_add_text(&r->json->line, r->json->flags & WALSIFT_JSON_NO_KEY_SCHEMA ? "" : "}");
     end_key(r);
+    add_payload_key(r, WALSIFT_JSON_NO_VALUE_SCHEMA, schemas->value);
 }
 
-static void end_fixed_value(record_writer *r, const fixed_schemas *schemas)
+static void end_fixed_value(record_writer *r)
 {
-    if (!(r->json->flags & WALSIFT_JSON_NO_VALUE_SCHEMA)) {
-        buffer_add_text(open_schema(r->json), schemas->value);
-        close_schema(r->json, r->record->value_at);
-    }
+    buffer_add_text(&r->json->line, r->json->flags & WALSIFT_JSON_NO_VALUE_SCHEMA ? "" : "}");
     end_value(r);
 }
 
 static void add_transaction_id(record_writer *r, const char *before)
 {
-    walsift_buffer_format(&r->json->line, "%s\"id\":\"%" PRIu32 ":%" PRIu64 "\"", before, r->event->xid, r->event->commit_lsn);
+    walsift_buffer_format(&r->json->line, "%s\"id\":\"%" PRIu32 ":%" PRIu64 "\"", before, r->event->xid,
+                          r->event->commit_lsn);
 }
 
 static bool has_metadata(const record_writer *r)
@@ -181,7 +100,8 @@ NOINLINE static walsift_status count_event(record_writer *r, walsift_bytes name)
     }
     r->record->counted = c;
     add_transaction_id(r, ",\"transaction\":{");
-    walsift_buffer_format(&r->json->line, ",\"total_order\":%" PRIu64 ",\"data_collection_order\":%" PRIu64 "}",
+    walsift_buffer_format(&r->json->line,
+                          ",\"total_order\":%" PRIu64 ",\"data_collection_order\":%" PRIu64 "}",
                           ++r->transaction->event_count, ++c->count);
     return WALSIFT_OK;
 }
@@ -194,18 +114,44 @@ static inline walsift_status add_transaction_block(record_writer *r, walsift_byt
     return WALSIFT_OK;
 }
 
-/* Zeroed departures for so many rows, if `flag` does not rule their schema out. */
-static inline walsift_status make_departures(record_writer *r, const json_table *table, uint32_t flag, size_t rows,
-                                             uint8_t **out)
+/* Adds a prepared schema, if there is one, and gives the departures from it for a payload of so many rows. */
+static inline walsift_status open_payload(record_writer *r, const json_table *table, fragment opening,
+                                          size_t rows, uint8_t **departures)
 {
-    *out = NULL;
-    if (r->json->flags & flag)
+    *departures = NULL;
+    if (opening.size == 0)
         return WALSIFT_OK;
     size_t size = rows * table->relation->column_count;
-    if ((*out = arena_alloc(&r->json->scratch, size)) == NULL)
+    if ((*departures = arena_alloc(&r->json->scratch, size)) == NULL)
         return FAIL_NOMEM(r->error);
-    memset(*out, AS_DECLARED, size);
+    memset(*departures, AS_DECLARED, size);
+    buffer_add(&r->json->line, opening.data, opening.size);
     return WALSIFT_OK;
+}
+
+/* If a value departed from the prepared schema, one that says so takes its place. A key has one row. */
+static void close_payload(record_writer *r, const json_table *table, fragment opening, size_t rows,
+                          const uint8_t *departures)
+{
+    buffer *line = &r->json->line, *schema = &r->json->spare;
+    size_t count = table->relation->column_count, start = rows == 1 ? r->record->key_at : r->record->value_at;
+    buffer_add_text(line, "}");
+    if (!memchr(departures, AS_STRING, rows * count) && !memchr(departures, AS_OPTIONAL, rows * count))
+        return;
+    buffer_clear(schema);
+    buffer_add_text(schema, SCHEMA_KEY);
+    if (rows == 1)
+        walsift_debezium_add_key_schema(schema, table, departures);
+    else
+        walsift_debezium_add_envelope_schema(schema, table, departures, departures + count);
+    buffer_add_text(schema, PAYLOAD_KEY);
+    line->failed |= schema->failed;
+    if (line->failed || !buffer_reserve(line, schema->size))
+        return;
+    size_t payload_size = line->size - start - opening.size;
+    memmove(line->data + start + schema->size, line->data + start + opening.size, payload_size);
+    memcpy(line->data + start, schema->data, schema->size);
+    line->size = start + schema->size + payload_size;
 }
 
 /* `row` is NULL for a record without a key. */
@@ -215,24 +161,23 @@ static walsift_status open_with_key(record_writer *r, const json_table *table, c
     TRY(open_record(r, details->topic.data));
     if (row && details->key_count) {
         uint8_t *departures;
-        TRY(make_departures(r, table, WALSIFT_JSON_NO_KEY_SCHEMA, 1, &departures));
+        TRY(open_payload(r, table, details->key_opening, 1, &departures));
         TRY(walsift_debezium_add_key(r->json, table, row, departures, r->error));
-        if (departures) {
-            walsift_debezium_add_key_schema(open_schema(r->json), table, departures);
-            close_schema(r->json, r->record->key_at);
-        }
+        if (departures)
+            close_payload(r, table, details->key_opening, 1, departures);
     }
     end_key(r);
     return WALSIFT_OK;
 }
 
-static walsift_status write_envelope(record_writer *r, const json_table *table, char operation, const text_row *before,
-                                     const text_row *after)
+static walsift_status write_envelope(record_writer *r, const json_table *table, char operation,
+                                     const text_row *before, const text_row *after)
 {
     walsift_json *json = r->json;
+    const record_table *details = table->details;
     uint8_t *departures;
     TRY(open_with_key(r, table, after ? after : before));
-    TRY(make_departures(r, table, WALSIFT_JSON_NO_VALUE_SCHEMA, 2, &departures));
+    TRY(open_payload(r, table, details->value_opening, 2, &departures));
     uint8_t *after_departures = departures ? departures + table->relation->column_count : NULL;
     if (before) {
         buffer_add_text(&json->line, "{\"before\":");
@@ -246,13 +191,11 @@ static walsift_status write_envelope(record_writer *r, const json_table *table, 
     else
         buffer_add_text(&json->line, "null");
     walsift_debezium_add_source(json, r->event, table->names);
-    TRY(add_transaction_block(r, ((const record_table *)table->details)->collection));
+    TRY(add_transaction_block(r, details->collection));
     walsift_debezium_add_operation(json, r->event, operation);
     buffer_add_text(&json->line, "}");
-    if (departures) {
-        walsift_debezium_add_envelope_schema(open_schema(json), table, departures, after_departures);
-        close_schema(json, r->record->value_at);
-    }
+    if (departures)
+        close_payload(r, table, details->value_opening, 2, departures);
     end_value(r);
     return WALSIFT_OK;
 }
@@ -272,7 +215,7 @@ static walsift_status write_key_change(record_writer *r, const text_change *chan
     TRY(write_delete(r, change->table, &change->old_row));
     TRY(write_envelope(r, change->table, 'c', NULL, &change->new_row));
     size_t count;
-    record_place *all = places(r->json->debezium, &count);
+    record_place *all = record_places(r->json->debezium, &count);
     for (size_t i = 0; i < count; i++) {
         all[i].header = i + 1 < count ? "__debezium.newkey" : "__debezium.oldkey";
         all[i].other = i + 1 < count ? (uint32_t)count - 1 : 0;
@@ -315,12 +258,14 @@ static walsift_status write_row(record_writer *r)
     if (before && change.new_row.has_unchanged)
         TRY(fill_from_old_row(r, &change));
     if (event->kind == WALSIFT_EVENT_INSERT)
-        return write_envelope(r, change.table, event->flags & WALSIFT_FLAG_COPIED ? 'r' : 'c', NULL, &change.new_row);
+        return write_envelope(r, change.table, event->flags & WALSIFT_FLAG_COPIED ? 'r' : 'c', NULL,
+                              &change.new_row);
     return before && changes_key(&change) ? write_key_change(r, &change)
                                           : write_envelope(r, change.table, 'u', before, &change.new_row);
 }
 
-static walsift_status write_truncate(record_writer *r, const walsift_relation *const *relations, uint32_t count)
+static walsift_status write_truncate(record_writer *r, const walsift_relation *const *relations,
+                                     uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++) {
         const json_table *table;
@@ -334,7 +279,7 @@ static walsift_status write_message(record_writer *r)
 {
     walsift_json *json = r->json;
     const walsift_event *event = r->event;
-    TRY(open_record(r, json->debezium->message_topic));
+    TRY(open_fixed_record(r, json->debezium->message_topic, &walsift_message_schemas));
     TRY(walsift_json_add_text(json, "{\"prefix\":", bytes_of(event->name), "a message's prefix", r->error));
     buffer_add_text(&json->line, "}");
     end_fixed_key(r, &walsift_message_schemas);
@@ -342,18 +287,20 @@ static walsift_status write_message(record_writer *r)
     walsift_debezium_add_millis(json, time_of_writing(json->debezium, event));
     walsift_debezium_add_source(json, event, bytes_of(",\"schema\":\"\",\"table\":\"\""));
     TRY(add_transaction_block(r, bytes_of("\"LOGICAL_DECODING_MESSAGE\"")));
-    TRY(walsift_json_add_text(json, ",\"message\":{\"prefix\":", bytes_of(event->name), "a message's prefix", r->error));
+    TRY(walsift_json_add_text(json, ",\"message\":{\"prefix\":", bytes_of(event->name), "a message's prefix",
+                              r->error));
     buffer_add_text(&json->line, ",\"content\":");
     walsift_convert_add_base64(&json->line, event->content.data, event->content.size);
     buffer_add_text(&json->line, "}}");
-    end_fixed_value(r, &walsift_message_schemas);
+    end_fixed_value(r);
     return WALSIFT_OK;
 }
 
 static void add_counts(record_writer *r)
 {
     buffer *line = &r->json->line;
-    walsift_buffer_format(line, ",\"event_count\":%" PRIu64 ",\"data_collections\":[", r->transaction->event_count);
+    walsift_buffer_format(line, ",\"event_count\":%" PRIu64 ",\"data_collections\":[",
+                          r->transaction->event_count);
     const char *separator = "";
     const collection *c;
     MAP_FOREACH(c, &r->transaction->collections) {
@@ -372,7 +319,7 @@ static walsift_status write_boundary(record_writer *r)
     bool begins = r->event->kind == WALSIFT_EVENT_BEGIN;
     if (!has_metadata(r) || (!begins && !r->transaction->is_open))
         return WALSIFT_OK;
-    TRY(open_record(r, r->json->debezium->transaction_topic));
+    TRY(open_fixed_record(r, r->json->debezium->transaction_topic, &walsift_transaction_schemas));
     add_transaction_id(r, "{");
     buffer_add_text(line, "}");
     end_fixed_key(r, &walsift_transaction_schemas);
@@ -383,18 +330,18 @@ static walsift_status write_boundary(record_writer *r)
         add_counts(r);
     walsift_debezium_add_millis(r->json, r->event->commit_time);
     buffer_add_text(line, "}");
-    end_fixed_value(r, &walsift_transaction_schemas);
+    end_fixed_value(r);
     return WALSIFT_OK;
 }
 
 static walsift_status write_schema_change(record_writer *r)
 {
     debezium_writer *d = r->json->debezium;
-    TRY(open_record(r, d->prefix));
+    TRY(open_fixed_record(r, d->prefix, &walsift_schema_change_schemas));
     walsift_buffer_format(&r->json->line, "{\"databaseName\":%s}", buffer_text(&d->database));
     end_fixed_key(r, &walsift_schema_change_schemas);
     TRY(walsift_debezium_add_schema_change(r->json, r->event, r->error));
-    end_fixed_value(r, &walsift_schema_change_schemas);
+    end_fixed_value(r);
     return WALSIFT_OK;
 }
 
@@ -425,8 +372,8 @@ static inline walsift_status write_records(record_writer *r)
     }
 }
 
-walsift_status walsift_debezium_write(walsift_json *json, open_transaction *transaction, const walsift_event *event,
-                                      walsift_error *error)
+walsift_status walsift_debezium_write(walsift_json *json, open_transaction *transaction,
+                                      const walsift_event *event, walsift_error *error)
 {
     debezium_writer *d = json->debezium;
     if (UNLIKELY(!d->knows_database))
@@ -437,7 +384,7 @@ walsift_status walsift_debezium_write(walsift_json *json, open_transaction *tran
     if (UNLIKELY(status != WALSIFT_OK || json->line.failed)) {
         /* The event may be written again, and must then count once. */
         size_t count;
-        for (const record_place *place = places(d, &count); count > 0; count--, place++) {
+        for (const record_place *place = record_places(d, &count); count > 0; count--, place++) {
             if (place->counted) {
                 place->counted->count--;
                 transaction->event_count--;

@@ -53,15 +53,24 @@ static inline bool is_in_topic(char c)
     return ascii_is_letter(c) || ascii_is_digit(c) || c == '.' || c == '_' || c == '-';
 }
 
+static inline record_place *record_places(const debezium_writer *d, size_t *count)
+{
+    *count = d->records.size / sizeof(record_place);
+    return (record_place *)(void *)d->records.data;
+}
+
 /* records.c */
 
+walsift_status walsift_debezium_write(walsift_json *json, open_transaction *transaction,
+                                      const walsift_event *event, walsift_error *error);
+
+/* writer.c */
+
 /* After a failure, close it all the same. */
-walsift_status walsift_debezium_open(walsift_json *json, const walsift_json_options *options, walsift_error *error);
+walsift_status walsift_debezium_open(walsift_json *json, const walsift_json_options *options,
+                                     walsift_error *error);
 /* Accepts a writer of another format. */
 void walsift_debezium_close(walsift_json *json);
-
-walsift_status walsift_debezium_write(walsift_json *json, open_transaction *transaction, const walsift_event *event,
-                                      walsift_error *error);
 
 /* False past the last. */
 bool walsift_debezium_record(const walsift_json *json, uint32_t index, walsift_record *out);
@@ -69,7 +78,8 @@ bool walsift_debezium_record(const walsift_json *json, uint32_t index, walsift_r
 /* source.c */
 
 walsift_status walsift_debezium_note_database(walsift_json *json, const char *name, walsift_error *error);
-walsift_status walsift_debezium_note_origin(walsift_json *json, const walsift_event *event, walsift_error *error);
+walsift_status walsift_debezium_note_origin(walsift_json *json, const walsift_event *event,
+                                            walsift_error *error);
 
 /* Each adds members to the writer's line, after a comma. `names` are "schema" and "table". */
 void walsift_debezium_add_source(walsift_json *json, const walsift_event *event, walsift_bytes names);

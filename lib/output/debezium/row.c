@@ -1,9 +1,14 @@
 /* A row or a key as an object from column names to values. */
 #include "output/debezium/table.h"
 
+enum {
+    SHORT_NAME_BYTES = 32
+};
+
 /* All that the loop below does not write itself. */
 NOINLINE static walsift_status add_unusual(walsift_json *json, const json_table *table, size_t index,
-                                           const walsift_value *value, uint8_t *departures, walsift_error *error)
+                                           const walsift_value *value, uint8_t *departures,
+                                           walsift_error *error)
 {
     const field *f = &((const record_table *)table->details)->fields[index];
     buffer *line = &json->line;
@@ -39,7 +44,7 @@ static inline char *put_usual(char *at, const json_column *column, const walsift
     case STYLE_FLOAT:
         return put_float(at, value->data, value->size, json);
     case STYLE_DECIMAL:
-        return walsift_convert_put_decimal(at, value->data, value->size, column->scale);
+        return put_decimal(at, value->data, value->size, column->scale);
     case STYLE_ZONED_TIMESTAMP:
         return put_zoned_timestamp(at, value->data, value->size, column->scale);
     default:
@@ -47,10 +52,17 @@ static inline char *put_usual(char *at, const json_column *column, const walsift
     }
 }
 
+/* A name is far shorter than the fragments of the other formats. */
+static inline char *put_name(char *at, fragment name)
+{
+    memcpy(at, name.data, SHORT_NAME_BYTES);
+    return LIKELY(name.size <= SHORT_NAME_BYTES) ? at + name.size : put_fragment(at, name);
+}
+
 /* `order` is NULL for all columns. */
 ALWAYS_INLINE static inline walsift_status add_object(walsift_json *json, const json_table *table,
-                                                      const text_row *row, const uint32_t *order, size_t count,
-                                                      uint8_t *departures, walsift_error *error)
+                                                      const text_row *row, const uint32_t *order,
+                                                      size_t count, uint8_t *departures, walsift_error *error)
 {
     buffer *line = &json->line;
     char *at = reserve_room(line, row->room);
@@ -60,8 +72,9 @@ ALWAYS_INLINE static inline walsift_status add_object(walsift_json *json, const 
     const walsift_value *values = row->values;
     for (size_t k = 0; k < count; k++) {
         size_t i = order ? order[k] : k;
-        char *start = put_fragment(at, table->columns[i].opening);
-        at = LIKELY(values[i].kind == WALSIFT_VALUE_TEXT)          ? put_usual(start, &table->columns[i], &values[i], json)
+        char *start = put_name(at, table->columns[i].opening);
+        at = LIKELY(values[i].kind == WALSIFT_VALUE_TEXT)
+                 ? put_usual(start, &table->columns[i], &values[i], json)
              : values[i].kind == WALSIFT_VALUE_NULL && !departures ? PUT_LITERAL(start, "null")
                                                                    : NULL;
         if (UNLIKELY(!at)) {

@@ -98,7 +98,7 @@ static void add_struct(buffer *out, const json_table *table, const uint32_t *ord
     for (size_t k = 0; k < count; k++) {
         size_t i = order ? order[k] : k;
         buffer_add_text(out, k ? "," : "");
-        add_field(out, table, i, (departure)departures[i]);
+        add_field(out, table, i, departures ? (departure)departures[i] : AS_DECLARED);
     }
     buffer_add_text(out, order ? "],\"optional\":false,\"name\":\"" : "],\"optional\":true,\"name\":\"");
     add_fragment(out, ((const record_table *)table->details)->topic);

@@ -2,6 +2,7 @@
 
 #include "base/catalog.h"
 #include "output/debezium/records.h"
+#include "output/debezium/schemas.h"
 #include "pgoutput/relation.h"
 
 #include <walsift/keyed.h>
@@ -47,8 +48,8 @@ static void describe_names(table_builder *b, record_table *details)
 static void describe_schema(table_builder *b, field *f, const value_type *type)
 {
     const mapping *m = f->mapped.mapping;
-    walsift_buffer_format(&b->text, "%s{\"type\":\"%s\"%s", f->mapped.is_array ? "{\"type\":\"array\",\"items\":" : "",
-                          m->type, m->contents);
+    walsift_buffer_format(&b->text, "%s{\"type\":\"%s\"%s",
+                          f->mapped.is_array ? "{\"type\":\"array\",\"items\":" : "", m->type, m->contents);
     if (f->mapped.is_array)
         buffer_add_text(&b->text, ",\"optional\":true");
     else
@@ -66,7 +67,8 @@ static void describe_schema(table_builder *b, field *f, const value_type *type)
 static void describe_default(table_builder *b, field *f, const char *expression)
 {
     buffer_add_text(&b->text, ",\"default\":");
-    bool has_default = !f->is_optional && walsift_debezium_add_default(b->json, &b->text, &f->mapped, expression);
+    bool has_default =
+        !f->is_optional && walsift_debezium_add_default(b->json, &b->text, &f->mapped, expression);
     b->text.size = has_default ? b->text.size : b->start;
     walsift_builder_end_fragment(b, &f->default_value);
     if (has_default)
@@ -79,13 +81,14 @@ static void describe_default(table_builder *b, field *f, const char *expression)
 static void describe_column(table_builder *b, uint32_t index, field *f)
 {
     const walsift_column *column = b->relation->columns[index];
-    const walsift_column_facts *facts = walsift_catalog_describe_column(b->json->catalog, b->relation->oid, column);
+    const walsift_column_facts *facts =
+        walsift_catalog_describe_column(b->json->catalog, b->relation->oid, column);
     json_column *c = &b->table->columns[index];
     value_type type = walsift_json_value_type(column, b->json->catalog);
     f->mapped = walsift_debezium_map_type(b->json, &type);
     f->is_optional = facts ? !facts->not_null : !c->in_key;
-    bool is_simple =
-        !f->mapped.is_array && !f->mapped.is_money && f->mapped.scale >= 0 && f->mapped.scale <= MOST_SHORT_SCALE;
+    bool is_simple = !f->mapped.is_array && !f->mapped.is_money && f->mapped.scale >= 0 &&
+                     f->mapped.scale <= MOST_SHORT_SCALE;
     c->style = is_simple ? f->mapped.mapping->style : STYLE_CONVERTED;
     c->scale = (uint8_t)f->mapped.scale;
     c->name_size = (uint32_t)walsift_builder_add_string(b, "", bytes_of(column->name));
@@ -103,7 +106,9 @@ static uint32_t choose_key(const table_builder *b)
         return WALSIFT_KEY_PRIMARY;
     if ((b->json->flags & WALSIFT_JSON_KEYED) && walsift_keyed_has_key(relation))
         return WALSIFT_KEY_ANY_PRIMARY;
-    return relation->identity != WALSIFT_IDENTITY_FULL && walsift_relation_has_unique_key(relation) ? WALSIFT_KEY_IDENTITY : 0;
+    return relation->identity != WALSIFT_IDENTITY_FULL && walsift_relation_has_unique_key(relation)
+               ? WALSIFT_KEY_IDENTITY
+               : 0;
 }
 
 static uint32_t key_position(const table_builder *b, uint32_t index)
@@ -120,7 +125,8 @@ static void describe_key(table_builder *b, record_table *details)
         if (!walsift_column_is_key(b->relation->columns[i], key))
             continue;
         uint32_t place = details->key_count++;
-        for (; key != WALSIFT_KEY_IDENTITY && place > 0 && key_position(b, details->key[place - 1]) > key_position(b, i);
+        for (; key != WALSIFT_KEY_IDENTITY && place > 0 &&
+               key_position(b, details->key[place - 1]) > key_position(b, i);
              place--)
             details->key[place] = details->key[place - 1];
         details->key[place] = i;
@@ -139,5 +145,19 @@ void walsift_json_describe_for_debezium(table_builder *b)
     for (uint32_t i = 0; i < count; i++)
         describe_column(b, i, &details->fields[i]);
     describe_key(b, details);
-    details->topic.size -= walsift_builder_seal(b);
+    if (!walsift_builder_seal(b))
+        return;
+    details->topic.size--;
+    if (!(b->json->flags & WALSIFT_JSON_NO_KEY_SCHEMA)) {
+        buffer_add_text(&b->text, SCHEMA_KEY);
+        walsift_debezium_add_key_schema(&b->text, b->table, NULL);
+        buffer_add_text(&b->text, PAYLOAD_KEY);
+    }
+    walsift_builder_end_fragment(b, &details->key_opening);
+    if (!(b->json->flags & WALSIFT_JSON_NO_VALUE_SCHEMA)) {
+        buffer_add_text(&b->text, SCHEMA_KEY);
+        walsift_debezium_add_envelope_schema(&b->text, b->table, NULL, NULL);
+        buffer_add_text(&b->text, PAYLOAD_KEY);
+    }
+    walsift_builder_end_fragment(b, &details->value_opening);
 }

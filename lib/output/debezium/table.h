@@ -19,7 +19,9 @@ typedef struct {
 typedef struct {
     fragment topic;      /* A terminator follows it. */
     fragment collection; /* "public.orders", with the quotes. */
-    uint32_t *key;       /* The indexes of the key's columns, in its order. */
+    /* {"schema":…,"payload": for a key and a value in which nothing departs; empty if it is not written. */
+    fragment key_opening, value_opening;
+    uint32_t *key; /* The indexes of the key's columns, in its order. */
     uint32_t key_count;
     field fields[];
 } record_table;

@@ -35,23 +35,6 @@ void walsift_convert_add_integer(buffer *out, int64_t value)
     buffer_add(out, digits, (size_t)(put_integer(digits, value) - digits));
 }
 
-char *walsift_convert_put_base64(char *at, const uint8_t *bytes, size_t size)
-{
-    static const char letters[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    *at++ = '"';
-    for (size_t i = 0; i < size; i += 3) {
-        bool has_second = i + 1 < size, has_third = i + 2 < size;
-        uint32_t group =
-            (uint32_t)bytes[i] << 16 | (has_second ? (uint32_t)bytes[i + 1] << 8 : 0) | (has_third ? bytes[i + 2] : 0U);
-        *at++ = letters[group >> 18];
-        *at++ = letters[group >> 12 & 63];
-        *at++ = (char)(has_second ? letters[group >> 6 & 63] : '=');
-        *at++ = (char)(has_third ? letters[group & 63] : '=');
-    }
-    *at++ = '"';
-    return at;
-}
-
 static bool end_at(buffer *out, const char *end)
 {
     if (end)
@@ -62,7 +45,15 @@ static bool end_at(buffer *out, const char *end)
 void walsift_convert_add_base64(buffer *out, const void *bytes, size_t size)
 {
     char *at = reserve_room(out, (uint64_t)size / 3 * 4);
-    end_at(out, at ? walsift_convert_put_base64(at, bytes, size) : NULL);
+    if (!at)
+        return;
+    const uint8_t *p = bytes;
+    *at++ = '"';
+    for (size_t i = 0; i < size; i += 3) {
+        uint32_t second = i + 1 < size ? p[i + 1] : 0, third = i + 2 < size ? p[i + 2] : 0;
+        at = put_base64_group(at, (uint32_t)p[i] << 16 | second << 8 | third, size - i);
+    }
+    end_at(out, PUT_LITERAL(at, "\""));
 }
 
 bool walsift_convert_string(value_writer *w, walsift_bytes text)
@@ -178,7 +169,8 @@ bool walsift_convert_zoned_time(value_writer *w, walsift_bytes text)
     }
     utc = utc == MICROS_PER_DAY && time.integer == utc ? utc : floor_modulo(utc, MICROS_PER_DAY);
     char printed[SHORT_TEXT_BYTES] = "\"";
-    buffer_add(w->out, printed, (size_t)(PUT_LITERAL(walsift_put_time(printed + 1, (uint64_t)utc), "Z\"") - printed));
+    buffer_add(w->out, printed,
+               (size_t)(PUT_LITERAL(walsift_put_time(printed + 1, (uint64_t)utc), "Z\"") - printed));
     return scan_done(&s);
 }
 
@@ -191,7 +183,9 @@ static bool add_timestamp(value_writer *w, walsift_bytes text, int64_t unit)
     int64_t count = floor_divide(value.integer, unit), offset = WALSIFT_UNIX_EPOCH_OFFSET / unit;
     if (!infinity && count >= DRIVER_INFINITY - offset)
         return false;
-    walsift_convert_add_integer(w->out, !infinity ? count + offset : infinity > 0 ? DRIVER_INFINITY : DRIVER_MINUS_INFINITY);
+    walsift_convert_add_integer(w->out, !infinity      ? count + offset
+                                        : infinity > 0 ? DRIVER_INFINITY
+                                                       : DRIVER_MINUS_INFINITY);
     return true;
 }
 
