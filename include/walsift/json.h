@@ -123,9 +123,9 @@ WALSIFT_API void walsift_json_set_time(walsift_json *json, walsift_time now);
 /**
  * Writes one event. After a failure the writer can be used again. A Reset is written as a Truncate.
  *
- * In wal2json's format 1 a Begin opens an object, and its Commit closes it. A change outside a transaction is
- * an object of its own. A Discard ends the line and leaves its object open, so that it does not parse.
- * `nextlsn` comes last unless the Begin has an `end_lsn`, which walsift/spool.h gives it.
+ * In wal2json's format 1 a Begin opens an object, and its Commit closes it. A copied row, or a change outside
+ * a transaction, is an object of its own. A Discard ends the line and leaves its object open, so that it does
+ * not parse. `nextlsn` comes last unless the Begin has an `end_lsn`, which walsift/spool.h gives it.
  *
  * @param out Receives the bytes, which last until the next call on this writer. Except in format 1 they are
  *            whole lines, each with its newline: one for most events, one per table for a Truncate, none for

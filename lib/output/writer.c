@@ -184,6 +184,9 @@ static walsift_status write_in_transaction(walsift_json *json, const void *desti
                                            const walsift_event *event, walsift_error *error)
 {
     bool begins = event->kind == WALSIFT_EVENT_BEGIN;
+    /* The Begin around a copy is none of the server's, and a whole copy would be too large for one object. */
+    if (UNLIKELY(begins && !event->xid && !event->commit_lsn))
+        return WALSIFT_OK;
     open_transaction closed, *transaction = find_transaction(json, destination, begins, &closed);
     if (!transaction)
         return FAIL_NOMEM(error);
