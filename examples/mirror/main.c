@@ -40,13 +40,44 @@ static void check_slot(walsift_client *client, const char *slot)
                    slot);
 }
 
+/* A spec that does not compile is reported later. */
+static bool has_subqueries(const stream_settings *settings)
+{
+    walsift_expr_options options = WALSIFT_INIT(walsift_expr_options);
+    options.parameters = settings->parameters;
+    options.parameter_count = (uint32_t)settings->parameter_count;
+    uint32_t count = 0;
+    for (size_t i = 0; i < settings->spec_count; i++) {
+        const walsift_spec *spec;
+        if (walsift_spec_new(settings->specs[i], &options, &spec, NULL) != WALSIFT_OK)
+            return false;
+        for (uint32_t k = 0; walsift_spec_table_at(spec, k); k++)
+            count += walsift_spec_table_at(spec, k)->subquery_count;
+        walsift_spec_release(spec);
+    }
+    return count > 0;
+}
+
+/* Row memory has its own undo log, so it needs no common transaction with the checkpoint. */
+static walsift_state *open_row_memory(live_settings *settings, const char *path)
+{
+    walsift_state *state;
+    walsift_error error;
+    char *folder = sql_format("%s-rows", path);
+    cli_check(walsift_state_new(folder, NULL, &state, &error), &error);
+    sqlite3_free(folder);
+    settings->shared.stream.row_store = walsift_state_row_store(state);
+    return state;
+}
+
 int main(int argc, char **argv)
 {
     /* Static, so that an early exit leaks nothing. */
     static live_settings settings = LIVE_SETTINGS_INIT;
     static mirror *tables;
-    /* The mirror knows which rows it holds, so it can apply uncertain changes exactly, and needs no row
-     * memory. */
+    static walsift_state *row_memory;
+    /* The mirror knows which rows it holds, so it can apply uncertain changes exactly, and needs row
+     * memory only for subqueries. */
     settings.shared.stream.policy = WALSIFT_POLICY_CONVERGE;
     const char *value;
     for (int id; (id = cli_next_option(argc, argv, &value)) != 0;)
@@ -67,6 +98,8 @@ int main(int argc, char **argv)
         store_open(path);
         settings.consumer.checkpoint = store_checkpoint();
     }
+    if (!settings.checks && has_subqueries(&settings.shared))
+        row_memory = open_row_memory(&settings, path);
     walsift_consumer *consumer = live_open(&settings);
     if (!exists)
         store_open(path);
@@ -86,5 +119,6 @@ int main(int argc, char **argv)
     store_close();
     int code = live_close(status, &error);
     walsift_consumer_free(consumer);
+    walsift_state_free(row_memory);
     return code;
 }

@@ -4,7 +4,9 @@
  * `sales."Orders" (id, total) WHERE (total > 100)`.
  *
  * As there, one spec can list several tables, hold `TABLES IN SCHEMA`, and end in `WITH (publish = '…')`.
- * A spec never changes, and any thread may read, retain and release one.
+ * Beyond that it can choose tables by pattern, leave tables and columns out with `EXCEPT`, pass only the
+ * updates of some columns with `UPDATE OF`, and have subqueries. A spec never changes, and any thread may
+ * read, retain and release one.
  */
 #ifndef WALSIFT_SPEC_H
 #define WALSIFT_SPEC_H
@@ -34,6 +36,19 @@ typedef struct walsift_spec_table {
     uint32_t column_count;      /**< 0 without a column list. */
     const char *const *columns; /**< Raw names, as listed. */
     const walsift_expr *where;  /**< NULL without a row filter. Its errors give offsets in the spec's text. */
+    /** For `TABLES LIKE` and `ALL TABLES`, the pattern of names. Then `schema` is one too, and `name` NULL.
+     */
+    const char *name_pattern;
+    /** The tables that it leaves out. Each has only `schema`, `name`, `only` and `name_pattern`. */
+    const struct walsift_spec_table *const *except_tables;
+    /** The tables that its subqueries read, at any depth. Each has only `schema`, `name` and `only`. */
+    const struct walsift_spec_table *const *subquery_tables;
+    const char *const *update_columns; /**< Raw names after `UPDATE OF`. */
+    uint16_t except_table_count;       /**< Length of `except_tables`. */
+    uint16_t subquery_count;           /**< Length of `subquery_tables`. */
+    uint16_t update_column_count;      /**< Length of `update_columns`. */
+    uint16_t
+        except_column_count; /**< Unless 0, `columns` has this many to leave out, and `column_count` is 0. */
 } walsift_spec_table;
 
 /** Parses a spec, with the errors of walsift_expr_new(). Give it up with walsift_spec_release(). */

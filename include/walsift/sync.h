@@ -99,7 +99,8 @@ enum walsift_selection_flag {
     WALSIFT_SELECTION_REMEMBERED = 2, /**< Some route has row memory for the table. */
     /** A spec names a column by a name that a dropped one has had, so it may have meant that one until now.
      */
-    WALSIFT_SELECTION_NAME_REUSED = 4
+    WALSIFT_SELECTION_NAME_REUSED = 4,
+    WALSIFT_SELECTION_LOOKUP = 8 /**< The rows are for subqueries, and an index will usually find them. */
 };
 
 /** What the routes do with a column. */
@@ -135,10 +136,10 @@ typedef struct walsift_sync_counters {
     uint64_t estimated_bytes; /**< Likewise. */
     /** Times that the stream showed an unknown table or a changed one: a hint to look at the publications. */
     uint64_t surprises;
-    uint64_t routes_waiting; /**< For a round, since they have joined or their specs have changed. */
+    uint64_t routes_waiting; /**< For a round: they have joined, their specs have changed, or subqueries want rows. */
     uint32_t
         copies_unsaved; /**< Those whose rows would all come again after a checkpoint that is taken now. */
-    uint32_t reserved;  /**< 0. */
+    uint32_t awaits_stream; /**< 1 while walsift_sync_get_selection() says WALSIFT_AGAIN for some table. */
 } walsift_sync_counters;
 
 /** The stream's sync, which the stream owns; NULL without WALSIFT_STREAM_SYNC. */
@@ -204,8 +205,8 @@ WALSIFT_API void walsift_sync_end_plans(walsift_sync *sync);
  * Tells what to read of a planned table, given the relation of its plan. For another table it tells only what
  * the routes do with the columns.
  *
- * @retval WALSIFT_AGAIN The copy is for routes whose specs change, and can start only when the stream is at
- * its cut.
+ * @retval WALSIFT_AGAIN The copy is for subqueries, or for routes whose specs change, and can start only when
+ * the stream is at its cut. For subqueries the stream goes on to there even past its `end_lsn`.
  */
 WALSIFT_API walsift_status walsift_sync_get_selection(walsift_sync *sync, const walsift_relation *relation,
                                                       const walsift_sync_selection **out,

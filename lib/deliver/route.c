@@ -104,6 +104,10 @@ walsift_status walsift_router_add_route(walsift_router *router, const walsift_sp
     walsift_status status = walsift_matcher_add_spec(&router->matcher, &route->specs, spec, error);
     if (status == WALSIFT_OK && router->settings.has_checkpoints)
         status = enter_in_registry(route, chosen.id, &start, &cohort, error);
+    if (status == WALSIFT_OK && cohort == UNCOPIED_COHORT &&
+        (status = walsift_subqueries_admit(&router->matcher.subqueries, spec, false, error)) != WALSIFT_OK &&
+        route->registered)
+        walsift_registry_release(&router->registry, route->registered, route->registered->fingerprint != 0);
     if (status != WALSIFT_OK) {
         walsift_matcher_free_route(&router->matcher, &route->specs);
         walsift_dealloc(&router->allocator, route);
@@ -201,8 +205,8 @@ static bool needs_copy(const walsift_route *route)
 static void take_failure(walsift_router *router, walsift_route *route)
 {
     const route_specs *specs = &route->specs;
-    /* Row memory does not take back a transaction for one route alone. */
-    route->needs_copy |= specs->cohort != MAIN_COHORT ||
+    /* Row memory does not take back a transaction for one route alone, and subqueries do not go back. */
+    route->needs_copy |= specs->cohort != MAIN_COHORT || walsift_route_has_subqueries(specs) ||
                          (router->input && (router->input->flags & WALSIFT_FLAG_COPIED)) ||
                          (router->in_transaction && router->matcher.memory &&
                           specs->remembered_in == router->matcher.transactions);

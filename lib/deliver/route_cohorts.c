@@ -25,17 +25,30 @@ static bool same_name(const char *a, const char *b)
     return a && b ? strcmp(a, b) == 0 : a == b;
 }
 
-/* Whether two specs differ only in what their row filters say. */
+static bool same_names(const char *const *a, uint32_t a_count, const char *const *b, uint32_t b_count)
+{
+    bool same = a_count == b_count;
+    for (uint32_t i = 0; same && i < a_count; i++)
+        same = same_name(a[i], b[i]);
+    return same;
+}
+
+/* Whether two specs differ only in what their row filters say, and a copy's rows can be tried on those. */
 static bool have_same_shape(const walsift_spec *a, const walsift_spec *b)
 {
     for (uint32_t i = 0;; i++) {
         const walsift_spec_table *x = walsift_spec_table_at(a, i), *y = walsift_spec_table_at(b, i);
         if (!x || !y)
             return x == y;
-        bool same = x->actions == y->actions && x->only == y->only && x->column_count == y->column_count &&
-                    !x->where == !y->where && same_name(x->schema, y->schema) && same_name(x->name, y->name);
-        for (uint32_t k = 0; same && k < x->column_count; k++)
-            same = same_name(x->columns[k], y->columns[k]);
+        bool same = x->actions == y->actions && x->only == y->only &&
+                    same_name(x->name_pattern, y->name_pattern) &&
+                    x->except_table_count + y->except_table_count == 0 &&
+                    same_names(x->columns, x->column_count, y->columns, y->column_count) &&
+                    same_names(x->columns, x->except_column_count, y->columns, y->except_column_count) &&
+                    same_names(x->update_columns, x->update_column_count, y->update_columns,
+                               y->update_column_count) &&
+                    !x->where == !y->where && !x->subquery_count && !y->subquery_count &&
+                    same_name(x->schema, y->schema) && same_name(x->name, y->name);
         if (!same)
             return false;
     }
@@ -76,6 +89,8 @@ walsift_status walsift_route_change(walsift_route *route, const walsift_spec *sp
         return FAIL(
             error, WALSIFT_ERR_USAGE,
             "only a route that is running or waiting can take a new spec; repair one that has failed");
+    TRY(walsift_subqueries_admit(&route->router->matcher.subqueries, spec,
+                                 route->specs.cohort != UNCOPIED_COHORT, error));
     walsift_spec_retain(spec);
     walsift_spec_release(route->next_spec);
     route->next_spec = spec;

@@ -133,6 +133,7 @@ walsift_status walsift_router_bind(walsift_router *router, const walsift_relatio
 {
     router->started = true;
     TRY(walsift_router_start_routes(router, router->reached, error));
+    walsift_matcher_review_table(&router->matcher, relation->oid);
     return walsift_router_after_matcher(
         router, walsift_matcher_bind(&router->matcher, relation, FOR_ALL_ROUTES, out, error));
 }

@@ -308,7 +308,7 @@ static walsift_status match(walsift_router *router, walsift_error *error)
 /* An event of a copy comes outside transactions, so no Begin has started the routes that it is for. */
 static inline walsift_status before_copy_event(walsift_router *router, walsift_error *error)
 {
-    router->copy_events += router->audience >> MAIN_COHORT & 1;
+    router->copy_events += (router->audience >> MAIN_COHORT & 1) && router->matcher.origin != FROM_LOOKUP;
     return router->waiting.count ? walsift_router_start_routes(router, router->reached, error) : WALSIFT_OK;
 }
 
@@ -493,8 +493,10 @@ static walsift_status take_for_covering(walsift_router *router, const walsift_ev
     if (!router->in_transaction)
         TRY(has_left ? before_copy_event(router, error)
                      : walsift_router_start_routes(router, router->reached, error));
-    if (has_left && router->matcher.memory)
+    if (has_left && router->matcher.memory) {
         TRY(walsift_holders_forget_table(&router->matcher, relation->oid, error));
+        TRY(walsift_wanted_finish(&router->matcher.subqueries, relation->oid, true, error));
+    }
     size_t count = 0;
     for (size_t i = 0, running = list_running(router); i < running; i++) {
         bool covers;

@@ -18,6 +18,9 @@ uint32_t walsift_spec_checksum(uint32_t checksum, const walsift_spec *spec);
  */
 const char *walsift_program_time_zone(const walsift_program *program);
 
+/* Whether the text from the expression on has this name anywhere. Without the memory to tell, it may. */
+bool walsift_expr_has_name(const walsift_expr *expr, const char *name, const walsift_allocator *allocator);
+
 /* Whether its answers rest on what the labels of an enum are called. */
 bool walsift_program_uses_labels(const walsift_program *program);
 

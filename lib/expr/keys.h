@@ -3,9 +3,7 @@
 #define WALSIFT_EXPR_KEYS_H
 
 #include "base/pack.h"
-#include "types/type.h"
-
-#include <walsift/expr.h>
+#include "expr/subquery.h"
 
 /* A place in a type's order. */
 typedef struct {
@@ -31,11 +29,19 @@ static inline int compare_bounds(type_comparer *compare, const key_bound *a, con
 }
 
 typedef enum {
-    KEY_POINT, /* The column equals `low`, which `high` repeats. */
-    KEY_RANGE, /* It lies from `low` to `high`. */
+    KEY_POINT,  /* The column equals `low`, which `high` repeats. */
+    KEY_RANGE,  /* It lies from `low` to `high`. */
+    KEY_IN_SET, /* The columns of `site` have a key of its set. */
     KEY_ALL_OF,
     KEY_ANY_OF /* Without parts, it holds for no row. */
 } key_kind;
+
+/* Which values of a column a point or a range is about. It is zero for the column's own. */
+typedef struct {
+    bool in_array;                     /* Any of its elements. */
+    const struct sql_function *getter; /* Or the text that this operator gives for `field`. Static. */
+    walsift_bytes field;
+} key_path;
 
 /* Something that holds for every row on which the filter is true. It is no deeper than the expression. */
 typedef struct row_key {
@@ -44,6 +50,8 @@ typedef struct row_key {
     const sql_type *stored; /* Reads the column. Static. */
     const sql_type *type;   /* Compares and hashes it. Static. */
     key_bound low, high;
+    key_path path;
+    const subquery_site *site;
     struct row_key *parts;
     struct row_key *next; /* Among its parent's parts. */
 } row_key;
@@ -54,6 +62,10 @@ typedef struct row_key {
 walsift_status walsift_keys_extract(const walsift_expr *expr, const walsift_relation *relation,
                                     const walsift_program_options *options, arena *memory, row_key **out,
                                     walsift_error *error);
+
+/* Replaces a document with the text of the path's field. WALSIFT_END if that is NULL. */
+walsift_status walsift_key_get_field(const key_path *path, const sql_type *stored, datum *value,
+                                     type_context *context);
 
 /* What running a program most likely reads beyond its first bytes; NULL if nothing. */
 const void *walsift_program_operands(const walsift_program *program);

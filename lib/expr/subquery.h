@@ -92,6 +92,20 @@ typedef struct subquery_site {
     site_operand operands[];
 } subquery_site;
 
+static inline size_t site_size(const subquery_site *site)
+{
+    return sizeof *site + site->width * sizeof *site->operands;
+}
+
+/* Whether both look a row up by the same columns, in the same way. */
+static inline bool sites_read_alike(const subquery_site *a, const subquery_site *b)
+{
+    bool same = a->width == b->width;
+    for (uint32_t i = 0; same && i < a->width; i++)
+        same = a->operands[i].column == b->operands[i].column && a->operands[i].type == b->operands[i].type;
+    return same;
+}
+
 /* A subquery of a spec's entry, as its `subquery_tables` point to them. */
 typedef struct {
     walsift_spec_table table;

@@ -4,6 +4,7 @@
 #include "base/catalog.h"
 #include "base/error.h"
 #include "expr/checksum.h"
+#include "match/subqueries.h"
 #include "pgoutput/relation.h"
 
 #include <string.h>
@@ -68,6 +69,39 @@ bool walsift_binding_names_column(const binding *b, uint32_t column)
            (binding_has_list(b) && walsift_binding_keeps(b, column));
 }
 
+/* After a rename, both the column and the one that has its name are left out. */
+bool walsift_entry_leaves_out(const walsift_spec_table *entry, const walsift_relation *relation,
+                              uint32_t column, const walsift_program_options *options)
+{
+    for (uint32_t i = 0; i < entry->except_column_count; i++) {
+        const walsift_column_facts *added;
+        if (strcmp(entry->columns[i], relation->columns[column]->name) == 0 ||
+            walsift_catalog_resolve_column(options->catalog, relation, entry->columns[i], options->named_at,
+                                           &added) == (int32_t)column)
+            return true;
+    }
+    return false;
+}
+
+/* A slip in a name would leave nothing out. Among many tables, only some need to have the column. */
+static walsift_status leave_columns_out(const walsift_spec_table *entry, const walsift_relation *relation,
+                                        const walsift_program_options *options, column_set *out,
+                                        walsift_error *error)
+{
+    for (uint32_t i = 0; entry->name && i < entry->except_column_count; i++) {
+        const char *name = entry->columns[i];
+        const walsift_column_facts *added;
+        if (walsift_catalog_resolve_column(options->catalog, relation, name, options->named_at, &added) < 0 &&
+            !added && !walsift_catalog_find_column(options->catalog, relation->oid, name) &&
+            !walsift_catalog_name_was_dropped(options->catalog, relation->oid, name))
+            return FAIL_SQL(error, WALSIFT_ERR_BIND, "42703", "column \"%s\" after EXCEPT does not exist",
+                            name);
+    }
+    for (uint32_t i = 0; entry->except_column_count && i < relation->column_count; i++)
+        out->kept[i] = !walsift_entry_leaves_out(entry, relation, i, options);
+    return WALSIFT_OK;
+}
+
 static walsift_status list_columns(const walsift_spec_table *entry, const walsift_relation *relation,
                                    const walsift_program_options *options, column_set *out,
                                    walsift_error *error)
@@ -94,7 +128,7 @@ static walsift_status list_columns(const walsift_spec_table *entry, const walsif
                 entry->columns[i]);
         out->kept[index] = true;
     }
-    return WALSIFT_OK;
+    return leave_columns_out(entry, relation, options, out, error);
 }
 
 static bool same_columns(const column_set *a, const column_set *b, const walsift_relation *relation)
@@ -180,14 +214,78 @@ static walsift_status add_entry(binding *b, const table_matcher *t, const walsif
         return WALSIFT_OK;
     }
     condition *added = &b->conditions[b->condition_count];
-    *added = (condition){ .actions = t->entry->actions, .spec = t->spec, .where = t->entry->where };
-    TRY(walsift_program_new(t->entry->where, b->input, options, &added->program, error));
+    *added = (condition){ .actions = t->entry->actions, .spec = t->spec, .where = table_matcher_where(t) };
+    if (t->scoped)
+        TRY(walsift_subqueries_prepare(t->scoped, error));
+    b->has_subqueries |= t->scoped != NULL;
+    TRY(walsift_program_new(added->where, b->input, options, &added->program, error));
     b->condition_count++;
     b->uses_labels |= walsift_program_uses_labels(added->program);
     b->uses_facts |= walsift_program_uses_facts(added->program) ||
                      walsift_program_time_zone(added->program) || b->uses_labels;
     b->same_for_all_actions &= (added->actions & ROW_ACTIONS) == ROW_ACTIONS;
     return WALSIFT_OK;
+}
+
+static bool watch_alike(const walsift_spec_table *a, const walsift_spec_table *b)
+{
+    bool same = a->update_column_count == b->update_column_count;
+    for (uint32_t i = 0; same && i < a->update_column_count; i++)
+        same = strcmp(a->update_columns[i], b->update_columns[i]) == 0;
+    return same;
+}
+
+static walsift_status watch_columns(binding *b, table_matcher *const *matchers, size_t matcher_count,
+                                    const walsift_program_options *options, walsift_error *error)
+{
+    const walsift_spec_table *first = NULL;
+    for (size_t i = 0; i < matcher_count; i++) {
+        if (!(matchers[i]->entry->actions & WALSIFT_ACTION_UPDATE))
+            continue;
+        first = first ? first : matchers[i]->entry;
+        if (!watch_alike(first, matchers[i]->entry))
+            return FAIL_SQL(error, WALSIFT_ERR_BIND, "0A000",
+                            "its specs have different lists after UPDATE OF");
+    }
+    if (!first || first->update_column_count == 0)
+        return WALSIFT_OK;
+    b->watched_columns =
+        walsift_alloc_zeroed(options->allocator, first->update_column_count, sizeof(uint16_t));
+    if (!b->watched_columns)
+        return FAIL_NOMEM(error);
+    for (uint32_t i = 0; i < first->update_column_count; i++) {
+        const walsift_column_facts *added;
+        int32_t index = walsift_catalog_resolve_column(options->catalog, b->input, first->update_columns[i],
+                                                       options->named_at, &added);
+        if (index < 0 && !added)
+            return FAIL_SQL(error, WALSIFT_ERR_BIND, "42703",
+                            "column \"%s\" after UPDATE OF does not exist, or is not published",
+                            first->update_columns[i]);
+        b->watched_columns[i] = index < 0 ? ADDED_COLUMNS : (uint16_t)index;
+    }
+    b->watching = first;
+    return WALSIFT_OK;
+}
+
+/* Rows enter and leave without a change of their own, and only row memory knows which a route has. */
+static walsift_status check_for_subqueries(binding *b, walsift_error *error)
+{
+    b->reads_outside_identity = b->uses_facts = true;
+    b->reads_only_key = false;
+    if (!b->same_for_all_actions || b->unconditional)
+        return FAIL_SQL(error, WALSIFT_ERR_BIND, "0A000",
+                        "beside a subquery, each of its specs needs a row filter, and must publish inserts, "
+                        "updates and deletes");
+    if (!walsift_relation_has_unique_key(b->input) || b->partial_identity)
+        return FAIL_SQL(
+            error, WALSIFT_ERR_BIND, "42P10",
+            "a row filter with a subquery needs a primary key that is not deferrable, or a replica "
+            "identity index");
+    return b->omitted_key
+               ? FAIL_SQL(error, WALSIFT_ERR_BIND, "42P10",
+                          "a row filter with a subquery needs the key's column \"%s\" in the column list",
+                          b->omitted_key)
+               : WALSIFT_OK;
 }
 
 static walsift_status add_entries(binding *b, table_matcher *const *matchers, size_t matcher_count,
@@ -208,7 +306,9 @@ static walsift_status add_entries(binding *b, table_matcher *const *matchers, si
     }
     *failed_spec = NULL;
     b->listed = matchers[0]->entry;
-    return project(b, &first, options, error);
+    TRY(project(b, &first, options, error));
+    TRY(watch_columns(b, matchers, matcher_count, options, error));
+    return b->has_subqueries ? check_for_subqueries(b, error) : WALSIFT_OK;
 }
 
 walsift_status walsift_binding_init(binding *b, const walsift_relation *relation,
@@ -245,6 +345,13 @@ walsift_status walsift_binding_init(binding *b, const walsift_relation *relation
 
 walsift_status walsift_binding_report(const binding *b, notice_queue *notices, walsift_error *error)
 {
+    for (uint32_t i = 0; b->watching && i < b->watching->update_column_count; i++) {
+        const walsift_column *column =
+            b->watched_columns[i] < ADDED_COLUMNS ? b->input->columns[b->watched_columns[i]] : NULL;
+        if (column && !column_is_in_old_rows(column))
+            TRY(walsift_notices_add(notices, error, "table \"%s.%s\": " WATCHED_COLUMN_IS_NOT_SENT,
+                                    b->input->schema, b->input->name, column->name));
+    }
     for (uint32_t i = 0; i < b->condition_count; i++) {
         const char *text = walsift_program_time_zone(b->conditions[i].program);
         if (text && !*text)
@@ -289,6 +396,7 @@ void walsift_binding_free(binding *b, const walsift_allocator *allocator)
         walsift_program_free(b->conditions[i].program);
     walsift_dealloc(allocator, b->conditions);
     walsift_dealloc(allocator, b->kept_columns);
+    walsift_dealloc(allocator, b->watched_columns);
     for (uint32_t i = 0; i < b->added_value_count; i++)
         walsift_dealloc(allocator, b->added_values[i].data);
     walsift_dealloc(allocator, b->added_values);

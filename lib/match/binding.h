@@ -17,6 +17,11 @@ enum {
     ROW_ACTIONS = OLD_ROW_ACTIONS | WALSIFT_ACTION_INSERT
 };
 
+#define WATCHED_COLUMN_IS_NOT_SENT                                                                           \
+    "UPDATE OF needs the old value of column \"%s\", which the server sends only under REPLICA IDENTITY "    \
+    "FULL, "                                                                                                 \
+    "or USING INDEX on an index that has it; without those, the policy converge passes every update"
+
 /* What some binding does with a column. */
 enum {
     COLUMN_READ = 1,
@@ -35,6 +40,7 @@ typedef struct {
     bool reads_only_key;
     bool uses_facts;
     bool uses_labels;
+    bool has_subqueries;
     bool reads_outside_identity; /* Some row filter of updates or deletes needs what old rows lack. */
     bool same_for_all_actions;   /* Inserts, updates and deletes all pass under the same row filters. */
     bool partitioned;            /* The table is a partition, or has some. */
@@ -48,14 +54,20 @@ typedef struct {
     uint16_t *kept_columns;
     walsift_value *added_values; /* For each column of `output`; NULL if none is needed. */
     uint32_t added_value_count;
-    const walsift_spec_table *listed; /* The entry whose column list it has, or NULL. */
-    const char *omitted_key;          /* A column of the key that the column list leaves out, or NULL. */
+    const walsift_spec_table *listed;   /* The entry whose column list it has, or NULL. */
+    const walsift_spec_table *watching; /* The entry whose UPDATE OF it has, or NULL. */
+    uint16_t *watched_columns;          /* For each of those, its index, or ADDED_COLUMNS if it is newer. */
+    const char *omitted_key;            /* A column of the key that the column list leaves out, or NULL. */
 } binding;
 
 static inline bool binding_has_list(const binding *b)
 {
     return b->listed && b->listed->column_count > 0;
 }
+
+/* Whether the entry's EXCEPT leaves out the column with this index. */
+bool walsift_entry_leaves_out(const walsift_spec_table *entry, const walsift_relation *relation,
+                              uint32_t column, const walsift_program_options *options);
 
 /* Free the binding even after a failure. `*failed_spec` is then the spec at fault. */
 walsift_status walsift_binding_init(binding *b, const walsift_relation *relation,
@@ -85,8 +97,9 @@ walsift_status walsift_binding_report_moved_name(const binding *b, const walsift
                                                  notice_queue *notices, bool *is_given, walsift_error *error);
 
 /* The table as the stream would describe it. It is in spec_check.c. */
-walsift_status walsift_relation_of_facts(const walsift_table_facts *table, const walsift_program_options *options,
-                                         const walsift_relation **out, walsift_error *error);
+walsift_status walsift_relation_of_facts(const walsift_table_facts *table,
+                                         const walsift_program_options *options, const walsift_relation **out,
+                                         walsift_error *error);
 
 /* Whether an update that comes without an old row proves that the column kept its value. */
 bool walsift_column_is_stable(const walsift_relation *relation, uint32_t column);

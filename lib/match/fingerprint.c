@@ -19,6 +19,36 @@ static uint32_t mix_text(uint32_t checksum, const char *text)
     return walsift_crc32c(checksum, text, strlen(text) + 1);
 }
 
+static bool may_name(const route_binding *b, const char *column)
+{
+    for (uint32_t i = 0; b->binding.uses_facts && i < b->binding.condition_count; i++) {
+        if (walsift_expr_has_name(b->binding.conditions[i].where, column, b->table->index.allocator))
+            return true;
+    }
+    return false;
+}
+
+/* With a table, it counts only the columns that a row filter there may name. */
+static uint32_t mix_virtual_columns(const walsift_catalog *catalog, uint32_t oid, const matched_table *table)
+{
+    uint32_t checksum = 0;
+    for (const walsift_column_facts *column = NULL;
+         (column = walsift_catalog_next_column(catalog, oid, column)) != NULL;) {
+        if (!(column->flags & WALSIFT_COLUMN_VIRTUAL) || !column->default_expression)
+            continue;
+        bool counts = !table;
+        LIST_FOREACH(const route_binding, b, table ? table->bindings : NULL, in_table)
+            counts = counts || may_name(b, column->name);
+        checksum = counts ? mix_text(checksum, column->default_expression) : checksum;
+    }
+    return checksum;
+}
+
+uint32_t walsift_virtual_columns_checksum(const walsift_catalog *catalog, uint32_t oid)
+{
+    return mix_virtual_columns(catalog, oid, NULL);
+}
+
 /* The list's own name for a column, which stays when the column is renamed. */
 static const char *listed_name(const binding *b, uint32_t index, const walsift_program_options *options)
 {
@@ -48,6 +78,10 @@ static uint64_t binding_fingerprint(const binding *b, uint8_t policy, const wals
         checksum = mix_text(checksum, collation);
     for (uint32_t i = 0; binding_has_list(b) && i < b->output->column_count; i++)
         checksum = mix_text(checksum, listed_name(b, i, options));
+    for (uint32_t i = 0; b->listed && i < b->listed->except_column_count; i++)
+        checksum = ~mix_text(checksum, b->listed->columns[i]);
+    for (uint32_t i = 0; b->watching && i < b->watching->update_column_count; i++)
+        checksum = mix_text(~checksum, b->watching->update_columns[i]);
     if (checksum == 0 && b->unconditional == (WALSIFT_ACTION_TRUNCATE << 1) - 1)
         return 1;
     return b->actions ? (uint64_t)checksum << 32 | b->unconditional << 16 | b->actions << 8 : 0;
@@ -55,11 +89,14 @@ static uint64_t binding_fingerprint(const binding *b, uint8_t policy, const wals
 
 uint64_t walsift_table_fingerprint(const route_matcher *m, const matched_table *table)
 {
+    uint64_t computed = table->virtual_columns
+                            ? (uint64_t)mix_virtual_columns(m->options.catalog, table->oid, table) << 32
+                            : 0;
     if (m->only)
-        return binding_fingerprint(&table->only->binding, m->only->policy, &m->options);
+        return binding_fingerprint(&table->only->binding, m->only->policy, &m->options) ^ computed;
     LIST_FOREACH(const route_binding, b, table->bindings, in_table) {
         if (b->binding.actions && binding_is_addressed(b, ~COHORT_BIT(UNCOPIED_COHORT)))
-            return 1;
+            return computed | 1;
     }
     return 0;
 }

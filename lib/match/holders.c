@@ -143,6 +143,11 @@ walsift_status walsift_holders_update(route_matcher *m, const matched_table *tab
 {
     bool moves = row->old_values && (m->old_key.size != m->new_key.size ||
                                      memcmp(m->old_key.data, m->new_key.data, m->old_key.size) != 0);
+    for (size_t i = 0; m->subqueries.count && i < m->search.count; i++) {
+        const route_binding *b = OWNER_OF(m->search.found[i], route_binding, item);
+        if (b->decided_in == m->search.serial && b->defers)
+            TRY(walsift_want_row(&m->subqueries, b, buffer_bytes(&m->new_key), b->holds != 0, error));
+    }
     /* The old key comes last, so that a second attempt after a failure still finds its holders. */
     if (row->new_values)
         TRY(write_holders(m, table, &m->new_key, !moves, false, error));

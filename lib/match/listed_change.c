@@ -15,6 +15,8 @@ static walsift_status keep_listed(const route_matcher *m, const walsift_spec_tab
         walsift_alloc_zeroed(allocator, table->column_count, sizeof(const walsift_column *));
     if (!columns)
         return FAIL_NOMEM(error);
+    for (uint32_t i = 0; entry->except_column_count && i < table->column_count; i++)
+        columns[i] = walsift_entry_leaves_out(entry, table, i, &m->options) ? NULL : table->columns[i];
     for (uint32_t i = 0; i < entry->column_count; i++) {
         const walsift_column_facts *added;
         int32_t index = walsift_catalog_resolve_column(m->options.catalog, table, entry->columns[i],
@@ -46,7 +48,8 @@ walsift_status walsift_listed_change(route_matcher *m, route_specs *route, const
     *out = change;
     TRY(walsift_matcher_covers(m, route, change->relation ? change->relation : change->previous_relation,
                                &covers, error));
-    if (!covers || route->count == 0 || m->covering[0]->entry->column_count == 0)
+    if (!covers || route->count == 0 ||
+        m->covering[0]->entry->column_count + m->covering[0]->entry->except_column_count == 0)
         return WALSIFT_OK;
     walsift_listed_change_clear(m);
     walsift_event *made = &m->listed_change;

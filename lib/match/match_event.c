@@ -64,10 +64,13 @@ static NOINLINE walsift_status apply_in_circumstances(route_matcher *m, route_bi
     c.policy = policy_of(route);
     if (c.remembers && (c.remembers = b->remembers))
         c.held = binding_held(m, b);
+    c.is_suspended = b->binding.has_subqueries &&
+                     (m->origin == FROM_REPLAY || !walsift_route_is_ready(&m->subqueries, route));
     bool keeps_holds = !route->old_spec || choose_spec(m, b, &c);
     TRY(walsift_row_filter_apply_in(&m->filter, &b->binding, &c, row, out, error));
     if (c.remembers) {
         b->holds = keeps_holds ? c.holds : 0;
+        b->defers = c.defers;
         b->decided_in = m->search.serial;
     }
     return WALSIFT_OK;
@@ -85,6 +88,10 @@ static inline walsift_status apply(route_matcher *m, route_binding *b, const wal
 static const walsift_event *decide(route_matcher *m, route_binding *b, const walsift_event *row,
                                    uint32_t decision)
 {
+    b->defers = false;
+    /* The route has had the change that made the row what it is. */
+    if (m->origin == FROM_LOOKUP && binding_held(m, b))
+        return NULL;
     /* The consumer keeps a row that is skipped, though not under a new key. */
     if (m->circumstances.remembers && b->remembers &&
         (decision == WALSIFT_DECISION_PASS || row->old_values)) {
@@ -197,11 +204,15 @@ static walsift_status match_row(route_matcher *m, const walsift_event *row, coho
     m->row = row;
     TRY(find_candidates(m, table, row, error));
     bool lacks_memory = table->holders.entries.first && !m->circumstances.remembers;
+    /* A copy is not at the stream's position, so routes with subqueries take lookups, and only they do. */
+    bool is_lookup = m->origin == FROM_LOOKUP;
+    bool is_for_some = UNLIKELY(row->flags & WALSIFT_FLAG_COPIED) && (m->subqueries.count || is_lookup);
     uint64_t matches = 0, skipped = m->rows_skipped;
     for (size_t i = 0; i < m->search.count; i++) {
         route_binding *b = OWNER_OF(m->search.found[i], route_binding, item);
         if (!binding_is_addressed(b, audience) ||
-            UNLIKELY((lacks_memory && b->remembers) || (lacks_label && b->binding.uses_labels)))
+            UNLIKELY((lacks_memory && b->remembers) || (lacks_label && b->binding.uses_labels) ||
+                     (is_for_some && b->binding.has_subqueries != is_lookup)))
             continue;
         const walsift_event *event;
         walsift_status status = apply(m, b, row, &event, &cause);
@@ -290,6 +301,8 @@ static walsift_status match_table(route_matcher *m, const walsift_event *event, 
         TRY(walsift_holders_start_copy(m, table, audience, error));
     m->search.serial++;
     LIST_FOREACH(route_binding, b, table->bindings, in_table) {
+        if (event->kind == WALSIFT_EVENT_COPY_START && b->binding.has_subqueries && binding_is_addressed(b, audience))
+            TRY(walsift_want_all_rows(&m->subqueries, b->route, table->oid, error));
         if (binding_is_addressed(b, audience) && (b->binding.actions || m->only))
             add_match(m, b, event, b->binding.kept_columns ? NULL : event);
     }

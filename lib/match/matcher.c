@@ -12,6 +12,7 @@ walsift_status walsift_matcher_init(route_matcher *m, route_specs *only,
     m->notices.records.allocator = m->scratch.allocator = m->names.allocator = m->search.memory.allocator =
         m->old_key.allocator = m->new_key.allocator = m->relabelled_values.allocator = allocator;
     walsift_oid_map_init(&m->numbered, allocator);
+    walsift_subqueries_init(&m->subqueries, allocator);
     walsift_fetched_init(&m->fetched, allocator, options->catalog);
     walsift_oid_map_init(&m->tables, allocator);
     if (options->collation && !(m->options.collation = walsift_strdup(allocator, options->collation)))
@@ -29,6 +30,7 @@ void walsift_matcher_free(route_matcher *m)
     MAP_FOREACH(table, &m->tables.entries)
         walsift_matcher_forget_table(m, table->oid);
     walsift_oid_map_clear(&m->tables);
+    walsift_subqueries_free(&m->subqueries);
     walsift_row_filter_free(&m->filter);
     walsift_evaluator_free(m->explainer);
     walsift_arena_free(&m->search.memory);
@@ -95,18 +97,22 @@ static uint32_t count_entries(const walsift_spec *spec)
     return count;
 }
 
-/* The route must have room for them. After a failure it has some. */
-static bool add_entries(route_matcher *m, route_specs *route, const walsift_spec *spec)
+/* `into` must have room for them. After a failure it has some. */
+static walsift_status add_entries(route_matcher *m, route_specs *route, route_specs *into,
+                                  const walsift_spec *spec, walsift_error *error)
 {
     for (uint32_t i = 0, count = count_entries(spec); i < count; i++) {
         const walsift_spec_table *entry = walsift_spec_table_at(spec, i);
-        table_name *name = walsift_name_get(m, entry->schema, entry->name);
+        table_name *name = walsift_name_get(m, entry->name_pattern ? ANY_SCHEMA : entry->schema, entry->name);
         if (!name)
-            return false;
-        route->matchers[route->count++] =
-            (table_matcher){ .spec = walsift_spec_retain(spec), .entry = entry, .name = name };
+            return FAIL_NOMEM(error);
+        m->has_patterns |= entry->name_pattern != NULL;
+        table_matcher *added = &into->matchers[into->count++];
+        *added = (table_matcher){ .spec = walsift_spec_retain(spec), .entry = entry, .name = name };
+        if (entry->subquery_count > 0)
+            TRY(walsift_subqueries_use(&m->subqueries, route, spec, entry, &added->scoped, error));
     }
-    return true;
+    return WALSIFT_OK;
 }
 
 static walsift_status replace_spec(route_matcher *m, route_specs *route, const walsift_spec *spec,
@@ -116,12 +122,15 @@ static walsift_status replace_spec(route_matcher *m, route_specs *route, const w
     route_specs fresh = { .named_at = named_at,
                           .matchers = walsift_alloc_zeroed(m->options.allocator, count,
                                                            sizeof *fresh.matchers + sizeof *fresh.names) };
-    bool whole = fresh.matchers && add_entries(m, &fresh, spec) && add_entries(m, &fresh, old);
-    for (uint32_t i = 0; whole && m->resolved && i < count; i++)
-        whole = walsift_matcher_tie(m, &fresh, &fresh.matchers[i], NULL) != WALSIFT_ERR_NOMEM;
-    if (!whole) {
+    walsift_status status = fresh.matchers ? add_entries(m, route, &fresh, spec, error) : FAIL_NOMEM(error);
+    status = status == WALSIFT_OK ? add_entries(m, route, &fresh, old, error) : status;
+    for (uint32_t i = 0; status == WALSIFT_OK && m->resolved && i < count; i++) {
+        if (walsift_matcher_tie(m, &fresh, &fresh.matchers[i], NULL) == WALSIFT_ERR_NOMEM)
+            status = FAIL_NOMEM(error);
+    }
+    if (status != WALSIFT_OK) {
         free_entries(m, &fresh);
-        return FAIL_NOMEM(error);
+        return status;
     }
     free_entries(m, route);
     route->matchers = fresh.matchers;
@@ -154,13 +163,12 @@ walsift_status walsift_matcher_add_spec(route_matcher *m, route_specs *route, co
     table_matcher *matchers = walsift_grow(m->options.allocator, route->matchers, &m->only_capacity,
                                            before + count_entries(spec), sizeof *matchers);
     route->matchers = matchers ? matchers : route->matchers;
-    if (matchers && add_entries(m, route, spec))
-        return WALSIFT_OK;
-    while (route->count > before) {
+    walsift_status status = matchers ? add_entries(m, route, route, spec, error) : FAIL_NOMEM(error);
+    while (status != WALSIFT_OK && route->count > before) {
         walsift_name_release(m, route->matchers[--route->count].name);
-        walsift_spec_release(spec);
+        walsift_table_matcher_free(&route->matchers[route->count], m->options.allocator);
     }
-    return FAIL_NOMEM(error);
+    return status;
 }
 
 static bool has_name(const route_matcher *m, const char *schema, const char *name)
@@ -186,7 +194,7 @@ static bool names_itself(const route_matcher *m, const table_entry *table)
 bool walsift_matcher_names_table(route_matcher *m, uint32_t oid)
 {
     const table_entry *table = catalog_entry(m->options.catalog, oid);
-    bool named = names_itself(m, table);
+    bool named = m->has_patterns || names_itself(m, table);
     for (uint32_t i = 0; !named && table && i < table->facts.ancestor_count; i++)
         named = names_itself(m, catalog_entry(m->options.catalog, table->facts.ancestor_oids[i]));
     for (uint32_t i = 0; !named && table && table->history && i < table->history->ancestor_count; i++)
@@ -210,6 +218,7 @@ walsift_status walsift_matcher_start_route(route_matcher *m, route_specs *route,
 {
     if (m->resolved)
         TRY(walsift_matcher_check_new_route(m, route, error));
+    walsift_subqueries_note_route(&m->subqueries, route, true);
     route->running = true;
     route->started = ++m->starts;
     for (size_t i = 0; route->names && i < route->count; i++)
@@ -223,6 +232,7 @@ void walsift_matcher_stop_route(route_matcher *m, route_specs *route)
         walsift_route_binding_free(m, b);
     for (size_t i = 0; route->names && i < route->count; i++)
         walsift_list_remove(&route->matchers[i].name->entries, &route->names[i].link);
+    walsift_subqueries_note_route(&m->subqueries, route, false);
     route->running = false;
 }
 
@@ -265,7 +275,9 @@ walsift_status walsift_matcher_report_unmatched(route_matcher *m, route_specs *r
         if (!t->matched && !t->unmatched_reported)
             TRY(walsift_notices_add(&m->notices, error,
                                     "the spec for \"%s.%s\" matched no table in the input", t->entry->schema,
-                                    t->entry->name ? t->entry->name : "*"));
+                                    t->entry->name           ? t->entry->name
+                                    : t->entry->name_pattern ? t->entry->name_pattern
+                                                             : "*"));
         t->unmatched_reported = true;
     }
     return WALSIFT_OK;

@@ -11,6 +11,7 @@
 #include "match/plain_rule.h"
 #include "match/route_index.h"
 #include "match/row_filter.h"
+#include "match/subqueries.h"
 #include "pgoutput/stage.h"
 
 /* A name that a spec or a table has, so that a table finds its routes without asking every one. */
@@ -20,6 +21,9 @@ typedef struct table_name {
     size_t key_size;
     char key[]; /* The schema and, unless it stands for all of that, the table. */
 } table_name;
+
+/* The schema under which entries with a pattern stand. Every table has it. */
+#define ANY_SCHEMA ""
 
 /* An entry of a route's spec, under its name. */
 typedef struct {
@@ -72,6 +76,7 @@ typedef struct route_binding {
     uint64_t decided_in; /* Likewise for `holds`. */
     uint8_t held, holds;
     bool remembers;
+    bool defers;   /* With `holds`: the row has to be looked up for it. */
     bool scanned;  /* Every row has to be tried on its row filter. */
     bool reported; /* The notices about what binding assumed are given only once. */
     bool reported_moved_name;
@@ -102,7 +107,8 @@ typedef struct matched_table {
     uint8_t *column_uses; /* The COLUMN_* bits of all bindings since it was last bound as a whole. */
     bool has_unbound;     /* Some route outside `bound_for` does not fit `relation`. */
     cohort_set bound_for;
-    uint32_t label_renames; /* The catalog's, when it was last bound as a whole. */
+    uint32_t virtual_columns; /* Their checksum then. */
+    uint32_t label_renames;   /* The catalog's, when it was last bound as a whole. */
 
     oid_map holders; /* The bindings that remember, by their route's number. */
     size_t removed_holders;
@@ -121,12 +127,23 @@ typedef struct {
     size_t earlier; /* One more than the index of another group of the same projection, or 0. */
 } route_group;
 
+typedef enum {
+    FROM_STREAM_OR_COPY,
+    FROM_REPLAY, /* The change waited for a copy, so the results of subqueries are past it. */
+    FROM_LOOKUP
+} row_origin;
+
+enum {
+    /* Up to so many routes, each one's whole filter goes into a copy's query. */
+    FEW_ROUTES = 16
+};
+
 /*
  * Only the functions below change it. With `only` set it serves that one route, which needs no names and no
  * index, covers every table until it has a spec, and has its failures returned. Among many, a route that
  * fails stops running and waits in `failed`.
  */
-typedef struct {
+typedef struct route_matcher {
     oid_map tables;
     route_specs *only;
     /* The fast path may give any row without finding its table. Once this is false, it stays so. */
@@ -147,6 +164,8 @@ typedef struct {
     cohort_set audience;             /* Of the event being bound or matched. */
     row_circumstances circumstances; /* Those that all routes share for that row. */
 
+    row_origin origin; /* Of the rows that it is given. */
+    subqueries subqueries;
     fetch_mode fetching;
     fetched_rows fetched;
     fetched_row supplied; /* For the next row, from the filter before this router. */
@@ -171,6 +190,7 @@ typedef struct {
     route_specs *failed;
     notice_queue notices;
     bool resolved;
+    bool has_patterns; /* Some spec has had one. */
     uint64_t starts;
     uint64_t visits;
     map names;
@@ -211,6 +231,11 @@ static inline uint32_t matcher_take_outdated(route_matcher *m)
 static inline void matcher_set_on_error(route_matcher *m, uint32_t decision)
 {
     m->on_error = decision;
+}
+
+static inline void matcher_set_origin(route_matcher *m, row_origin origin)
+{
+    m->origin = origin;
 }
 
 /* For the next row only. */
@@ -407,6 +432,9 @@ uint32_t walsift_route_fingerprint(const route_specs *route);
  */
 uint64_t walsift_table_fingerprint(const route_matcher *m, const matched_table *table);
 
+/* Changes with the expressions of the table's virtual generated columns; 0 if it has none. */
+uint32_t walsift_virtual_columns_checksum(const walsift_catalog *catalog, uint32_t oid);
+
 /* table_names.c */
 
 /* Counts a reference. NULL when out of memory. */
@@ -437,6 +465,9 @@ walsift_status walsift_matcher_bind(route_matcher *m, const walsift_relation *re
 /* The same for a Relation event, after which every route has to get the definition again. */
 walsift_status walsift_matcher_define(route_matcher *m, const walsift_relation *relation, cohort_set audience,
                                       matched_table **out, walsift_error *error);
+
+/* The stream does not show a new expression of a virtual column, so this looks for one before binding. */
+void walsift_matcher_review_table(route_matcher *m, uint32_t oid);
 
 /* Every route has to get every definition again. */
 void walsift_matcher_forget_sent(route_matcher *m);

@@ -30,7 +30,7 @@ plain_rule walsift_plain_rule(const binding *b)
 {
     if (b->actions == 0)
         return (plain_rule){ .actions = ROW_ACTIONS };
-    if (b->kept_columns || b->partial_identity)
+    if (b->kept_columns || b->partial_identity || b->watching)
         return (plain_rule){ 0 };
     if (b->unconditional || b->condition_count != 1)
         return (plain_rule){ .actions = (uint8_t)b->unconditional, .keeps = true };

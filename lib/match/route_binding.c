@@ -124,6 +124,7 @@ static walsift_status index_entries(route_matcher *m, route_binding *b, size_t c
                               .remembers = is_found_by_memory(b) };
     for (size_t i = 0; i < count; i++) {
         request.entry = m->covering[i]->entry;
+        request.where = table_matcher_where(m->covering[i]);
         TRY(walsift_index_add(&b->table->index, &b->item, &request, &m->search, &b->scanned, error));
     }
     return WALSIFT_OK;
@@ -238,6 +239,13 @@ static walsift_status bind_again(route_matcher *m, matched_table *table, const w
 {
     LIST_FOREACH(route_binding, b, table->bindings, in_table)
         unbind(m, b);
+    /* A new name can bring the table under a route's pattern, and the stream has none of its rows for that.
+     */
+    if (m->has_patterns && m->can_copy && !m->only && table->relation &&
+        (strcmp(table->relation->name, relation->name) != 0 ||
+         strcmp(table->relation->schema, relation->schema) != 0))
+        m->outdated = table->oid;
+    table->virtual_columns = walsift_virtual_columns_checksum(m->options.catalog, table->oid);
     walsift_relation_retain(relation);
     walsift_relation_release(table->relation);
     table->relation = relation;
@@ -326,11 +334,21 @@ static bool was_altered_since(const route_matcher *m, const matched_table *table
     return false;
 }
 
+void walsift_matcher_review_table(route_matcher *m, uint32_t oid)
+{
+    matched_table *table = oid_map_get(&m->tables, oid);
+    if (table && table->virtual_columns != walsift_virtual_columns_checksum(m->options.catalog, oid)) {
+        table->stale = true;
+        table->ready_for = NULL;
+    }
+}
+
 walsift_status walsift_matcher_define(route_matcher *m, const walsift_relation *relation, cohort_set audience,
                                       matched_table **out, walsift_error *error)
 {
     matched_table *table = oid_map_get(&m->tables, relation->oid);
     m->failed_spec = NULL;
+    walsift_matcher_review_table(m, relation->oid);
     if (table && m->only) {
         table->stale |= m->options.catalog && walsift_matcher_wants_facts(m, relation);
     } else if (table && table->relation == relation) {

@@ -23,6 +23,8 @@ enum {
 typedef struct {
     const sql_type *stored; /* NULL for postings without a key, which every row finds. */
     const sql_type *type;
+    const subquery_site *site; /* For postings that the members of a subquery find; else NULL. */
+    key_path path;
     uint32_t column;
     uint32_t actions;
     bool drops_unknown;
@@ -38,7 +40,7 @@ typedef struct {
     size_t bucket_count; /* 0, or a power of two. */
     list_link **buckets; /* Points, if their type has a hash. Equal ones may be many, hence the lists. */
     range_tree ranges;   /* All other keys. */
-    list_link *keyless;
+    list_link *keyless;  /* With a site, all postings. A copy of the site or the field follows the struct. */
 } column_index;
 
 /*
@@ -54,6 +56,13 @@ typedef struct posting {
     struct posting *next; /* Of the item. */
 } posting;
 
+/* It is in its subquery's list too, so that a change of the result changes no index. */
+typedef struct {
+    posting posting;
+    list_link in_set;
+    subquery_set *set;
+} set_posting;
+
 typedef struct {
     route_index *index;
     index_item *item;
@@ -65,11 +74,26 @@ static lookup lookup_for(const addition *a, const row_key *key)
     const index_request *request = a->request;
     uint32_t actions =
         request->remembers ? WALSIFT_ACTION_INSERT | WALSIFT_ACTION_UPDATE : request->entry->actions;
-    if (request->remembers && !request->entry->where)
+    if (request->remembers && !request->where)
         actions |= request->entry->actions;
-    return key ? (lookup){ key->stored,       key->type, key->column, actions, request->drops_unknown,
+    if (key && key->site)
+        return (lookup){ key->site->operands->stored, .site = key->site, .actions = actions,
+                         .remembers = true };
+    return key ? (lookup){ key->stored,
+                           key->type,
+                           NULL,
+                           key->path,
+                           key->column,
+                           actions,
+                           request->drops_unknown,
                            request->remembers }
                : (lookup){ .actions = actions };
+}
+
+static bool same_path(const key_path *a, const key_path *b)
+{
+    return a->in_array == b->in_array && a->getter == b->getter && a->field.size == b->field.size &&
+           (!a->getter || memcmp(a->field.data, b->field.data, a->field.size) == 0);
 }
 
 static column_index *find_column(const route_index *index, lookup how)
@@ -78,7 +102,8 @@ static column_index *find_column(const route_index *index, lookup how)
         column_index *c = OWNER_OF(link, column_index, link);
         if (c->how.stored == how.stored && c->how.type == how.type && c->how.column == how.column &&
             c->how.actions == how.actions && c->how.drops_unknown == how.drops_unknown &&
-            c->how.remembers == how.remembers)
+            c->how.remembers == how.remembers && same_path(&c->how.path, &how.path) &&
+            (!how.site || sites_read_alike(c->how.site, how.site)))
             return c;
     }
     return NULL;
@@ -115,7 +140,12 @@ static bool is_hashed(const row_key *key)
 
 static bool place(column_index *c, posting *p, const row_key *key)
 {
-    if (!key) {
+    if (key && key->site) {
+        set_posting *whole = OWNER_OF(p, set_posting, posting);
+        *whole = (set_posting){ *p, .set = key->site->set };
+        walsift_list_prepend(&whole->set->postings, &whole->in_set);
+    }
+    if (!key || key->site) {
         walsift_list_prepend(&c->keyless, &p->link);
         return true;
     }
@@ -134,10 +164,10 @@ static bool place(column_index *c, posting *p, const row_key *key)
 /* Fills `kept` with the key as the pack holds it. */
 static posting *pack_posting(pack *p, const row_key *key, row_key *kept)
 {
-    posting *made = pack_add(p, NULL, sizeof *made);
+    posting *made = pack_add(p, NULL, key && key->site ? sizeof(set_posting) : sizeof *made);
     if (key)
         *kept = *key;
-    if (key && !is_hashed(key)) {
+    if (key && !key->site && !is_hashed(key)) {
         kept->low = walsift_bound_pack(p, key->type, key->low);
         kept->high = key->kind == KEY_POINT ? kept->low : walsift_bound_pack(p, key->type, key->high);
     }
@@ -146,9 +176,12 @@ static posting *pack_posting(pack *p, const row_key *key, row_key *kept)
 
 static column_index *new_column(const addition *a, lookup how)
 {
-    column_index *c = walsift_alloc(a->index->allocator, sizeof *c);
+    column_index *c = walsift_alloc(a->index->allocator,
+                                    sizeof *c + (how.site ? site_size(how.site) : how.path.field.size));
     if (!c)
         return NULL;
+    how.path.field.data = how.path.getter ? memcpy(c + 1, how.path.field.data, how.path.field.size) : NULL;
+    how.site = how.site ? memcpy(c + 1, how.site, site_size(how.site)) : NULL;
     *c = (column_index){ .how = how,
                          .stable = how.stored && walsift_column_is_stable(a->request->relation, how.column),
                          .ranges = { NULL, how.type, a->index->allocator } };
@@ -156,7 +189,7 @@ static column_index *new_column(const addition *a, lookup how)
     return c;
 }
 
-/* `key` is a point, a range, or NULL for every row. */
+/* `key` is a point, a range, a set, or NULL for every row. */
 static bool post(const addition *a, const row_key *key)
 {
     row_key kept;
@@ -205,6 +238,13 @@ static size_t routes_at(const addition *a, const row_key *key)
  */
 static size_t choose(const addition *a, row_key *key)
 {
+    if (key->kind == KEY_IN_SET) {
+        size_t count = 0;
+        for (const list_link *link = key->site->set->postings; link && count < MOST_COUNTED;
+             link = link->next)
+            count++;
+        return count + POINT_COST;
+    }
     if (key->kind == KEY_POINT)
         return routes_at(a, key) + (key->type->oid == OID_BOOL ? OPEN_RANGE_COST : POINT_COST);
     if (key->kind == KEY_RANGE)
@@ -228,7 +268,7 @@ static size_t choose(const addition *a, row_key *key)
 
 static bool post_all(const addition *a, row_key *key, bool chosen)
 {
-    if (key->kind == KEY_POINT || key->kind == KEY_RANGE)
+    if (key->kind != KEY_ALL_OF && key->kind != KEY_ANY_OF)
         return post(a, key);
     if (key->kind == KEY_ALL_OF && !chosen)
         choose(a, key);
@@ -246,10 +286,10 @@ walsift_status walsift_index_add(route_index *index, index_item *item, const ind
 {
     addition a = { index, item, request };
     row_key *key = NULL;
-    if (request->entry->where) {
+    if (request->where) {
         walsift_arena_reset(&search->memory);
-        TRY(walsift_keys_extract(request->entry->where, request->relation, request->options, &search->memory,
-                                 &key, error));
+        TRY(walsift_keys_extract(request->where, request->relation, request->options, &search->memory, &key,
+                                 error));
         *scanned |= !key;
     }
     return (key ? post_all(&a, key, false) : post(&a, NULL)) ? WALSIFT_OK : FAIL_NOMEM(error);
@@ -262,9 +302,14 @@ void walsift_index_remove(route_index *index, index_item *item)
         column_index *c = p->index;
         if (p->leaf)
             walsift_ranges_remove(&c->ranges, &p->leaf);
+        if (c->how.site) {
+            set_posting *whole = OWNER_OF(p, set_posting, posting);
+            walsift_list_remove(&whole->set->postings, &whole->in_set);
+        }
         if (p->link.prev) {
-            c->hashed -= c->how.stored != NULL;
-            walsift_list_remove(c->how.stored ? bucket_of(c, p->hash) : &c->keyless, &p->link);
+            bool is_in_bucket = c->how.stored && !c->how.site;
+            c->hashed -= is_in_bucket;
+            walsift_list_remove(is_in_bucket ? bucket_of(c, p->hash) : &c->keyless, &p->link);
         }
         walsift_dealloc(index->allocator, p);
         if (--c->count == 0) {
@@ -316,6 +361,36 @@ static void note_everything(const column_index *c, index_search *search)
     walsift_ranges_search(&c->ranges, NULL, note_range, search);
 }
 
+static inline ALWAYS_INLINE void look_up_point(const column_index *c, const key_bound *point,
+                                               index_search *search)
+{
+    if (c->hashed > 0) {
+        uint64_t hash = c->how.type->hash(&point->value);
+        for (list_link *link = *bucket_of(c, hash); link; link = link->next) {
+            const posting *p = OWNER_OF(link, posting, link);
+            if (p->hash == hash)
+                note_hit(search, p);
+        }
+    }
+    walsift_ranges_search(&c->ranges, point, note_range, search);
+}
+
+static NOINLINE void look_up_by_path(const column_index *c, datum value, index_search *search)
+{
+    for (uint32_t i = 0; c->how.path.in_array && i < value.array->count; i++) {
+        if (!value.array->nulls[i])
+            look_up_point(c, &(key_bound){ value.array->items[i], AT_VALUE }, search);
+    }
+    walsift_status status = c->how.path.getter
+                                ? walsift_key_get_field(&c->how.path, c->how.stored, &value,
+                                                        &(type_context){ .arena = &search->memory })
+                                : WALSIFT_END;
+    if (status == WALSIFT_OK)
+        look_up_point(c, &(key_bound){ value, AT_VALUE }, search);
+    else if (status != WALSIFT_END)
+        note_everything(c, search);
+}
+
 static void look_up(const column_index *c, const walsift_value *value, index_search *search)
 {
     if (!value_is_present(value)) {
@@ -330,15 +405,40 @@ static void look_up(const column_index *c, const walsift_value *value, index_sea
         note_everything(c, search);
         return;
     }
-    if (c->hashed > 0) {
-        uint64_t hash = c->how.type->hash(&point.value);
-        for (list_link *link = *bucket_of(c, hash); link; link = link->next) {
-            const posting *p = OWNER_OF(link, posting, link);
-            if (p->hash == hash)
-                note_hit(search, p);
+    if (UNLIKELY(c->how.path.in_array || c->how.path.getter))
+        look_up_by_path(c, point.value, search);
+    else
+        look_up_point(c, &point, search);
+}
+
+static NOINLINE void look_up_in_sets(const column_index *c, const walsift_value *values, index_search *search)
+{
+    const subquery_site *site = c->how.site;
+    subquery_results *results = OWNER_OF(c->keyless, set_posting, posting.link)->set->results;
+    type_context context = { .arena = &search->memory };
+    buffer *key = &results->sought;
+    buffer_clear(key);
+    for (const site_operand *operand = site->operands; operand < site->operands + site->width; operand++) {
+        const walsift_value *value = &values[operand->column];
+        datum read;
+        if (value->kind == WALSIFT_VALUE_NULL)
+            return;
+        if (value_is_present(value) && type_read_value(operand->stored, value, &read, &context) == WALSIFT_OK)
+            walsift_key_add(key, operand->type, &read, &context);
+        else
+            key->failed = true;
+    }
+    if (UNLIKELY(key->failed)) {
+        note_list(search, c->keyless);
+        return;
+    }
+    const shared_key *shared = walsift_map_get(&results->keys, key->data, key->size);
+    LIST_FOREACH(const set_member, member, shared ? shared->members : NULL, in_key) {
+        LIST_FOREACH(const set_posting, found, member->is_visible ? member->set->postings : NULL, in_set) {
+            if (found->posting.index == c)
+                note_hit(search, &found->posting);
         }
     }
-    walsift_ranges_search(&c->ranges, &point, note_range, search);
 }
 
 static void look_up_update(const column_index *c, const walsift_event *row, index_search *search)
@@ -364,6 +464,8 @@ void walsift_index_search(const route_index *index, const walsift_event *row, in
             continue;
         if (!c->how.stored)
             note_list(search, c->keyless);
+        else if (UNLIKELY(c->how.site))
+            look_up_in_sets(c, values, search);
         else if (row->kind == WALSIFT_EVENT_UPDATE && !c->how.remembers)
             look_up_update(c, row, search);
         else
@@ -394,7 +496,8 @@ void walsift_index_add_probes(const route_index *index, const walsift_event *row
 {
     for (list_link *link = index->columns; link; link = link->next) {
         const column_index *c = OWNER_OF(link, column_index, link);
-        if (c->count < FEW_POSTINGS || !c->how.stored)
+        if (c->count < FEW_POSTINGS || !c->how.stored || c->how.site || c->how.path.in_array ||
+            c->how.path.getter)
             continue;
         const walsift_value *old = row->old_values ? &row->old_values[c->how.column] : NULL;
         const walsift_value *new = row->new_values ? &row->new_values[c->how.column] : NULL;

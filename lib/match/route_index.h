@@ -37,6 +37,7 @@ typedef struct {
 typedef struct {
     index_hints hints;
     const walsift_spec_table *entry;
+    const walsift_expr *where; /* The entry's row filter, tied to its subqueries. */
     const walsift_relation *relation;
     const walsift_program_options *options;
     bool drops_unknown; /* The item wants only rows that are known to match. */

@@ -276,16 +276,22 @@ static bool changes_key(const binding *b, const walsift_event *row, const moveme
     return false;
 }
 
+static bool lacks_kept_value(const binding *b, const walsift_value *values)
+{
+    for (uint32_t i = 0; i < b->input->column_count; i++) {
+        if (values[i].kind == WALSIFT_VALUE_UNCHANGED && walsift_binding_keeps(b, i))
+            return true;
+    }
+    return false;
+}
+
 static bool wants_fetch(const binding *b, const row_circumstances *c, const walsift_event *row,
                         const movement *m)
 {
     if (m->after != INSIDE)
         return m->after == UNKNOWN;
-    bool lacks_kept = false;
-    for (uint32_t i = 0; i < b->input->column_count; i++)
-        lacks_kept |= m->new[i].kind == WALSIFT_VALUE_UNCHANGED &&walsift_binding_keeps(b, i);
     /* What was fetched under the old key may have belonged to the next row that had it. */
-    return lacks_kept &&
+    return lacks_kept_value(b, m->new) &&
            (c->fetching != FETCH_ENTERING || m->before != INSIDE || changes_key(b, row, m) || !row->sequence);
 }
 
@@ -441,11 +447,93 @@ static inline ALWAYS_INLINE walsift_status filter_new_row(row_filter *f, const b
                                              : decide_single(b, c->policy, row, m.new, m.after, v, error);
 }
 
+/* A route that has missed a change to the row must not see the values that it has missed. */
+static void give_only_old_key(row_filter *f, const binding *b, const walsift_event *row, row_change *v)
+{
+    walsift_value *key = work_space(f, IMPLIED_OLD);
+    const walsift_value *values = row->old_values ? row->old_values : row->new_values;
+    for (uint32_t i = 0; i < b->input->column_count; i++)
+        key[i] = column_finds_row(b->input, b->input->columns[i])
+                     ? values[i]
+                     : (walsift_value){ .kind = WALSIFT_VALUE_NOT_SENT };
+    v->old_values = key;
+    v->flags |= WALSIFT_FLAG_OLD_KEY;
+}
+
+/*
+ * Under subqueries row memory alone says where a row was. A value that is fetched is newer than their
+ * results, so a change that lacks one is held back instead, and its row is looked up.
+ */
+static NOINLINE walsift_status filter_by_subqueries(row_filter *f, const binding *b, row_circumstances *c,
+                                                    const walsift_event *row, row_change *v,
+                                                    walsift_error *error)
+{
+    movement m = { row->old_values, row->new_values ? filled_new_row(f, b, row) : NULL, OUTSIDE, OUTSIDE,
+                   false };
+    bool is_current = c->held == HOLDS_ALL;
+    if (m.new && c->is_suspended)
+        m.after = UNKNOWN;
+    else if (m.new)
+        TRY(test(f, b, NULL, action_of(row), m.new, NEW_ROW, &m.after, error));
+    bool moves = m.new &&changes_key(b, row, &m);
+    if (m.after == INSIDE && (!is_current || c->fetching == FETCH_ALL) && lacks_kept_value(b, m.new))
+        m.after = UNKNOWN;
+    c->defers = m.after == UNKNOWN;
+    bool leaves = m.after == OUTSIDE || (c->defers && moves);
+    c->holds = m.after == INSIDE ? HOLDS_ALL : c->held && !leaves ? HOLDS_OUTDATED : 0;
+    if (m.after == INSIDE && !c->held) {
+        *v = (row_change){ WALSIFT_EVENT_INSERT, v->flags & ~(uint32_t)WALSIFT_FLAG_OLD_KEY, NULL, m.new };
+        return WALSIFT_OK;
+    }
+    if (c->held && leaves)
+        *v = (row_change){ WALSIFT_EVENT_DELETE, v->flags, row->old_values, NULL };
+    else if (m.after == INSIDE && !(is_current && (row->flags & WALSIFT_FLAG_COPIED)))
+        *v = (row_change){ WALSIFT_EVENT_UPDATE, v->flags, row->old_values,
+                           is_current ? row->new_values : m.new };
+    else
+        v->kind = 0;
+    bool is_whole = b->input->identity == WALSIFT_IDENTITY_FULL;
+    if (v->kind == WALSIFT_EVENT_DELETE && is_current && is_whole && (row->flags & WALSIFT_FLAG_COPIED))
+        v->old_values = row->new_values;
+    else if (v->kind &&
+             (v->old_values || is_whole ? !is_current || !v->old_values : v->kind == WALSIFT_EVENT_DELETE))
+        give_only_old_key(f, b, row, v);
+    return WALSIFT_OK;
+}
+
+/* An update that changes the key always passes, since later changes find the row by that. */
+static NOINLINE walsift_status filter_by_watched(row_filter *f, const binding *b, uint32_t policy,
+                                                 const walsift_event *row, row_change *v,
+                                                 walsift_error *error)
+{
+    const char *unknown = NULL;
+    if (changes_key(b, row, &(movement){ .old = row->old_values, .new = filled_new_row(f, b, row) }))
+        return WALSIFT_OK;
+    for (uint32_t k = 0; k < b->watching->update_column_count; k++) {
+        uint32_t i = b->watched_columns[k];
+        if (i == ADDED_COLUMNS || row->new_values[i].kind == WALSIFT_VALUE_UNCHANGED)
+            continue;
+        if (row->old_values ? is_missing(&row->old_values[i]) : !walsift_column_is_stable(b->input, i))
+            unknown = b->input->columns[i]->name;
+        else if (row->old_values && !same_value(&row->old_values[i], &row->new_values[i]))
+            return WALSIFT_OK;
+    }
+    if (unknown && policy == WALSIFT_POLICY_FAIL)
+        return FAIL_SQL(error, WALSIFT_ERR_NOT_SENT, "42P10",
+                        "update on table \"%s.%s\" at LSN %s: " WATCHED_COLUMN_IS_NOT_SENT, b->input->schema,
+                        b->input->name, LSN_TEXT(row->lsn), unknown);
+    if (unknown && policy == WALSIFT_POLICY_CONVERGE)
+        v->flags |= WALSIFT_FLAG_UNCERTAIN;
+    else
+        v->kind = 0;
+    return WALSIFT_OK;
+}
+
 static inline ALWAYS_INLINE const walsift_event *deliver(row_filter *f, const binding *b,
                                                          const walsift_event *row, const row_change *v)
 {
     if (v->kind == row->kind && v->flags == row->flags && v->new_values == row->new_values &&
-        !b->kept_columns)
+        v->old_values == row->old_values && !b->kept_columns)
         return row;
     f->made = *row;
     f->made.kind = v->kind;
@@ -490,9 +578,17 @@ static inline ALWAYS_INLINE walsift_status apply(row_filter *f, const binding *b
                      row->flags & ~(uint32_t)(c->fetching ? WALSIFT_FLAG_FETCHED | WALSIFT_FLAG_OUTDATED : 0),
                      row->old_values, row->new_values };
     walsift_status status = WALSIFT_OK;
-    if (!(b->unconditional & action_of(row)) || UNLIKELY(c->fetching || c->remembers || c->other))
+    if (UNLIKELY(c->remembers && b->has_subqueries))
+        status = filter_by_subqueries(f, b, c, row, &v, error);
+    else if (!(b->unconditional & action_of(row)) || UNLIKELY(c->fetching || c->remembers || c->other))
         status = row->kind == WALSIFT_EVENT_DELETE ? filter_delete(f, b, c, row, &v, error)
                                                    : filter_new_row(f, b, c, row, &v, error);
+    /* An update that may have brought the row in, or that makes up for one that was held back, has to come.
+     */
+    if (UNLIKELY(b->watching) && status == WALSIFT_OK && v.kind == WALSIFT_EVENT_UPDATE &&
+        row->kind == v.kind && !(v.flags & WALSIFT_FLAG_UNCERTAIN) &&
+        !(b->has_subqueries && c->held == HOLDS_OUTDATED))
+        status = filter_by_watched(f, b, c->policy, row, &v, error);
     if (UNLIKELY(status == WALSIFT_ERR_NOT_SENT || status == WALSIFT_NEED_VALUES))
         return status;
     if (status == WALSIFT_OK && v.kind != 0 && row->kind != WALSIFT_EVENT_INSERT &&

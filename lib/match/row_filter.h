@@ -42,6 +42,8 @@ typedef struct {
     const walsift_spec *other;   /* To give only what differs between the two, the one that counts. */
     bool remembers;
     bool remembered_before; /* It did so under the old spec too. */
+    bool is_suspended;      /* Its subqueries cannot answer for this change. */
+    bool defers;            /* Becomes true if the row has to be looked up. */
     uint8_t held;           /* If it remembers, the HOLDS_* bits from before the change. */
     uint8_t holds;          /* Becomes those after it. */
 } row_circumstances;

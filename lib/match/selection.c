@@ -6,11 +6,6 @@
 
 #include <walsift/sync.h>
 
-enum {
-    /* Up to so many routes, each one's whole filter goes into the query. */
-    FEW_ROUTES = 16
-};
-
 void walsift_binding_add_uses(const binding *b, bool remembers, uint8_t *uses)
 {
     const walsift_relation *relation = b->input;
@@ -67,12 +62,14 @@ walsift_status walsift_matcher_select(route_matcher *m, const matched_table *tab
         count++;
     }
     *flags |= uses_name_of_dropped_column(m, table) ? WALSIFT_SELECTION_NAME_REUSED : 0U;
+    walsift_subqueries_add_uses(&m->subqueries, table->relation, uses);
     if (!sql)
         return WALSIFT_OK;
     pushdown p = { .terms.allocator = m->options.allocator, .lists.allocator = m->options.allocator };
     walsift_status status = WALSIFT_OK;
     LIST_FOREACH(const route_binding, b, table->bindings, in_table) {
-        if (status == WALSIFT_OK && binding_is_addressed(b, audience))
+        /* Subqueries decide at the stream's position, so such a route has its rows looked up afterwards. */
+        if (status == WALSIFT_OK && binding_is_addressed(b, audience) && !b->binding.has_subqueries)
             status = add_conditions(m, b, audience & AS_DIFFERENCE, count > FEW_ROUTES, &p, error);
     }
     walsift_pushdown_finish(&p, sql);

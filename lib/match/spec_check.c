@@ -15,8 +15,9 @@ walsift_status walsift_matcher_tie(route_matcher *m, const route_specs *route, t
     return walsift_table_matcher_resolve(t, route->matchers, route->count, &m->options, error);
 }
 
-walsift_status walsift_relation_of_facts(const walsift_table_facts *table, const walsift_program_options *options,
-                                  const walsift_relation **out, walsift_error *error)
+walsift_status walsift_relation_of_facts(const walsift_table_facts *table,
+                                         const walsift_program_options *options, const walsift_relation **out,
+                                         walsift_error *error)
 {
     size_t most = walsift_map_count(&catalog_entry(options->catalog, table->oid)->columns);
     walsift_column *columns =
@@ -64,7 +65,9 @@ static walsift_status try_on_table(route_matcher *m, const route_specs *route, t
 static walsift_status try_entry(route_matcher *m, const route_specs *route, table_matcher *t,
                                 walsift_error *error)
 {
-    bool is_done = !t->entry->where && t->entry->column_count == 0;
+    bool is_done =
+        !t->entry->where &&
+        t->entry->column_count + t->entry->except_column_count + t->entry->update_column_count == 0;
     m->notices.route = route->owner;
     m->options.named_at = route->named_at;
     for (const walsift_table_facts *table = NULL;

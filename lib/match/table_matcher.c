@@ -3,6 +3,8 @@
 #include "base/catalog.h"
 #include "base/crc32c.h"
 #include "base/error.h"
+#include "expr/pattern.h"
+#include "match/subqueries.h"
 #include "pgoutput/relation.h"
 
 #include <string.h>
@@ -18,6 +20,7 @@ typedef enum {
 
 void walsift_table_matcher_free(table_matcher *t, const walsift_allocator *allocator)
 {
+    walsift_subqueries_release(t->scoped);
     walsift_spec_release(t->spec);
     walsift_dealloc(allocator, t->oids);
 }
@@ -66,9 +69,22 @@ void walsift_table_matcher_forget(table_matcher *t, uint32_t oid)
     t->latest_oid = t->oid_count ? t->oids[0] : 0;
 }
 
+static bool is_like(const char *name, const char *pattern)
+{
+    return walsift_like((walsift_bytes){ name, strlen(name) }, (walsift_bytes){ pattern, strlen(pattern) },
+                        true, NULL) == LIKE_TRUE;
+}
+
+bool walsift_entry_has_name(const walsift_spec_table *entry, const char *schema, const char *name)
+{
+    if (entry->name_pattern)
+        return is_like(schema, entry->schema) && is_like(name, entry->name_pattern);
+    return (!entry->name || strcmp(entry->name, name) == 0) && strcmp(entry->schema, schema) == 0;
+}
+
 static bool has_name(const table_matcher *t, const char *schema, const char *name)
 {
-    return (!t->entry->name || strcmp(t->entry->name, name) == 0) && strcmp(t->entry->schema, schema) == 0;
+    return walsift_entry_has_name(t->entry, schema, name);
 }
 
 const walsift_table_facts *walsift_table_matcher_named_table(const table_matcher *t,
@@ -77,10 +93,35 @@ const walsift_table_facts *walsift_table_matcher_named_table(const table_matcher
     return t->entry->name ? walsift_catalog_find_table(catalog, t->entry->schema, t->entry->name) : NULL;
 }
 
+static bool entry_names(const walsift_spec_table *entry, uint32_t oid, const walsift_program_options *options)
+{
+    if (!entry->name_pattern)
+        return walsift_catalog_table_has_name(options->catalog, oid, entry->schema, entry->name,
+                                              options->named_at);
+    const walsift_table_facts *table = walsift_catalog_get_table(options->catalog, oid);
+    return table && walsift_entry_has_name(entry, table->schema, table->name);
+}
+
 static bool names_table(const table_matcher *t, uint32_t oid, const walsift_program_options *options)
 {
-    return has_oid(t, oid) || walsift_catalog_table_has_name(options->catalog, oid, t->entry->schema,
-                                                             t->entry->name, options->named_at);
+    return (t->entry->name && has_oid(t, oid)) || entry_names(t->entry, oid, options);
+}
+
+/* Whether an exception names the table, or one above it. */
+static bool is_left_out(const table_matcher *t, uint32_t oid, uint32_t xid,
+                        const walsift_program_options *options)
+{
+    uint32_t count = 0;
+    const uint32_t *ancestors =
+        t->entry->except_table_count ? walsift_catalog_ancestors(options->catalog, oid, xid, &count) : NULL;
+    bool found = t->entry->except_table_count && has_oid(t, oid);
+    for (uint32_t k = 0; !found && k < t->entry->except_table_count; k++) {
+        const walsift_spec_table *excepted = t->entry->except_tables[k];
+        found = entry_names(excepted, oid, options);
+        for (uint32_t i = 0; !found && !excepted->only && i < count; i++)
+            found = entry_names(excepted, ancestors[i], options);
+    }
+    return found;
 }
 
 /* One more than the depth of the ancestor that the entry covers, or 0. */
@@ -129,10 +170,35 @@ static bool fits_as_partition(const walsift_relation *relation, const walsift_ta
     return relation->column_count > 0 && (by_name || by_type);
 }
 
+/* A table that may have been a partition of one that is left out is left out too. */
+static walsift_status leaves_out(table_matcher *t, const walsift_relation *relation,
+                                 const walsift_program_options *options, bool *out, walsift_error *error)
+{
+    const walsift_catalog *catalog = options->catalog;
+    *out = is_left_out(t, relation->oid, relation_xid(relation), options);
+    for (uint32_t k = 0; k < t->entry->except_table_count; k++) {
+        const walsift_spec_table *excepted = t->entry->except_tables[k];
+        bool by_name = walsift_entry_has_name(excepted, relation->schema, relation->name);
+        if (by_name && excepted->name && !remember(t, relation->oid, options->allocator))
+            return FAIL_NOMEM(error);
+        *out |=
+            by_name ||
+            (excepted->name && walsift_lineage_is_unknown(catalog, relation->oid, relation_xid(relation)) &&
+             fits_as_partition(
+                 relation, walsift_catalog_find_table(catalog, excepted->schema, excepted->name), catalog));
+    }
+    return WALSIFT_OK;
+}
+
 static walsift_status covers(table_matcher *t, const walsift_relation *relation,
                              const walsift_program_options *options, coverage *out, walsift_error *error)
 {
     const walsift_catalog *catalog = options->catalog;
+    bool is_excepted;
+    *out = COVERAGE_NONE;
+    TRY(leaves_out(t, relation, options, &is_excepted, error));
+    if (is_excepted)
+        return WALSIFT_OK;
     const walsift_table_facts *named = walsift_table_matcher_named_table(t, catalog);
     bool by_name = has_name(t, relation->schema, relation->name);
     if ((named && !remember(t, named->oid, options->allocator)) ||
@@ -146,7 +212,6 @@ static walsift_status covers(table_matcher *t, const walsift_relation *relation,
     t->depth = itself     ? (table && table->ancestor_count ? table->ancestor_count : 1)
                : ancestor ? ancestor - 1
                           : 0;
-    *out = COVERAGE_NONE;
     if (itself || ancestor)
         *out = COVERAGE_CERTAIN;
     else if ((!table || t->resolved) && walsift_lineage_is_unknown(catalog, relation->oid, xid) &&
@@ -238,7 +303,8 @@ walsift_status walsift_table_matchers_find(table_matcher *matchers, size_t match
 bool walsift_table_matcher_covers_facts(const table_matcher *t, const walsift_table_facts *table,
                                         const walsift_program_options *options)
 {
-    return names_table(t, table->oid, options) || covered_ancestor(t, table->oid, 0, options);
+    return (names_table(t, table->oid, options) || covered_ancestor(t, table->oid, 0, options)) &&
+           !is_left_out(t, table->oid, 0, options);
 }
 
 const walsift_table_facts *walsift_table_matcher_next_published(const table_matcher *t,
@@ -269,6 +335,28 @@ static const walsift_table_facts *published_root(const walsift_table_facts *tabl
     return NULL;
 }
 
+/* An exception with a slip in its name would leave nothing out. */
+static walsift_status check_exception(table_matcher *t, const walsift_spec_table *excepted,
+                                      const walsift_program_options *options, walsift_error *error)
+{
+    const walsift_table_facts *table =
+        walsift_catalog_find_table(options->catalog, excepted->schema, excepted->name);
+    if (table && !remember(t, table->oid, options->allocator))
+        return FAIL_NOMEM(error);
+    if ((t->cannot_match = published_root(table, options->catalog) != NULL))
+        return FAIL_SQL(
+            error, WALSIFT_ERR_BIND, "0A000",
+            "table \"%s.%s\" cannot be left out, since its changes are published under its partitioned "
+            "root; give the root a row filter instead",
+            excepted->schema, excepted->name);
+    return table || t->resolved
+               ? WALSIFT_OK
+               : FAIL_SQL(error, WALSIFT_ERR_BIND, "42P01",
+                          "EXCEPT names table \"%s.%s\", which is not published; check the spelling, and put "
+                          "names with capitals in double quotes",
+                          excepted->schema, excepted->name);
+}
+
 walsift_status walsift_table_matcher_resolve(table_matcher *t, const table_matcher *matchers,
                                              size_t matcher_count, const walsift_program_options *options,
                                              walsift_error *error)
@@ -278,6 +366,10 @@ walsift_status walsift_table_matcher_resolve(table_matcher *t, const table_match
     const walsift_table_facts *named = walsift_table_matcher_named_table(t, catalog);
     if (named && !remember(t, named->oid, options->allocator))
         return FAIL_NOMEM(error);
+    for (uint32_t i = 0; i < entry->except_table_count; i++) {
+        if (entry->except_tables[i]->name)
+            TRY(check_exception(t, entry->except_tables[i], options, error));
+    }
     t->resolved = true;
     t->matched = t->matched || walsift_table_matcher_next_published(t, options, NULL);
     /* As in a publication, a partition may be listed beside the root that stands for it. */
@@ -287,6 +379,9 @@ walsift_status walsift_table_matcher_resolve(table_matcher *t, const table_match
     if (t->matched)
         return WALSIFT_OK;
 
+    if (entry->name_pattern)
+        return FAIL_SQL(error, WALSIFT_ERR_BIND, "42P01", "no published table is like '%s.%s'", entry->schema,
+                        entry->name_pattern);
     if (!entry->name)
         return FAIL_SQL(error, WALSIFT_ERR_BIND, "42P01", "no table of schema \"%s\" is published",
                         entry->schema);

@@ -10,10 +10,12 @@
 typedef struct {
     const walsift_spec *spec; /* Retained. */
     const walsift_spec_table *entry;
-    struct table_name *name; /* It counts as a reference. */
+    struct scoped_expr *scoped; /* Owned. NULL unless its row filter has subqueries. */
+    struct table_name *name;    /* It counts as a reference. */
     /*
      * Every table that has had the entry's name, sorted. A spec still applies to its table after a rename,
-     * and applies to the next table that gets the name.
+     * and applies to the next table that gets the name. Without a name, these are the tables that it has left
+     * out, which a rename must not bring in.
      */
     uint32_t *oids;
     size_t oid_count;
@@ -27,6 +29,15 @@ typedef struct {
     bool cannot_match; /* Its table is there, but its changes come under another name. */
     bool unmatched_reported;
 } table_matcher;
+
+/* Whether an entry, or an exception of one, has or matches this name. */
+bool walsift_entry_has_name(const walsift_spec_table *entry, const char *schema, const char *name);
+
+/* A scoped_expr starts with its expression. */
+static inline const walsift_expr *table_matcher_where(const table_matcher *t)
+{
+    return t->scoped ? (const walsift_expr *)t->scoped : t->entry->where;
+}
 
 /* Whether a table that transaction `xid` wrote to may have been a partition then, though the catalog does not
  * say of what. */

@@ -105,7 +105,8 @@ bool walsift_table_learn_names(route_matcher *m, matched_table *table)
 {
     const walsift_relation *relation = table->relation;
     const walsift_table_facts *facts = walsift_catalog_get_table(m->options.catalog, relation->oid);
-    if (!add_name_and_schema(m, table, relation->schema, relation->name))
+    if (!add_name_and_schema(m, table, relation->schema, relation->name) ||
+        (m->has_patterns && !walsift_table_add_name(m, table, ANY_SCHEMA, NULL)))
         return false;
     if (walsift_lineage_is_unknown(m->options.catalog, relation->oid, relation_xid(relation)) &&
         !add_possible_parents(m, table))

@@ -70,7 +70,7 @@ static walsift_status read_into(row_memory *r, uint64_t space, walsift_bytes key
     walsift_bytes value;
     TRY(journal_get(&r->journal, space, key, &value, error));
     buffer_clear(out);
-    buffer_add(out, value.data, value.size - value.size % sizeof(uint32_t));
+    buffer_add(out, value.data, value.size - (space < FIRST_FREE_SPACE ? value.size % sizeof(uint32_t) : 0));
     return out->failed ? FAIL_NOMEM(error) : WALSIFT_OK;
 }
 
@@ -199,6 +199,12 @@ walsift_status walsift_memory_change(row_memory *r, uint32_t oid, walsift_bytes 
     return apply_changes(r, oid, key, error);
 }
 
+void walsift_memory_count_work(row_memory *r)
+{
+    if (++r->work % KEYS_BETWEEN_BEATS == 0 && r->heartbeat.beat)
+        r->heartbeat.beat(r->heartbeat.context);
+}
+
 /* Moves `key` to the next key of a space, which was found before the visit could remove this one. */
 static walsift_status step_scan(row_memory *r, uint64_t space, size_t *visited, walsift_error *error)
 {
@@ -215,9 +221,27 @@ static walsift_status step_scan(row_memory *r, uint64_t space, size_t *visited, 
                                 : journal_next(&r->journal, space, buffer_bytes(&r->key), &found, error);
     if (status == WALSIFT_OK)
         buffer_add(&r->next_key, found.data, found.size);
-    if (++*visited % KEYS_BETWEEN_BEATS == 0 && r->heartbeat.beat)
-        r->heartbeat.beat(r->heartbeat.context);
+    ++*visited;
+    walsift_memory_count_work(r);
     return status < 0 ? status : r->next_key.failed ? FAIL_NOMEM(error) : WALSIFT_OK;
+}
+
+walsift_status walsift_memory_put(row_memory *r, uint64_t space, walsift_bytes key, walsift_bytes value,
+                                  walsift_error *error)
+{
+    TRY(read_into(r, space, key, &r->old, error));
+    return write_if_changed(r, space, key, value, error);
+}
+
+walsift_status walsift_memory_scan(row_memory *r, uint64_t space, key_visitor *visit, void *context,
+                                   walsift_error *error)
+{
+    walsift_status status;
+    for (size_t visited = 0; (status = step_scan(r, space, &visited, error)) == WALSIFT_OK;) {
+        TRY(read_into(r, space, buffer_bytes(&r->key), &r->new, error));
+        TRY(visit(context, buffer_bytes(&r->key), buffer_bytes(&r->new), error));
+    }
+    return status == WALSIFT_END ? WALSIFT_OK : status;
 }
 
 static walsift_status conclude_row(row_memory *r, uint64_t space, bool rolled_back, walsift_error *error)

@@ -6,6 +6,7 @@
  * - SIGNATURES: from a u32 OID to a u32 that stands for the form of the keys. Without one, the table's rows
  *   are not known.
  * - PREPARED: the u32 xids of the prepared transactions that have changed holders.
+ * - FIRST_FREE_SPACE and above: see match/subquery_parts.h.
  * - PREPARED plus an xid: from a u32 OID and a key to the holders as they were, perhaps with no bits.
  */
 #ifndef WALSIFT_MEMORY_ROW_MEMORY_H
@@ -13,12 +14,15 @@
 
 #include "memory/journal.h"
 
-/* Specs can pass updates and deletes under different row filters. */
+#define FIRST_FREE_SPACE (UINT64_C(3) << 32)
+
+/* Specs can pass updates and deletes under different row filters, unless they have subqueries. */
 enum {
     HOLDS_FOR_UPDATES = 1,
     HOLDS_FOR_DELETES = 2,
     HOLDS_BITS = 2,
-    HOLDS_ALL = 3
+    HOLDS_ALL = 3,
+    HOLDS_OUTDATED = HOLDS_FOR_DELETES /* Under subqueries: the route has missed a change to the row. */
 };
 
 static inline uint32_t holder_of(uint32_t route_number, uint32_t holds)
@@ -40,6 +44,7 @@ typedef struct {
     buffer checkpoints;    /* The position and the mark of each that the caller may still bring. */
     buffer old, new, changes, sorted, key, next_key, prepared_key;
     walsift_heartbeat heartbeat;
+    size_t work;
 } row_memory;
 
 /* Free it even after a failure. */
@@ -73,6 +78,18 @@ walsift_status walsift_memory_get(row_memory *r, uint32_t oid, walsift_bytes key
  */
 walsift_status walsift_memory_change(row_memory *r, uint32_t oid, walsift_bytes key, uint32_t *changes,
                                      size_t count, walsift_error *error);
+
+/* For a free space. An empty value removes the key. Neither may be a result of the store. */
+walsift_status walsift_memory_put(row_memory *r, uint64_t space, walsift_bytes key, walsift_bytes value,
+                                  walsift_error *error);
+
+/* It may remove the key, but not scan. `value` lasts until it next uses row memory. */
+typedef walsift_status key_visitor(void *context, walsift_bytes key, walsift_bytes value, walsift_error *error);
+walsift_status walsift_memory_scan(row_memory *r, uint64_t space, key_visitor *visit, void *context,
+                                   walsift_error *error);
+
+/* Counts one row of a long pass, and beats now and then. */
+void walsift_memory_count_work(row_memory *r);
 
 typedef bool route_selector(void *context, uint32_t route_number);
 

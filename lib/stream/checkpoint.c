@@ -48,6 +48,7 @@ static bool is_worth_saving(void *context, const table_entry *table)
     if (stream->router->only && stream->router->only->specs.count == 0)
         return facts->identity != WALSIFT_IDENTITY_DEFAULT && facts->ancestor_count == 0;
     return walsift_matcher_names_table(&stream->router->matcher, facts->oid) ||
+           walsift_subqueries_read_table(&stream->router->matcher.subqueries, facts->oid) ||
            (stream->filter != stream->router &&
             walsift_matcher_names_table(&stream->filter->matcher, facts->oid));
 }

@@ -11,5 +11,6 @@ core_sources += files(
   'stream_fetch.c',
   'stream_next.c',
   'stream_specs.c',
+  'stream_subqueries.c',
   'stream_sync.c',
 )

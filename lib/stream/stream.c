@@ -73,6 +73,9 @@ static walsift_status make_stages(walsift_stream *stream, const walsift_stream_o
     if (routed)
         TRY(walsift_router_make(&filter, &stream->filter, error));
     configure_matchers(stream, true);
+    walsift_subqueries_configure(&stream->router->matcher.subqueries, stream->memory,
+                                 routed ? &stream->filter->only->specs : NULL,
+                                 stream_has_flag(stream, WALSIFT_STREAM_TWO_PHASE));
     matcher_set_on_error(&stream->filter->matcher, chosen->on_error);
     matcher_set_on_error(&stream->router->matcher, chosen->on_error);
     return routed || walsift_matcher_identify_route(&stream->router->matcher, &stream->router->only->specs, 1,
@@ -106,6 +109,7 @@ walsift_status walsift_stream_new(const walsift_stream_options *options, walsift
     stream->counters.struct_size = sizeof stream->counters;
     stream->checkpoint.bytes.allocator = stream->checkpoint.catalog.allocator = stream->queue.allocator =
         &stream->allocator;
+    stream->held.scratch.allocator = stream->held.reader.record.allocator = &stream->allocator;
     walsift_schema_log_init(&stream->schema, &stream->allocator);
     walsift_status status = make_stages(stream, &chosen, error);
     if (status == WALSIFT_OK && chosen.checkpoint.size > 0)
@@ -121,6 +125,9 @@ void walsift_stream_free(walsift_stream *stream)
 {
     if (!stream)
         return;
+    walsift_stream_drop_held(stream);
+    walsift_spool_reader_free(&stream->held.reader);
+    walsift_buffer_free(&stream->held.scratch);
     if (stream->sync)
         walsift_tables_free(stream->sync);
     if (stream->filter != stream->router)
@@ -261,7 +268,8 @@ void walsift_stream_reset(walsift_stream *stream)
     if (stream->filter != stream->router)
         walsift_router_reset(stream->filter);
     walsift_router_reset(stream->router);
-    stream->awaits_copied_row = false;
+    walsift_stream_drop_held(stream);
+    stream->awaits_copied_row = stream->needs_position = false;
     stream->clear = stream->in_transaction = stream->repeated = stream->asked_again = false;
     stream->asked = stream->next_row = stream->announced = stream->arrived.event = NULL;
     stream->fetching_for = NULL;
@@ -287,6 +295,7 @@ static bool is_in_use(walsift_stream *stream, uint32_t oid)
 {
     const walsift_sync_table *synced = stream->sync ? walsift_sync_get_table(stream->sync, oid) : NULL;
     if ((synced && synced->phase != WALSIFT_SYNC_STREAMING) ||
+        (stream->held.is_open && oid_map_get(&stream->held.events.indexes, oid)) ||
         walsift_held_is_fresh(&stream->router->held, oid))
         return true;
     /* While a Relation waits for facts, the stages after the assembler are empty. */

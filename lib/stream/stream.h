@@ -8,6 +8,7 @@
 #include "stream/commit_ages.h"
 #include "stream/commit_history.h"
 #include "stream/fetch_queue.h"
+#include "stream/held_transaction.h"
 #include "stream/look_ahead.h"
 #include "stream/schema_log.h"
 #include "sync/table_sync.h"
@@ -57,6 +58,12 @@ struct walsift_stream {
         doubt_until;     /* A spec does not fit the catalog, but may fit the changes before this; else 0. */
     bool lacks_table;    /* Such a spec names an unknown table, whose changes it may be dropping. */
     bool doubts_are_old; /* A Relation has passed since they were last reviewed. */
+
+    held_transaction held;
+    bool needs_position; /* Row memory is ahead of the last position, until the transaction has ended. */
+    bool has_kept_up;    /* Subqueries have had their first upkeep. */
+    uint32_t extensions; /* Times that changes came after lookups had moved `end_lsn`. */
+    walsift_lsn extended_from;
 
     walsift_router *fetching_for;  /* Its row in hand waits for values; else NULL. */
     bool gathers;                  /* More events may go into the queue before those values are read. */
@@ -151,6 +158,31 @@ walsift_lsn walsift_stream_attach_sync(walsift_stream *stream, const walsift_sou
 /* Whether a cohort may be ready to go into the main one, and the step that finds out. */
 bool walsift_stream_merge_is_due(const walsift_stream *stream);
 walsift_status walsift_stream_merge_cohort(walsift_stream *stream, walsift_error *error);
+
+/* stream_subqueries.c. Those that give a status give MOVED for a step of the main loop. */
+
+walsift_status walsift_stream_keep_subqueries_up(walsift_stream *stream, walsift_error *error);
+
+/* Whether an event that has passed the gate has to wait for its commit. It then becomes `held.input`. */
+bool walsift_stream_holds(walsift_stream *stream, const walsift_event *event);
+walsift_status walsift_stream_hold(walsift_stream *stream, walsift_error *error);
+
+/* Hands the next held event to table sync, once the Commit has arrived. */
+walsift_status walsift_stream_release(walsift_stream *stream, walsift_error *error);
+void walsift_stream_drop_held(walsift_stream *stream);
+
+/* Counts the tables that want a lookup and have none, and requests those. */
+uint32_t walsift_stream_count_due_lookups(const walsift_stream *stream);
+void walsift_stream_request_lookups(walsift_stream *stream);
+void walsift_stream_extend_end(walsift_stream *stream, walsift_lsn cut);
+
+/* As walsift_tables_next(), while the active copy is a lookup. */
+walsift_status walsift_stream_from_lookup(walsift_stream *stream, const walsift_event **event,
+                                          cohort_set *audience, walsift_error *error);
+
+/* What the routes get of an event of table sync about a table: itself, another, or NULL. */
+const walsift_event *walsift_stream_see_table_event(walsift_stream *stream, const walsift_event *event,
+                                                    cohort_set audience);
 
 /* Tries the specs that are in doubt again. One that fails for good becomes the stream's outcome. */
 walsift_status walsift_stream_review_doubts(walsift_stream *stream, bool backlog_is_over,

@@ -15,16 +15,16 @@ static walsift_status ask_if_needed(route_matcher *matcher, const walsift_event 
     return walsift_fetched_ask(&matcher->fetched, event, uses, matcher->fetching == FETCH_FOR_ROUTES, error);
 }
 
-/* The changes that waited for a copy come from its spool, and not through the queue. */
-static walsift_status ask_for_replay(walsift_sync *sync, route_matcher *matcher, const uint8_t *uses,
+/* The changes that waited for a copy or for their commit come from a spool, and not through the queue. */
+static walsift_status ask_for_replay(const spool_reader *replay, route_matcher *matcher, const uint8_t *uses,
                                      walsift_error *error)
 {
     enum {
         MOST_EVENTS_FOR_A_ROW = 8
     };
-    spool_reader ahead = { .record.allocator = sync->allocator };
-    walsift_spool_reader_start(&ahead, sync->active->held);
-    spool_reader_seek(&ahead, sync->replay.offset);
+    spool_reader ahead = { .record.allocator = replay->record.allocator };
+    walsift_spool_reader_start(&ahead, replay->source);
+    spool_reader_seek(&ahead, replay->offset);
     walsift_event *event;
     walsift_status status = WALSIFT_OK;
     for (size_t left = (size_t)matcher->fetched.batch_rows * MOST_EVENTS_FOR_A_ROW;
@@ -49,7 +49,9 @@ walsift_status walsift_stream_fetch_start(walsift_stream *stream, const walsift_
     TRY(walsift_fetched_open(&matcher->fetched, row, error));
     TRY(walsift_fetched_ask(&matcher->fetched, row, uses, matcher->fetching == FETCH_FOR_ROUTES, error));
     if (stream->sync && sync_is_replaying(stream->sync))
-        TRY(ask_for_replay(stream->sync, matcher, uses, error));
+        TRY(ask_for_replay(&stream->sync->replay, matcher, uses, error));
+    if (stream->held.is_releasing)
+        TRY(ask_for_replay(&stream->held.reader, matcher, uses, error));
     LIST_FOREACH(const queued_event, queued, stream->queue.events, link) {
         if (!fetched_has_room(&matcher->fetched))
             break;

@@ -23,11 +23,15 @@ static bool may_end(const walsift_stream *stream)
            !(stream->sync && router_is_replaying(stream->router));
 }
 
+static walsift_lsn past_page_header(walsift_lsn position)
+{
+    return position + (position % WAL_PAGE_BYTES == 0 && position ? LONGEST_PAGE_HEADER : 0);
+}
+
 void walsift_stream_check_end(walsift_stream *stream, walsift_lsn position)
 {
     if (may_end(stream))
-        stream->ended |= position + (position % WAL_PAGE_BYTES == 0 && position ? LONGEST_PAGE_HEADER : 0) >=
-                         stream->end_lsn;
+        stream->ended |= past_page_header(position) >= stream->end_lsn;
 }
 
 static void note_received(walsift_stream *stream, walsift_lsn position)
@@ -118,7 +122,11 @@ static walsift_status pass_gate(walsift_stream *stream, const walsift_event *eve
 {
     if (!stream->sync)
         return pass_to_routes(stream, event, FOR_ALL_ROUTES);
-    sync_accept(stream->sync, event, is_repeat);
+    if (UNLIKELY(stream->router->matcher.subqueries.count || stream->held.is_open) && !is_repeat &&
+        walsift_stream_holds(stream, event))
+        stream->held.input = event;
+    else
+        sync_accept(stream->sync, event, is_repeat);
     return MOVED;
 }
 
@@ -236,6 +244,8 @@ static walsift_status admit(walsift_stream *stream, gate_input input, const wals
     if (record && stream->sync && record >= stream->router->replay_end)
         walsift_router_skip(stream->router, stream->router->replay_end);
     if (record && record >= stream->end_lsn && may_end(stream)) {
+        /* A lookup may yet move the end. */
+        stream->arrived.event = stream->router->matcher.subqueries.count ? event : NULL;
         stream->ended = true;
         return MOVED;
     }
@@ -290,6 +300,7 @@ stream_place walsift_stream_place(const walsift_stream *stream)
         .at_rest =
             !stream->in_transaction && !stream->history.check_until && !router_is_replaying(stream->router),
         .received = stream->counters.received,
+        .passed = later_lsn(past_page_header(stream->counters.received), stream->ended ? stream->end_lsn : 0),
         .delivered = stream_delivered(stream),
     };
 }
@@ -308,8 +319,15 @@ static walsift_status from_sync(walsift_stream *stream, const walsift_event **ou
         return give_keepalive(stream, out);
     const walsift_event *event;
     cohort_set audience;
+    walsift_sync *sync = stream->sync;
+    route_matcher *matcher = &stream->router->matcher;
+    bool is_own = !sync->input && !sync_is_replaying(sync), is_lookup = sync->active && copy_is_lookup(sync->active);
+    matcher_set_origin(matcher, is_lookup ? FROM_LOOKUP : sync_is_replaying(sync) ? FROM_REPLAY : FROM_STREAM_OR_COPY);
     stream_place place = walsift_stream_place(stream);
-    TRY(walsift_tables_next(stream->sync, &place, &event, &audience, error));
+    TRY(is_lookup ? walsift_stream_from_lookup(stream, &event, &audience, error)
+                  : walsift_tables_next(sync, &place, &event, &audience, error));
+    if (UNLIKELY(matcher->subqueries.count) && is_own && event && event->relation && !event_is_row(event))
+        event = walsift_stream_see_table_event(stream, event, audience);
     return pass_to_routes(stream, event, audience);
 }
 
@@ -441,6 +459,15 @@ static walsift_status step(walsift_stream *stream, const walsift_event **out, wa
         return from_router(stream, stream->filter, out, error);
     if (UNLIKELY(stream->announced))
         return announce(stream, error);
+    const subqueries *q = &router->matcher.subqueries;
+    if (UNLIKELY(subqueries_need_upkeep(q, stream->catalog)) && stream->attached)
+        return walsift_stream_keep_subqueries_up(stream, error);
+    if (UNLIKELY(stream->held.input))
+        return walsift_stream_hold(stream, error);
+    if (UNLIKELY(stream->needs_position) && !stream->in_transaction && !stream->sync->input) {
+        stream->needs_position = false;
+        stream->idle_due |= router->reached > router->progress.delivered;
+    }
     if (stream->idle_due && !(stream->sync && (stream->sync->input || stream->sync->active))) {
         stream->idle_due = false;
         stream->made = event_beside(NULL, WALSIFT_EVENT_POSITION);
@@ -451,6 +478,8 @@ static walsift_status step(walsift_stream *stream, const walsift_event **out, wa
     }
     if (walsift_router_wants_replay(router) && !(stream->sync && stream->sync->input))
         return FAIL(error, WALSIFT_ERR_RETRY, "the stream has to start again where a repaired route failed");
+    if (q->memory)
+        sync_postpone_synced(stream->sync, q->is_restored || !q->count ? q->copying : FOR_ALL_ROUTES);
     if (is_sync_busy(stream))
         return from_sync(stream, out, error);
     if (stream->asked)
@@ -474,6 +503,8 @@ static walsift_status step(walsift_stream *stream, const walsift_event **out, wa
     if (!stream->arrived.event && stream->queue.events)
         stream->arrived = walsift_queue_take(&stream->queue);
     walsift_status status = stream->arrived.event ? MOVED : from_input(stream, out, error);
+    if (UNLIKELY(stream->held.is_open) && stream->arrived.event && stream->arrived.event->kind == WALSIFT_EVENT_COMMIT)
+        return is_keepalive_due(stream) ? give_keepalive(stream, out) : walsift_stream_release(stream, error);
     return stream->arrived.event ? admit_arrived(stream, out, error) : status;
 }
 
@@ -482,7 +513,7 @@ bool walsift_stream_is_empty(const walsift_stream *stream)
     /* What the assembler holds after the end is never given. */
     return stream_is_settled(stream) &&
            (stream->ended || !(stream->assembler->input || stream->queue.events || stream->arrived.event)) &&
-           !stream->asked && !(stream->router->discard_due && stream->router->open_count) &&
+           !stream->asked && !stream->held.input && !(stream->router->discard_due && stream->router->open_count) &&
            !is_sync_busy(stream);
 }
 
@@ -493,7 +524,8 @@ static bool is_clear(const walsift_stream *stream)
            !stream->repeated && stream->outcome == WALSIFT_OK && !stream->history.check_until &&
            !router->repaired && !stream_separate_filter(stream) && !stream->doubt_until &&
            !stream->schema.noted && !router->joining_count && !stream->queue.open_xid &&
-           !stream_has_flag(stream, WALSIFT_STREAM_EXPLAIN) &&
+           !stream_has_flag(stream, WALSIFT_STREAM_EXPLAIN) && !router->matcher.subqueries.count &&
+           !stream->held.is_open && !stream->needs_position &&
            (!stream->sync ||
             (sync_is_transparent(stream->sync, router->reached) && !router_is_replaying(router)));
 }

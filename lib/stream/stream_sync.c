@@ -44,10 +44,13 @@ walsift_status walsift_sync_select(walsift_sync *sync, const walsift_relation *r
     matched_table *table;
     TRY(walsift_router_bind(stream->filter, relation, &table, error));
     *fingerprint = walsift_table_fingerprint(&stream->filter->matcher, table);
-    if (!*fingerprint || stream->router == stream->filter)
-        return WALSIFT_OK;
-    TRY(walsift_router_bind(stream->router, table->only->binding.output, &table, error));
-    *fingerprint *= walsift_table_fingerprint(&stream->router->matcher, table);
+    if (*fingerprint && stream->router != stream->filter) {
+        TRY(walsift_router_bind(stream->router, table->only->binding.output, &table, error));
+        *fingerprint *= walsift_table_fingerprint(&stream->router->matcher, table);
+    }
+    /* For the only route it is unlike any other, so that a table that it comes to keep is copied. */
+    if (!*fingerprint && walsift_subqueries_read_table(&stream->router->matcher.subqueries, relation->oid))
+        *fingerprint = stream->router->only ? 2 : 1;
     return WALSIFT_OK;
 }
 
@@ -62,6 +65,10 @@ static walsift_status select_for(walsift_stream *stream, const walsift_relation 
         return FAIL_NOMEM(error);
     memset(uses, 0, 2 * (size_t)relation->column_count);
     matched_table *table;
+    if (*flags & WALSIFT_SELECTION_LOOKUP) {
+        TRY(walsift_router_bind(stream->router, relation, &table, error));
+        return walsift_wanted_select(&stream->router->matcher.subqueries, table, audience, uses, sql, error);
+    }
     TRY(walsift_router_bind(stream->filter, relation, &table, error));
     bool is_alone = stream->router == stream->filter;
     TRY(walsift_matcher_select(&stream->filter->matcher, table, is_alone ? audience : FOR_ALL_ROUTES, uses,
@@ -109,17 +116,21 @@ walsift_status walsift_sync_get_selection(walsift_sync *sync, const walsift_rela
         table && table->public.phase == WALSIFT_SYNC_COPYING ? walsift_table_copy_in_round(table) : NULL;
     if (copy && copy->relation != relation)
         return FAIL(error, WALSIFT_ERR_USAGE, "a planned table's selection is for the relation of its plan");
-    if (copy && copy->kind == COPY_DIFFERENCE && place.received < copy->parts.last_cut) {
+    if (copy && copy->kind == COPY_DIFFERENCE && place.passed < copy->parts.last_cut) {
         if (!stream->ended)
             return WALSIFT_AGAIN;
         /* The stream will never bring what the snapshot sees, so the routes get every row. */
         walsift_copy_set_kind(sync, copy, COPY_ALL, false);
     }
+    bool is_lookup = copy && copy_is_lookup(copy);
+    if (is_lookup && place.passed < copy->parts.last_cut)
+        return WALSIFT_AGAIN;
     cohort_set audience =
         !copy ? FOR_ALL_ROUTES
+        : is_lookup ? walsift_lookup_audience(table)
               : walsift_copy_audience(copy) | (copy->kind == COPY_DIFFERENCE ? AS_DIFFERENCE : 0);
     sync->selection =
-        (walsift_sync_selection){ .struct_size = sizeof sync->selection, .condition = { "", 0 } };
+        (walsift_sync_selection){ .struct_size = sizeof sync->selection, .flags = is_lookup ? WALSIFT_SELECTION_LOOKUP : 0, .condition = { "", 0 } };
     buffer_clear(&sync->condition);
     TRY(select_for(stream, relation, audience, copy ? &sync->condition : NULL, &sync->selection.flags,
                    error));
@@ -251,6 +262,8 @@ void walsift_sync_hold(walsift_sync *sync)
     stream_place place = walsift_stream_place(stream);
     if (walsift_sync_is_ready(sync))
         open_cohorts(stream, &place);
+    if (stream->memory)
+        walsift_stream_request_lookups(stream);
     walsift_tables_hold(sync, &place);
 }
 
@@ -285,6 +298,8 @@ walsift_status walsift_sync_plan(walsift_sync *sync, const walsift_sync_plan_opt
     if (sync->fresh && !place.has_source)
         open_cohorts(stream, &place);
     TRY(walsift_tables_plan(sync, &plan, &place, stream->history.newest.lsn, error));
+    if (copy_is_lookup(walsift_table_copy_in_round(oid_map_get(&sync->tables, plan.relation->oid))))
+        walsift_stream_extend_end(stream, plan.cut);
     walsift_stream_update_cap(stream);
     return WALSIFT_OK;
 }
@@ -351,6 +366,9 @@ const walsift_sync_counters *walsift_sync_get_counters(walsift_sync *sync)
         counters->routes_waiting = 0;
     /* A checkpoint can have been taken while a round was being planned. */
     counters->routes_waiting += sync->cohorts.unlisted != 0;
+    counters->routes_waiting += walsift_stream_count_due_lookups(stream);
+    counters->awaits_stream = counters->tables_pending > 0 && !stream->ended &&
+                              walsift_stream_place(stream).passed < sync->awaited_cut;
     counters->copies_unsaved =
         sync->unsaved + (sync->active || (sync->last_fed && !stream_is_settled(stream)));
     return counters;

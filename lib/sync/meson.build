@@ -1,6 +1,7 @@
 core_sources += files(
   'cohorts.c',
   'copy_parts.c',
+  'lookups.c',
   'passed_xids.c',
   'saved_tables.c',
   'sync_dispatch.c',

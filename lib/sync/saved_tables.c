@@ -65,15 +65,18 @@ static void save_table(const walsift_sync *sync, synced_table *table, walsift_ls
         buffer_add_u64(out, public->partitions[i].commit_lsn);
     }
     uint8_t count = 0;
-    for (table_copy *copy = &table->main; copy; copy = copy->next, count++) {
+    for (table_copy *copy = &table->main; copy; copy = copy->next) {
+        count = (uint8_t)(count + !copy_is_lookup(copy));
         if (copy->phase == WALSIFT_SYNC_STREAMING)
             walsift_parts_drop_passed(&copy->parts, earliest);
     }
     bool passed = count == 1 && !table->repeat_due && table->main.phase == WALSIFT_SYNC_STREAMING &&
                   copy_passed_at(&table->main) <= earliest;
     buffer_add_u8(out, passed ? 0 : count);
-    for (const table_copy *copy = passed ? NULL : &table->main; copy; copy = copy->next)
-        save_copy(sync, copy, settled, out);
+    for (const table_copy *copy = passed ? NULL : &table->main; copy; copy = copy->next) {
+        if (!copy_is_lookup(copy))
+            save_copy(sync, copy, settled, out);
+    }
 }
 
 void walsift_tables_save(walsift_sync *sync, walsift_lsn earliest, bool settled, buffer *out)

@@ -20,6 +20,8 @@ static transaction_place place_of(const walsift_event *begin, const walsift_even
 static disposition disposition_of(const walsift_sync *sync, const table_copy *copy)
 {
     transaction_place place = place_of(&sync->begin, sync->input);
+    if (copy_is_lookup(copy))
+        return DROP;
     bool streams = copy->phase == WALSIFT_SYNC_STREAMING;
     bool holds = !streams && (copy->kind != COPY_ALL || copy->phase != WALSIFT_SYNC_REQUESTED);
     if (sync->input_is_repeat)
@@ -187,6 +189,8 @@ static walsift_status sort_change(walsift_sync *sync, const walsift_relation *re
             TRY(hold(sync, copy, change, error));
         else if (found == DECIDE_BY_ROW)
             TRY(walsift_copy_place(sync, copy, change, &left, error));
+        else if (copy_is_lookup(copy) && !sync->input_is_repeat)
+            walsift_lookup_note(sync, copy, change, place_of(&sync->begin, change));
         sync->copies_sorted++;
         if (left == change)
             sync->audience |= walsift_copy_audience(copy);

@@ -159,7 +159,7 @@ static const walsift_event *apply_update(walsift_sync *sync, synced_table *table
     table->due_stamp = old_stamp;
     walsift_table_cancel_due(sync, table);
     for (const table_copy *copy = table->main.next; copy; copy = copy->next) {
-        if (copy->phase != WALSIFT_SYNC_STREAMING)
+        if (copy->phase != WALSIFT_SYNC_STREAMING && !copy_is_lookup(copy))
             *audience &= ~COHORT_BIT(copy->cohort);
     }
     return make_event(sync, WALSIFT_EVENT_TABLE_CHANGED, table->public.relation, place->delivered);
@@ -193,9 +193,9 @@ static const walsift_event *apply_due(walsift_sync *sync, const stream_place *pl
 static const walsift_event *give_synced(walsift_sync *sync, const stream_place *place, cohort_set *audience)
 {
     cohort_states *states = &sync->cohorts;
-    *audience = states->synced_due;
-    states->unsynced &= ~states->synced_due;
-    states->synced_due = 0;
+    *audience = sync_synced_due(sync);
+    states->unsynced &= ~*audience;
+    states->synced_due &= ~*audience;
     states->merge_due_at = states->open == COHORT_BIT(MAIN_COHORT) ? UINT64_MAX : 0;
     sync->commit_due = sync->wrapping && sync->counters.tables_pending == 0;
     return make_event(sync, WALSIFT_EVENT_SYNCED, NULL, sync->wrapping ? 0 : place->delivered);
@@ -224,7 +224,7 @@ walsift_status walsift_tables_next(walsift_sync *sync, const stream_place *place
         *out = advance_copy(sync, place, audience);
     } else {
         *out = sync->commit_due           ? end_first_copy(sync)
-               : sync->cohorts.synced_due ? give_synced(sync, place, audience)
+               : sync_synced_due(sync) ? give_synced(sync, place, audience)
                                           : apply_due(sync, place, audience);
     }
     if (UNLIKELY(sync->repeats_due) && !sync->input)

@@ -15,7 +15,8 @@ void walsift_copy_init(walsift_sync *sync, table_copy *copy, synced_table *table
 {
     buffer empty = { .allocator = sync->allocator };
     *copy = (table_copy){
-        .table = table, .phase = WALSIFT_SYNC_STREAMING, .stamp = empty, .parts = { empty, 0, empty, empty }
+        .table = table, .phase = WALSIFT_SYNC_STREAMING, .stamp = empty, .parts = { empty, 0, empty, empty },
+        .lookup = { .changed.allocator = sync->allocator, .key = empty }
     };
 }
 
@@ -170,13 +171,14 @@ void walsift_copy_set_phase(walsift_sync *sync, table_copy *copy, uint32_t phase
     copy->phase = phase;
     if (change)
         count_pending(sync, change);
-    if (change > 0)
+    if (change > 0 && !copy_is_lookup(copy))
         walsift_copy_await(sync, copy, COHORT_BIT(copy->cohort));
     const table_copy *shown = walsift_table_copy_in_round(copy->table);
     copy->table->public.phase = (shown ? shown : &copy->table->main)->phase;
     if (is_in_round(copy))
         return;
     copy->announced = copy->repeats = false;
+    walsift_lookup_clear(&copy->lookup);
     walsift_copy_reader_free(copy->reader);
     copy->reader = NULL;
     walsift_copy_set_relation(copy, NULL);
@@ -201,7 +203,7 @@ void walsift_copy_start_over(walsift_sync *sync, table_copy *copy)
         next = other->next;
         if (is_in_round(other))
             continue;
-        cohort_set bit = COHORT_BIT(other->cohort);
+        cohort_set bit = copy_is_lookup(other) ? 0 : COHORT_BIT(other->cohort);
         copy->without_rows = (copy->without_rows & ~bit) | (other->without_rows & bit);
         walsift_copy_await(sync, copy, bit);
         walsift_copy_free(sync, other);

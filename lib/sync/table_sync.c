@@ -159,6 +159,9 @@ walsift_status walsift_tables_request_range(walsift_sync *sync, const walsift_sy
                                             const stream_place *place, walsift_error *error)
 {
     synced_table *table = oid_map_get(&sync->tables, range->relation->oid);
+    table_copy *lookup = table ? walsift_table_lookup(table) : NULL;
+    if (lookup && lookup->phase == WALSIFT_SYNC_REQUESTED)
+        walsift_copy_free(sync, lookup);
     if (!table || table->main.phase != WALSIFT_SYNC_STREAMING || table->main.next ||
         table->due == REMOVAL_DUE)
         return walsift_tables_request(sync, range->relation, error);
@@ -213,15 +216,18 @@ void walsift_tables_stop_resuming(walsift_sync *sync)
     sync->resumes = false;
 }
 
-/* A round takes one copy of each table. The main one and the others take turns. */
+/* A round takes one copy of each table. The main one and the others take turns, and so does a lookup. */
 static table_copy *choose_copy(walsift_sync *sync, synced_table *table)
 {
     table_copy *main = table->main.phase == WALSIFT_SYNC_REQUESTED ? &table->main : NULL;
     if (main && main->kind == COPY_ALL)
         walsift_copy_start_over(sync, main);
     table_copy *other = table->main.next;
-    while (other && other->phase != WALSIFT_SYNC_REQUESTED)
+    while (other && (other->phase != WALSIFT_SYNC_REQUESTED || copy_is_lookup(other)))
         other = other->next;
+    table_copy *lookup = walsift_table_lookup(table);
+    if ((table->lookup_was_last = lookup && !main && !(other && table->lookup_was_last)))
+        return lookup;
     table_copy *chosen = other && !(main && table->main_is_next) ? other : main;
     table->main_is_next = chosen && chosen != main;
     return chosen;
@@ -236,7 +242,7 @@ void walsift_tables_hold(walsift_sync *sync, const stream_place *place)
         if (!copy)
             continue;
         walsift_copy_set_phase(sync, copy, WALSIFT_SYNC_HELD);
-        if (copy->kind == COPY_ALL)
+        if (copy->kind == COPY_ALL && !copy_is_lookup(copy))
             walsift_copy_hold_from(sync, copy, place->delivered);
     }
 }
@@ -279,7 +285,7 @@ static walsift_status add_planned_part(walsift_sync *sync, table_copy *copy,
         return walsift_parts_add(&copy->parts, true, plan->cut, plan->snapshot, copy->range, error);
     walsift_parts_clear(&copy->parts);
     bool in_order = false;
-    if (sync->resumes && copy->kind == COPY_ALL && plan->key_count > 0)
+    if (sync->resumes && copy->kind == COPY_ALL && plan->key_count > 0 && !copy_is_lookup(copy))
         TRY(walsift_parts_set_key(&copy->parts, &sync->tester, plan->relation, plan->key_columns,
                                   plan->key_count, &in_order, error));
     buffer_clear(&copy->stamp);
@@ -309,7 +315,7 @@ walsift_status walsift_tables_plan(walsift_sync *sync, const walsift_sync_plan_o
                     plan->relation->schema, plan->relation->name, LSN_TEXT(plan->cut));
     if (!still_fits(copy, plan))
         walsift_copy_start_over(sync, copy);
-    if (!copy->held_from)
+    if (!copy->held_from && !copy_is_lookup(copy))
         walsift_copy_hold_from(sync, copy, place->delivered);
 
     walsift_copy_reader_options options = { sizeof options, 0, sync->allocator, plan->relation,
@@ -327,6 +333,10 @@ walsift_status walsift_tables_plan(walsift_sync *sync, const walsift_sync_plan_o
     copy->reader = reader;
     walsift_copy_set_relation(copy, plan->relation);
     walsift_copy_set_phase(sync, copy, WALSIFT_SYNC_COPYING);
+    if (copy_is_lookup(copy))
+        walsift_lookup_planned(copy);
+    if (copy_is_lookup(copy) || copy->kind == COPY_DIFFERENCE)
+        sync->awaited_cut = plan->cut;
     if (copy == &table->main) {
         walsift_table_set_relation(table, plan->relation);
         walsift_table_cancel_due(sync, table);
@@ -335,8 +345,8 @@ walsift_status walsift_tables_plan(walsift_sync *sync, const walsift_sync_plan_o
     sync->first_cut = plan->cut;
     table->public.rows = 0;
     table->public.estimated_rows = plan->estimated_rows;
-    sync->counters.estimated_rows += copy->has_rows ? 0 : plan->estimated_rows;
-    sync->counters.estimated_bytes += copy->has_rows ? 0 : plan->estimated_bytes;
+    sync->counters.estimated_rows += copy->has_rows || copy_is_lookup(copy) ? 0 : plan->estimated_rows;
+    sync->counters.estimated_bytes += copy->has_rows || copy_is_lookup(copy) ? 0 : plan->estimated_bytes;
     return WALSIFT_OK;
 }
 
@@ -355,7 +365,7 @@ walsift_status walsift_tables_feed(walsift_sync *sync, uint32_t oid, const walsi
 {
     table_copy *copy;
     TRY(find_planned(sync, oid, &copy, error));
-    if (UNLIKELY(copy->kind == COPY_DIFFERENCE) && place->received < copy->parts.last_cut)
+    if (UNLIKELY(copy->kind == COPY_DIFFERENCE || copy_is_lookup(copy)) && place->passed < copy->parts.last_cut)
         return FAIL(error, WALSIFT_ERR_USAGE,
                     "the copy of table %" PRIu32 " waits for the stream to reach its cut", oid);
     sync->row = NULL;
@@ -415,7 +425,7 @@ void walsift_tables_remove(walsift_sync *sync, uint32_t oid, walsift_lsn positio
     table->public.stamp.size = 0;
     bool streams = true;
     for (const table_copy *copy = &table->main; copy; copy = copy->next)
-        streams &= copy->phase == WALSIFT_SYNC_STREAMING;
+        streams &= copy->phase == WALSIFT_SYNC_STREAMING || copy_is_lookup(copy);
     make_due(sync, table, REMOVAL_DUE, streams ? position : 0);
 }
 

@@ -26,6 +26,17 @@ typedef enum {
     COPY_DIFFERENCE /* Those on which the old and the new specs of its cohort differ. */
 } copy_kind;
 
+/* What a lookup has seen of the stream since it was held. */
+typedef struct {
+    map changed;                        /* By key, the rows that its snapshot may be too old for. */
+    const walsift_relation *changed_as; /* Retained. Their definition. */
+    bool is_void;                       /* It cannot tell how its rows stand, and so gives no more. */
+    buffer key;
+} row_lookup;
+
+/* Those routes get no copies, so one for their cohort is a lookup. It is never saved, and nothing awaits it. */
+#define LOOKUP_COHORT UNCOPIED_COHORT
+
 /*
  * One table's copy for one cohort. The main cohort's also serves every other that has none of its own.
  * `reader` is set only while it is copying. Changes wait in `held` while it is held or copying, and unless
@@ -47,6 +58,7 @@ typedef struct table_copy {
     copy_parts parts;
     const walsift_relation *relation; /* As planned, or as its held changes last showed. Retained. */
     walsift_copy_reader *reader;
+    row_lookup lookup;
 
     spool *held;            /* Whole transactions, each with this table's changes alone. */
     list_link in_open;      /* While it holds a change of the open transaction. */
@@ -62,6 +74,8 @@ typedef struct synced_table {
     walsift_lsn described_at; /* The commit of the stream's last Relation for it. */
     buffer partitions;        /* Of walsift_sync_partition, by OID. */
     bool repeat_due;          /* It is to be copied again, once the change in hand is sorted. */
+    bool lookup_was_last;
+    bool was_given; /* Only a subquery reads it now, but the last run may have given its rows. */
     bool main_is_next;        /* The last round took another cohort's copy. */
 
     due_kind due;
@@ -94,6 +108,7 @@ typedef struct {
     bool has_source;
     bool at_rest; /* It is between transactions, and every route has caught up. */
     walsift_lsn received;
+    walsift_lsn passed; /* No commit before this is still to come. It may be a little past `received`. */
     walsift_lsn delivered;
 } stream_place;
 
@@ -104,6 +119,7 @@ typedef struct {
     cohort_set unlisted; /* Their round may still find tables for them. */
     cohort_set unsynced; /* Their Synced is still to come. */
     cohort_set synced_due;
+    cohort_set postponed; /* Their Synced waits for rows that are looked up. */
     uint32_t pending[COHORT_COUNT]; /* The copies that each awaits. */
     walsift_lsn merge_due_at;       /* None can go into the main one before this; UINT64_MAX if none waits. */
 } cohort_states;
@@ -116,6 +132,7 @@ struct walsift_sync {
     bool resumes;
     oid_map tables;
     walsift_lsn highest_cut;
+    walsift_lsn awaited_cut; /* That of the last copy whose rows wait for the stream. */
     walsift_lsn main_cut; /* The same among the main copies. */
     cohort_states cohorts;
     passed_xids passed;
@@ -251,6 +268,33 @@ static inline walsift_lsn copy_passed_at(const table_copy *copy)
     return copy->parts.last_cut > copy->held_up_to ? copy->parts.last_cut : copy->held_up_to;
 }
 
+static inline bool copy_is_lookup(const table_copy *copy)
+{
+    return copy->cohort == LOOKUP_COHORT;
+}
+
+static inline void walsift_table_forget_given(synced_table *table)
+{
+    table->was_given = false;
+}
+
+/* lookups.c */
+
+/* NULL without one. */
+table_copy *walsift_table_lookup(const synced_table *table);
+
+/* The cohorts that get the table's changes as they come. */
+cohort_set walsift_lookup_audience(const synced_table *table);
+
+void walsift_lookup_clear(row_lookup *lookup);
+void walsift_lookup_planned(table_copy *copy);
+void walsift_lookup_note(walsift_sync *sync, table_copy *copy, const walsift_event *change,
+                         transaction_place place);
+
+/* These are for the active copy. The row that was fed comes as it is now, or is NULL if it is not needed. */
+const walsift_event *walsift_lookup_row(walsift_sync *sync);
+void walsift_lookup_end(walsift_sync *sync);
+
 /* cohorts.c */
 
 /* Opens a cohort for the routes of one round, and gives its number; 0 if none is free. */
@@ -302,10 +346,20 @@ static inline void sync_accept(walsift_sync *sync, const walsift_event *event, b
     sync->audience = 0;
 }
 
+static inline void sync_postpone_synced(walsift_sync *sync, cohort_set cohorts)
+{
+    sync->cohorts.postponed = cohorts;
+}
+
+static inline cohort_set sync_synced_due(const walsift_sync *sync)
+{
+    return sync->cohorts.synced_due & ~sync->cohorts.postponed;
+}
+
 static inline bool sync_is_busy(const walsift_sync *sync, const stream_place *place)
 {
     return sync->input || sync->active || sync->commit_due ||
-           (place->at_rest && (sync->cohorts.synced_due ||
+           (place->at_rest && (sync_synced_due(sync) ||
                                (sync->first_due <= place->received && sync->first_due != UINT64_MAX)));
 }
 

@@ -20,3 +20,17 @@ uint32_t walsift_spec_checksum(uint32_t checksum, const walsift_spec *spec)
     }
     return checksum;
 }
+
+bool walsift_expr_has_name(const walsift_expr *expr, const char *name, const walsift_allocator *allocator)
+{
+    arena memory = { .allocator = allocator };
+    lexer l;
+    walsift_lexer_open(&l, expr->text, expr->start, &memory, NULL);
+    while (l.current.kind != TOKEN_END &&
+           (l.current.kind == TOKEN_STRING || strcmp(l.current.text, name) != 0))
+        walsift_lexer_advance(&l);
+    bool found = l.current.kind != TOKEN_END || l.status != WALSIFT_OK;
+    walsift_lexer_close(&l);
+    walsift_arena_free(&memory);
+    return found;
+}

@@ -1,6 +1,7 @@
 #include "expr/keys.h"
 
 #include "expr/program.h"
+#include "expr/select.h"
 #include "types/bignum.h"
 #include "types/inet.h"
 #include "types/integer.h"
@@ -15,6 +16,7 @@ enum {
 typedef struct {
     arena *memory;
     bool out_of_memory;
+    key_path path; /* Of the points that are being made. */
 } extraction;
 
 static bool is_bytes(const sql_type *type)
@@ -108,6 +110,8 @@ static row_key *pack_key(pack *p, row_key key)
         key.low = walsift_bound_pack(p, key.type, key.low);
         key.high = key.kind == KEY_POINT ? key.low : walsift_bound_pack(p, key.type, key.high);
     }
+    if (key.path.getter)
+        key.path.field.data = pack_add(p, key.path.field.data, key.path.field.size);
     if (packed)
         *packed = key;
     return packed;
@@ -125,7 +129,8 @@ static row_key *keep(extraction *x, row_key key)
 
 static row_key *point(extraction *x, const column_condition *c, const datum *value)
 {
-    return keep(x, (row_key){ KEY_POINT, c->column, c->stored, c->set.type, .low = { *value, AT_VALUE } });
+    return keep(x, (row_key){ KEY_POINT, c->column, c->stored, c->set.type, .low = { *value, AT_VALUE },
+                              .path = x->path });
 }
 
 static void add_part(row_key *whole, row_key *part)
@@ -134,10 +139,24 @@ static void add_part(row_key *whole, row_key *part)
     whole->parts = part;
 }
 
+/* Whether the type is static, and a bound can be packed. Reading money takes the catalog. */
+static bool is_indexable(const sql_type *type)
+{
+    static const char by_value[] = { CATEGORY_BOOLEAN,
+                                     CATEGORY_DATETIME,
+                                     CATEGORY_NUMERIC,
+                                     CATEGORY_TIMESPAN,
+                                     CATEGORY_INTERNAL,
+                                     CATEGORY_NETWORK,
+                                     0 };
+    return type->compare && type->oid != OID_MONEY &&
+           (is_bytes(type) || type->oid == OID_UUID || strchr(by_value, type->category));
+}
+
 static row_key *key_of_condition(extraction *x, const column_condition *c)
 {
     const sql_type *type = c->set.type;
-    if (c->accepts == ACCEPTS_UNEQUAL || type->element || type->oid == OID_JSONB)
+    if (c->accepts == ACCEPTS_UNEQUAL || !is_indexable(type))
         return NULL;
     if (c->accepts != ACCEPTS_EQUAL) {
         row_key range = {
@@ -166,6 +185,99 @@ static row_key *key_of_boolean(extraction *x, const bound_node *column, bool wan
         column->column.index, ACCEPTS_EQUAL, column->column.stored, { .type = column->type.sql }
     };
     return point(x, &c, &(datum){ .integer = wanted });
+}
+
+static bool is_call_of(const bound_node *node, const char *name)
+{
+    return node->kind == NODE_CALL && node->count == 2 && strcmp(node->call->function->name, name) == 0;
+}
+
+static bool is_value(const bound_node *node)
+{
+    return node->kind == NODE_CONSTANT && !node->is_null;
+}
+
+/* An array column, perhaps under a cast that leaves its elements as they are; else NULL. */
+static const bound_node *array_column(const bound_node *node)
+{
+    bool is_relabelled =
+        node->kind == NODE_CALL && call_is(node->call, INTRINSIC_CAST_ELEMENTS) && !node->call->inner;
+    const bound_node *column = is_relabelled ? node->operands[0] : node;
+    return column->kind == NODE_COLUMN && column->column.stored->element && node->type.sql->element &&
+                   is_indexable(node->type.sql->element)
+               ? column
+               : NULL;
+}
+
+/* For `constant = ANY (column)`, and for `@>`, `<@` and `&&` between a column and a constant. */
+static row_key *key_of_elements(extraction *x, const bound_node *node)
+{
+    bool is_any = call_is(node->call, INTRINSIC_QUANTIFIED), overlaps = is_call_of(node, "&&");
+    bool is_right = is_any || is_call_of(node, "<@") || (overlaps && is_value(node->operands[0]));
+    const bound_node *column = array_column(node->operands[is_right]), *constant = node->operands[!is_right];
+    if (!column || !is_value(constant) || node->call->collation)
+        return NULL;
+    const sql_type *element = node->operands[is_right]->type.sql->element;
+    if (is_any &&
+        (node->call->detail || !call_is_plain_comparison(node->call->inner) ||
+         node->call->inner->detail != ACCEPTS_EQUAL || constant->type.sql->compare != element->compare))
+        return NULL;
+    column_condition c = { column->column.index, ACCEPTS_EQUAL, column->column.stored, { .type = element } };
+    x->path.in_array = true;
+    row_key *whole = is_any ? point(x, &c, &constant->value)
+                            : keep(x, (row_key){ .kind = overlaps ? KEY_ANY_OF : KEY_ALL_OF });
+    for (uint32_t i = 0; whole && !is_any && i < constant->value.array->count; i++) {
+        row_key *part =
+            constant->value.array->nulls[i] ? NULL : point(x, &c, &constant->value.array->items[i]);
+        if (part)
+            add_part(whole, part);
+    }
+    x->path.in_array = false;
+    return whole && (whole->parts || whole->kind != KEY_ALL_OF) ? whole : NULL;
+}
+
+/* For `column ->> 'field'` in the place of a column that equals constants. */
+static row_key *key_of_field(extraction *x, const bound_node *node)
+{
+    bool is_right = node->count == 2 && is_value(node->operands[0]);
+    const bound_node *getter = node->count ? node->operands[is_right] : node;
+    if (node->count > 2 || !is_call_of(getter, "->>") || getter->operands[0]->kind != NODE_COLUMN ||
+        !is_value(getter->operands[1]) || getter->call->types[1]->oid != OID_TEXT ||
+        getter->type.sql->oid != OID_TEXT)
+        return NULL;
+    bound_node *operands[] = { node->operands[0], node->operands[node->count - 1] }, plain = *node;
+    operands[is_right] = getter->operands[0];
+    plain.operands = operands;
+    column_condition c;
+    if (!walsift_node_is_condition(&plain, &c) || c.accepts != ACCEPTS_EQUAL)
+        return NULL;
+    c.set.type = getter->type.sql;
+    x->path = (key_path){ false, getter->call->function, getter->operands[1]->value.bytes };
+    row_key *key = key_of_condition(x, &c);
+    x->path = (key_path){ 0 };
+    return key;
+}
+
+walsift_status walsift_key_get_field(const key_path *path, const sql_type *stored, datum *value,
+                                     type_context *context)
+{
+    const sql_type *types[] = { stored, walsift_type_by_oid(OID_TEXT) };
+    function_call call = { .function = path->getter, .types = types, .result_type = types[1], .count = 2 };
+    datum arguments[] = { *value, { .bytes = path->field } };
+    bool is_null;
+    TRY(make_call(&call, arguments, (const uint8_t[]){ 0, 0 }, value, &is_null, context));
+    return is_null ? WALSIFT_END : WALSIFT_OK;
+}
+
+static row_key *key_of_site(extraction *x, const subquery_site *site)
+{
+    for (uint32_t i = 0; i < site->width; i++) {
+        if (site->operands[i].column == NO_COLUMN)
+            return NULL;
+    }
+    const subquery_site *kept = site->width ? walsift_arena_copy(x->memory, site, site_size(site)) : NULL;
+    x->out_of_memory |= site->width && !kept;
+    return kept ? keep(x, (row_key){ KEY_IN_SET, .site = kept }) : NULL;
 }
 
 /* Narrows a range that is among the parts already, if there is one on the same column. */
@@ -218,7 +330,13 @@ static row_key *key_of(extraction *x, const bound_node *node)
     case NODE_IS_TRUTH:
         return node->truth == WALSIFT_TRUTH_TRUE ? key_of(x, node->operands[0]) : NULL;
     default:
-        return walsift_node_is_condition(node, &condition) ? key_of_condition(x, &condition) : NULL;
+        if (node_site(node))
+            return key_of_site(x, node_site(node));
+        if (is_call_of(node, "@>") || is_call_of(node, "<@") || is_call_of(node, "&&") ||
+            (node->kind == NODE_CALL && call_is(node->call, INTRINSIC_QUANTIFIED)))
+            return key_of_elements(x, node);
+        return walsift_node_is_condition(node, &condition) ? key_of_condition(x, &condition)
+                                                           : key_of_field(x, node);
     }
 }
 

@@ -1,17 +1,23 @@
 #include "expr/pushdown.h"
 
-#include "expr/tree.h"
+#include "expr/select.h"
 
 enum {
     /* Past these, the server would take longer to plan and test the condition than to send every row. */
     MOST_TERMS = 64,
-    MOST_VALUES = 50000
+    MOST_VALUES = 50000,
+    MOST_TUPLES = 500
 };
 
 typedef struct {
     buffer values; /* Each starts with a comma. */
     char column[];
 } value_list;
+
+typedef struct {
+    binding binding;
+    bool uses_results;
+} pushed_filter;
 
 static bool is_integer(const sql_type *type)
 {
@@ -93,12 +99,55 @@ static void close_list(buffer *out, size_t start)
     buffer_add_text(out, ")");
 }
 
+/* Fills `out` with a member's value for one column of a site. False if the server cannot be given that. */
+static bool read_member(binding *b, const site_operand *operand, walsift_bytes part, datum *value,
+                        column_condition *out)
+{
+    type_context context = { .arena = &b->memory };
+    const sql_type *type = operand->column == NO_COLUMN ? NULL : walsift_key_read(part, operand->type, value, &context);
+    *out = (column_condition){ operand->column, ACCEPTS_EQUAL, operand->stored, { type, value, 1, false } };
+    return type && is_safe(b, out, ACCEPTS_EQUAL);
+}
+
+/* A subquery is true only where a column has a value of its result. There may be none. */
+static bool list_result(binding *b, const subquery_site *site, column_condition *out)
+{
+    uint32_t index = 0, count = 0;
+    while (index < site->width && site->operands[index].column == NO_COLUMN)
+        index++;
+    for (const list_link *link = site->set->members; link && count <= MOST_VALUES; link = link->next)
+        count++;
+    datum *values = index < site->width && count <= MOST_VALUES && OWNER_OF(b, pushed_filter, binding)->uses_results
+                        ? arena_alloc(&b->memory, (count + 1) * sizeof *values)
+                        : NULL;
+    if (!values)
+        return false;
+    *out = (column_condition){ 0 };
+    count = 0;
+    LIST_FOREACH(const set_member, member, site->set->members, in_set) {
+        if (!read_member(b, &site->operands[index], walsift_key_part(member_key(member), index), &values[count++], out))
+            return false;
+    }
+    out->set.values = values;
+    out->set.count = count;
+    return true;
+}
+
+static bool is_condition(binding *b, const bound_node *node, bool truth, column_condition *out)
+{
+    return node_site(node) ? truth && list_result(b, node_site(node), out) : walsift_node_is_condition(node, out);
+}
+
 static bool add_comparison(binding *b, const bound_node *node, bool truth, buffer *out)
 {
     static const char *const operators[] = { "", " <", " IN", " <=", " >", " NOT IN", " >=" };
     column_condition c;
-    if (!walsift_node_is_condition(node, &c))
+    if (!is_condition(b, node, truth, &c))
         return false;
+    if (c.set.count == 0) {
+        buffer_add_text(out, "false");
+        return true;
+    }
     uint32_t accepts = truth ? c.accepts : c.accepts ^ (ACCEPTS_UNEQUAL | ACCEPTS_EQUAL);
     if (accepts == 0 || accepts >= COUNT_OF(operators) || !is_safe(b, &c, accepts))
         return false;
@@ -148,26 +197,29 @@ static bool add_condition(binding *b, const bound_node *node, bool truth, buffer
         buffer_add_text(out, "false");
         return true;
     }
+    if (node->kind == NODE_IS_TRUTH && node->truth == WALSIFT_TRUTH_TRUE && truth)
+        return add_condition(b, node->operands[0], true, out);
     if (node->kind == NODE_NOT)
         return add_condition(b, node->operands[0], !truth, out);
     return node->kind == NODE_AND || node->kind == NODE_OR ? add_operands(b, node, truth, out)
                                                            : add_comparison(b, node, truth, out);
 }
 
-static bool find_equality(const binding *b, const bound_node *node, column_condition *out)
+static bool find_equality(binding *b, const bound_node *node, column_condition *out)
 {
-    for (uint32_t i = 0; node->kind == NODE_AND && i < node->count; i++) {
+    bool needs_each = node->kind == NODE_AND || (node->kind == NODE_IS_TRUTH && node->truth == WALSIFT_TRUTH_TRUE);
+    for (uint32_t i = 0; needs_each && i < node->count; i++) {
         if (find_equality(b, node->operands[i], out))
             return true;
     }
-    return walsift_node_is_condition(node, out) && out->accepts == ACCEPTS_EQUAL &&
-           out->stored->oid != OID_BOOL && is_safe(b, out, ACCEPTS_EQUAL);
+    return is_condition(b, node, true, out) &&
+           (out->set.count == 0 ||
+            (out->accepts == ACCEPTS_EQUAL && out->stored->oid != OID_BOOL && is_safe(b, out, ACCEPTS_EQUAL)));
 }
 
-static bool add_to_list(pushdown *p, binding *b, const column_condition *c)
+/* The values of the list for a column's SQL, which it frees. NULL when out of memory. */
+static buffer *find_list(pushdown *p, buffer column)
 {
-    buffer column = { .allocator = p->lists.allocator };
-    add_column(b, c, &column);
     value_list *list = column.failed ? NULL : walsift_map_get(&p->lists, column.data, column.size);
     if (!list && !column.failed &&
         (list = walsift_alloc_zeroed(column.allocator, 1, sizeof *list + column.size + 1)) != NULL) {
@@ -179,10 +231,109 @@ static bool add_to_list(pushdown *p, binding *b, const column_condition *c)
         }
     }
     walsift_buffer_free(&column);
-    if (list)
-        add_values(b, c, &list->values);
-    p->value_count += c->set.count;
-    return list && !list->values.failed;
+    p->terms.failed |= !list;
+    return list ? &list->values : NULL;
+}
+
+static void count_values(pushdown *p, const buffer *list, size_t count)
+{
+    p->value_count += count;
+    p->terms.failed |= list && list->failed;
+    p->keeps_all |= p->value_count > MOST_VALUES;
+}
+
+/* With several conditions, each has one value, and the list is one of rows. */
+static void add_to_list(pushdown *p, binding *b, const column_condition *c, uint32_t count)
+{
+    buffer column = { .allocator = p->lists.allocator };
+    for (uint32_t i = 0; i < count; i++) {
+        buffer_add_text(&column, i ? ", " : count > 1 ? "(" : "");
+        add_column(b, &c[i], &column);
+    }
+    buffer_add_text(&column, count > 1 ? ")" : "");
+    buffer *list = find_list(p, column);
+    if (!list)
+        return;
+    buffer_add_text(list, count > 1 ? ",(" : "");
+    size_t start = list->size;
+    for (uint32_t i = 0; i < count; i++)
+        add_values(b, &c[i], list);
+    if (count > 1)
+        close_list(list, start);
+    p->tuple_count += count > 1;
+    count_values(p, list, c->set.count);
+}
+
+/* Rows with a NULL there can change their answer with any member. */
+static void add_null_test(pushdown *p, const binding *b, const column_condition *c)
+{
+    buffer column = { .allocator = p->lists.allocator };
+    buffer_add_text(&column, "(");
+    add_column(b, c, &column);
+    buffer_add_text(&column, " IS NULL)");
+    buffer *list = find_list(p, column);
+    if (list && list->size == 0)
+        buffer_add_text(list, ",true");
+    count_values(p, list, 0);
+}
+
+bool walsift_pushdown_add_member(pushdown *p, const subquery_site *site, walsift_bytes member,
+                                 const walsift_relation *relation, const walsift_catalog *catalog)
+{
+    if (site->fixed.data || member.size == 0)
+        return !walsift_key_may_match(site, site->fixed, member);
+    for (uint32_t i = 0; i < (site->sees_nulls ? site->correlated : site->width); i++) {
+        if (walsift_key_part(member, i).size == 0)
+            return true;
+    }
+    binding b = { .relation = relation, .catalog = catalog, .memory.allocator = p->lists.allocator };
+    column_condition conditions[MOST_KEY_VALUES];
+    datum values[MOST_KEY_VALUES];
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < site->width && !p->keeps_all; i++) {
+        bool may_be_null = site->sees_nulls && i >= site->correlated;
+        if ((count > 0 && (may_be_null || p->tuple_count >= MOST_TUPLES)) ||
+            !read_member(&b, &site->operands[i], walsift_key_part(member, i), &values[count], &conditions[count]))
+            continue;
+        if (may_be_null && site->width > 1)
+            add_null_test(p, &b, &conditions[count]);
+        count++;
+    }
+    if (count > 0)
+        add_to_list(p, &b, conditions, count);
+    walsift_arena_free(&b.memory);
+    return count > 0 || p->keeps_all;
+}
+
+/* The values have no cast, so the server reads them as the columns' own types. */
+void walsift_pushdown_add_row(pushdown *p, walsift_bytes key, uint32_t kind, const uint32_t *columns,
+                              uint32_t column_count, const walsift_relation *relation,
+                              const walsift_catalog *catalog)
+{
+    uint32_t count = p->tuple_count < MOST_TUPLES ? column_count : 1;
+    buffer names = { .allocator = p->lists.allocator };
+    for (uint32_t i = 0; i < count; i++) {
+        buffer_add_text(&names, i ? "," : "( ");
+        buffer_add_identifier(&names, relation->columns[columns[i]]->name);
+    }
+    buffer_add_text(&names, ")");
+    buffer *list = find_list(p, names);
+    arena memory = { .allocator = p->lists.allocator };
+    cursor values = cursor_over(key.data, key.size);
+    for (uint32_t i = 0; list && i < count && !p->keeps_all; i++) {
+        walsift_bytes text = { .size = cursor_u32(&values) };
+        text.data = (const char *)cursor_take(&values, text.size);
+        p->keeps_all = values.failed || (kind == WALSIFT_VALUE_BINARY &&
+                                         walsift_binary_to_text(relation->columns[columns[i]], catalog, text, &text,
+                                                                &(type_context){ .arena = &memory, .catalog = catalog }) != WALSIFT_OK);
+        buffer_add_string(list, i ? "," : ",(");
+        buffer_add(list, text.data, p->keeps_all ? 0 : text.size);
+        buffer_add_u8(list, 0);
+        buffer_add_text(list, i + 1 == count ? ")" : "");
+    }
+    walsift_arena_free(&memory);
+    p->tuple_count += count > 1;
+    count_values(p, list, 1);
 }
 
 walsift_status walsift_pushdown_add(pushdown *p, const walsift_expr *expr, const walsift_relation *relation,
@@ -191,23 +342,26 @@ walsift_status walsift_pushdown_add(pushdown *p, const walsift_expr *expr, const
 {
     if (p->keeps_all)
         return WALSIFT_OK;
-    binding b;
+    pushed_filter filter = { .uses_results = p->uses_results };
+    binding *b = &filter.binding;
     column_condition equality;
-    walsift_status status = walsift_binding_open(&b, expr, relation, options, error);
-    if (status == WALSIFT_OK && among_many && find_equality(&b, b.root, &equality)) {
-        p->terms.failed |= !add_to_list(p, &b, &equality);
+    walsift_status status = walsift_binding_open(b, expr, relation, options, error);
+    if (status == WALSIFT_OK && among_many && find_equality(b, b->root, &equality)) {
+        if (equality.set.count > 0)
+            add_to_list(p, b, &equality, 1);
     } else if (status == WALSIFT_OK) {
         buffer_add_text(&p->terms, " OR ");
-        p->keeps_all = !add_condition(&b, b.root, true, &p->terms);
+        p->keeps_all = !add_condition(b, b->root, true, &p->terms);
         p->term_count++;
     }
-    walsift_binding_close(&b);
-    p->keeps_all |= p->term_count > MOST_TERMS || p->value_count > MOST_VALUES;
+    walsift_binding_close(b);
+    p->keeps_all |= p->term_count > MOST_TERMS;
     return status == WALSIFT_OK && p->terms.failed ? FAIL_NOMEM(error) : status;
 }
 
 void walsift_pushdown_finish(pushdown *p, buffer *out)
 {
+    out->failed |= p->terms.failed;
     buffer_add_text(out, p->keeps_all ? "(true" : "(false");
     if (!p->keeps_all)
         buffer_add(out, p->terms.data, p->terms.size);

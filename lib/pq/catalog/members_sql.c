@@ -73,7 +73,8 @@ static void add_rules(buffer *command, int version)
     bool has_filters = version >= FIRST_WITH_FILTERS;
     walsift_buffer_format(
         command,
-        ", offered AS MATERIALIZED (SELECT m.pub, m.oid, c.relnamespace, p.pubinsert, p.pubupdate, p.pubdelete,"
+        ", offered AS MATERIALIZED (SELECT m.pub, m.oid, c.relnamespace, p.pubinsert, p.pubupdate, "
+        "p.pubdelete,"
         " p.pubtruncate, p.xmin AS writer, %s AS with_generated"
         " FROM members m JOIN pubs p ON p.oid = m.pub JOIN candidates c ON c.oid = m.oid"
         " WHERE CASE WHEN p.pubviaroot THEN NOT m.as_partition ELSE c.relkind = 'r' END),"

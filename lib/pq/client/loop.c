@@ -271,6 +271,8 @@ static walsift_status step(walsift_client *client, unsigned *reads_left, const w
         return check_binary_types(client, (*out)->relation, error);
     if (status == WALSIFT_OK)
         return (*out)->kind == WALSIFT_EVENT_KEEPALIVE ? take_keepalive(client, *out, reads_left) : status;
+    /* A stream that had ended goes on to the cut of a lookup. */
+    client->loop.ended &= status != WALSIFT_AGAIN;
     if (status == WALSIFT_AGAIN || (status == WALSIFT_END && !may_end(client)))
         return supply(client, reads_left, error);
     if (status == WALSIFT_NEED_FACTS) {

@@ -26,7 +26,7 @@ static uint64_t part_count(const copy_workers *p, const copied_table *copied)
     const walsift_client_options *options = &p->context->options;
     if (goes_by_partitions(copied))
         return (copied->table->partition_count - 1) / PARTITIONS_PER_PART + 1;
-    if (options->copy_workers == 1 || copied->is_in_order || !copied->is_granted_whole ||
+    if (options->copy_workers == 1 || copied->is_in_order || copied->is_lookup || !copied->is_granted_whole ||
         copied->bytes <= options->copy_split_bytes ||
         session_major_version(&p->workers[0].session) < FIRST_WITH_TID_RANGES)
         return 1;
@@ -288,6 +288,10 @@ void walsift_workers_watch(const copy_workers *p, wait_list *list)
     for (const worker *w = p->workers; w < p->workers + p->context->options.copy_workers; w++) {
         if (session_is_working(&w->session) || w->session.state == SESSION_COPYING)
             walsift_session_watch(&w->session, list);
+        /* No socket tells that the stream has reached the cut that a job waits for. */
+        else if (w->state == WORKER_ASSIGNED &&
+                 !walsift_sync_get_counters(walsift_stream_sync(p->context->stream))->awaits_stream)
+            list->deadline = 0;
     }
 }
 
