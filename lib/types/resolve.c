@@ -12,9 +12,9 @@ typedef struct resolved_type {
     struct resolved_type *next;
 } resolved_type;
 
-static void *allocate(type_resolver *r, size_t size)
+static void *allocate(type_resolver *r, arena *memory, size_t size)
 {
-    void *block = arena_alloc(r->memory, size);
+    void *block = arena_alloc(memory, size);
     r->out_of_memory |= !block;
     return block;
 }
@@ -23,7 +23,7 @@ static void *allocate(type_resolver *r, size_t size)
 static const sql_type *keep(type_resolver *r, sql_type type, const walsift_type_facts *facts)
 {
     size_t size = strlen(facts->name);
-    sql_type *pair = allocate(r, 2 * sizeof *pair + 2 * size + sizeof "[]" + 1);
+    sql_type *pair = allocate(r, r->memory, 2 * sizeof *pair + 2 * size + sizeof "[]" + 1);
     if (!pair)
         return NULL;
     char *name = (char *)(pair + 2), *array_name = name + size + 1;
@@ -40,7 +40,8 @@ static const sql_type *keep(type_resolver *r, sql_type type, const walsift_type_
 
 static const sql_type *make_record(type_resolver *r, const walsift_type_facts *facts)
 {
-    record_field *fields = facts->field_types ? allocate(r, facts->field_count * sizeof *fields) : NULL;
+    record_field *fields =
+        facts->field_types ? allocate(r, r->memory, facts->field_count * sizeof *fields) : NULL;
     uint32_t count = 0;
     for (uint32_t i = 0; fields && i < facts->field_count; i++)
         if (facts->field_types[i])
@@ -95,7 +96,8 @@ const sql_type *walsift_type_resolve(type_resolver *r, uint32_t oid)
     for (const resolved_type *known = r->known; known; known = known->next)
         if (known->oid == oid)
             return known->type;
-    resolved_type *entry = r->depth < MAX_TYPE_DEPTH ? allocate(r, sizeof *entry) : NULL;
+    resolved_type *entry =
+        r->depth < MAX_TYPE_DEPTH ? allocate(r, r->notes ? r->notes : r->memory, sizeof *entry) : NULL;
     if (!entry)
         return NULL;
     *entry = (resolved_type){ oid, NULL, r->known };

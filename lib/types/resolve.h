@@ -13,6 +13,7 @@ enum {
 typedef struct {
     const walsift_catalog *catalog; /* May be NULL. */
     arena *memory;                  /* Holds the types. The other fields start as zero. */
+    arena *notes;                   /* Holds what only the resolver needs. NULL means `memory`. */
     struct resolved_type *known;
     uint32_t depth;
     bool out_of_memory;

@@ -2,6 +2,10 @@
 
 #include "types/time_zone.h"
 
+enum {
+    MOST_MONEY_DECIMALS = 10 /* The server takes no more from a locale. */
+};
+
 static bool differs(const char *setting, const char *pinned)
 {
     return setting && !bytes_spell(bytes_trim(bytes_of(setting)), pinned);
@@ -33,7 +37,8 @@ session walsift_session_from_facts(const walsift_database_facts *facts)
                       (differs(facts->bytea_output, "hex") ? SETTING_BYTEA_OUTPUT : 0) |
                       (digits && (digits[0] == '0' || digits[0] == '-') ? SETTING_FLOAT_DIGITS : 0);
     const char *decimals = facts->money_sample ? strchr(facts->money_sample, '0') : NULL;
-    s.money_decimals = (uint8_t)(decimals ? strspn(decimals, "0") : 0);
+    size_t places = decimals ? strspn(decimals, "0") : 0;
+    s.money_decimals = (uint8_t)(places < MOST_MONEY_DECIMALS ? places : MOST_MONEY_DECIMALS);
     if (decimals && decimals > facts->money_sample && strchr(".,", decimals[-1]))
         s.money_point = decimals[-1];
     s.sql_standard_intervals = facts->interval_style && !differs(facts->interval_style, "sql_standard");

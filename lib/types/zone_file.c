@@ -114,7 +114,8 @@ static int open_zone(const char *name)
     return at;
 }
 
-static walsift_status read_open_file(int file, zone_rules *out, type_context *context)
+/* The rules go into `keeping`. The contents do not, so that a file that is refused leaves nothing there. */
+static walsift_status read_open_file(int file, zone_rules *out, type_context *context, type_context *keeping)
 {
     struct stat status;
     if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size > MAX_FILE_BYTES)
@@ -123,16 +124,16 @@ static walsift_status read_open_file(int file, zone_rules *out, type_context *co
     TRY_ALLOC(context, contents, status.st_size);
     if (read(file, contents, (size_t)status.st_size) != status.st_size)
         return WALSIFT_ERR_UNSUPPORTED;
-    return walsift_zone_rules_read((walsift_bytes){ contents, (size_t)status.st_size }, out, context);
+    return walsift_zone_rules_read((walsift_bytes){ contents, (size_t)status.st_size }, out, keeping);
 }
 
-static walsift_status load(const char *name, zone_rules *out, type_context *context)
+static walsift_status load(const char *name, zone_rules *out, type_context *context, type_context *keeping)
 {
     *out = (zone_rules){ 0 };
     int file = open_zone(name);
     if (file < 0)
         return walsift_zone_rules_parse(bytes_of(name), out) ? WALSIFT_OK : WALSIFT_ERR_UNSUPPORTED;
-    walsift_status status = read_open_file(file, out, context);
+    walsift_status status = read_open_file(file, out, context, keeping);
     close(file);
     return status;
 }
@@ -154,7 +155,7 @@ walsift_status walsift_zone_rules_find(const char *name, const zone_rules **out,
         }
     }
     zone_rules loaded, *rules;
-    walsift_status status = load(name, &loaded, &loading);
+    walsift_status status = load(name, &loaded, context, &loading);
     if (status == WALSIFT_ERR_UNSUPPORTED)
         return FAIL_UNSUPPORTED(context,
                                 "a time zone is not supported unless this system has its file, in TZDIR or "

@@ -61,9 +61,17 @@ Test(expr_cases, agree_in_the_corners)
     check_file(SOURCE_ROOT "/tests/expr/corners.txt", oracle_expect);
 }
 
+static void expect_as_written_and_printed(oracle *o, const char *expression, verdict wanted)
+{
+    oracle_expect(o, expression, wanted);
+    /* The server prints the ranges of a multirange's constructor after VARIADIC. */
+    if (!strstr(expression, "multirange(ri,"))
+        expect_printed(o, expression, wanted);
+}
+
 Test(expr_cases, agree_on_the_further_types)
 {
     if (server_new(NULL)->version < 14)
         cr_skip_test("multiranges came with PostgreSQL 14");
-    check_file(SOURCE_ROOT "/tests/expr/types.txt", oracle_expect);
+    check_file(SOURCE_ROOT "/tests/expr/types.txt", expect_as_written_and_printed);
 }

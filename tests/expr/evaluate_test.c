@@ -204,8 +204,13 @@ static const char busy_filter[] =
     "s ~* '^A.c' AND s SIMILAR TO s AND "
     "key IN (1, 2, 3) AND m > 'sad' AND s || U&'\\0078' LIKE 'a%x' AND price * 1e30 > -1e40 AND ARRAY[key] "
     "<@ '{1,2}' "
-    "AND cash::text <> '' AND CASE n WHEN 1 THEN (key, n) < (1, 2) END AND s::char(2) BETWEEN 'a' AND 'b'";
-static const char busy_row[] = "1|1|abc|1.5|ok|N|$1";
+    "AND cash::text <> '' AND CASE n WHEN 1 THEN (key, n) < (1, 2) END AND s::char(2) BETWEEN 'a' AND 'b' "
+    "AND regexp_replace(s, '(b|x)+(c)', '\\2') = 'ac' AND ('[' || n || ']')::jsonb @? '$[*] ? (@ like_regex "
+    "\"b\" || -@ < 0)' "
+    "AND (int4multirange(int4range(n, 5)) - '{[2,3)}')::text = '{[1,2),[3,5)}' AND cash > '0.5' "
+    "AND extract(hour FROM to_timestamp(n) AT TIME ZONE 'Asia/Tokyo') = 9 AND hash_numeric(price) <> "
+    "length(md5(s))";
+static const char busy_row[] = "1|1|abc|1.5|ok|N|$1.00";
 
 Test(expr, survives_each_allocation_failing)
 {

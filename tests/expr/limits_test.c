@@ -127,3 +127,22 @@ Test(expr_limits, a_simple_program_is_one_small_block)
         walsift_program_free(program);
     }
 }
+
+Test(expr_limits, a_jsonpath_at_its_limits_fits_the_stack)
+{
+    const struct {
+        const char *path;
+        int32_t wanted;
+    } rows[] = {
+        { nested("(", "$", ")", 47), WALSIFT_TRUTH_TRUE },
+        { nested("(", "$", ")", 48), WALSIFT_ERR_UNSUPPORTED },
+        { nested("$ ? (exists(", "$", "))", 23), WALSIFT_TRUTH_TRUE },
+        { nested("", "$", "[0]", 148), WALSIFT_TRUTH_TRUE },
+        { nested("", "$", " + 1", 149), WALSIFT_TRUTH_TRUE },
+        { nested("", "$", "[0]", LONG_LIST), WALSIFT_ERR_UNSUPPORTED },
+        { nested("", "$ > 0", " && $ > 0", LONG_LIST), WALSIFT_ERR_UNSUPPORTED },
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        cr_expect_eq(run_on_small_stack(format_text("n::text::jsonb @? '%s'", rows[i].path)), rows[i].wanted,
+                     "row %zu", i);
+}

@@ -63,6 +63,12 @@ Test(money, the_amount_is_kept_in_the_copy_and_the_stream_as_text_and_binary)
             server_await(s, "SELECT NOT bool_or(active) FROM pg_replication_slots");
             server_sql(s, "SELECT pg_drop_replication_slot('s')");
         }
+        /* A filter counts in the currency's own units, whichever form the stream has. */
+        const char *kept = tail(
+            s, "--snapshot --table \"t WHERE (m = '1500' AND m::numeric = 1500 AND a[1] = 1500::money)\"");
+        cr_expect_eq(count_matches(kept, "\"action\":\"I\""), 2, "%s: %s", rows[i].name, kept);
+        server_await(s, "SELECT NOT bool_or(active) FROM pg_replication_slots");
+        server_sql(s, "SELECT pg_drop_replication_slot('s')");
         PGconn *own = server_connect(s, NULL);
         connection_sql(own, "BEGIN; %s", walsift_transaction_settings());
         cr_expect_str_eq(connection_value(own, "SHOW lc_monetary"), rows[i].printed_under, "%s",

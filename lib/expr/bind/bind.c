@@ -247,7 +247,7 @@ walsift_status walsift_binding_open(binding *b, const walsift_expr *expr, const 
         return FAIL(error, WALSIFT_ERR_USAGE, "a program needs an expression and a relation");
     b->allocator = allocator_or_default(settings.allocator);
     b->catalog = settings.catalog;
-    b->types = (type_resolver){ .catalog = b->catalog, .memory = &b->extras.memory };
+    b->types = (type_resolver){ .catalog = b->catalog, .memory = &b->extras.memory, .notes = &b->memory };
     b->fallback_collation = settings.collation;
     b->named_at = settings.named_at;
     const walsift_database_facts *database = walsift_catalog_get_database(b->catalog);

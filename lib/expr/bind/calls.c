@@ -164,6 +164,9 @@ static const sql_type *type_called(const call_request *request, const sql_functi
 {
     const sql_type *type =
         request->count == 1 && !request->is_operator ? walsift_type_by_name(request->name) : NULL;
+    /* On a composite value, name(x) may also mean its field. */
+    if (type && request->operands[0]->type.sql->category == CATEGORY_COMPOSITE)
+        return NULL;
     return type && (!row || is_unknown(request->operands[0]->type)) ? type : NULL;
 }
 

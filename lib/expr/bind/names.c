@@ -172,8 +172,10 @@ bound_node *walsift_bind_column(binding *b, const syntax *reference)
     }
     if (added)
         return bind_added_column(b, added, reference->offset);
-    if (index < 0 && (walsift_word_listed(system_columns, reference->text) ||
-                      strcmp(reference->text, b->relation->name) == 0))
+    if (index < 0 &&
+        (walsift_word_listed(system_columns, reference->text) ||
+         strcmp(reference->text, b->relation->name) == 0 ||
+         (reference->count && walsift_word_listed("row_to_json to_json to_jsonb", reference->text))))
         return walsift_bind_fail(
             b, "0A000", reference->offset,
             "\"%s\" is not supported: the stream has neither system columns nor whole rows", reference->text);

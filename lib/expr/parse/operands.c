@@ -307,10 +307,11 @@ NOINLINE static void refuse_keywords(lexer *l)
     static const char session_values[] =
         "current_catalog current_date current_role current_schema current_time current_timestamp "
         "current_user localtime localtimestamp session_user system_user user";
-    static const char lacking_forms[] = "json_array json_arrayagg json_exists json_object json_objectagg "
-                                        "json_query json_scalar json_serialize "
-                                        "json_value grouping merge_action normalize treat xmlconcat "
-                                        "xmlelement xmlexists xmlforest xmlparse xmlpi xmlroot xmlserialize";
+    static const char lacking_forms[] =
+        "json_array json_arrayagg json_exists json_object json_objectagg "
+        "json_query json_scalar json_serialize "
+        "json_value grouping like merge_action overlaps normalize treat xmlconcat "
+        "xmlelement xmlexists xmlforest xmlparse xmlpi xmlroot xmlserialize";
     const char *word = l->current.text;
     if (walsift_word_listed("select with table", word) ||
         (lexer_before(l, "(") && strcmp(word, "values") == 0))

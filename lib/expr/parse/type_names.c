@@ -44,7 +44,8 @@ static bool take_modifiers(lexer *l, written_type *type)
         return true;
     do {
         bool negative = walsift_lexer_accept(l, "-");
-        if (l->current.kind != TOKEN_NUMBER || type->modifier_count == COUNT_OF(type->modifiers))
+        if ((l->current.kind != TOKEN_NUMBER && l->current.kind != TOKEN_STRING) || !l->current.text[0] ||
+            type->modifier_count == COUNT_OF(type->modifiers))
             return false;
         int32_t value = 0;
         for (const char *digit = l->current.text; *digit; digit++) {
@@ -191,6 +192,8 @@ syntax *walsift_parse_cast(sql_parser *p, syntax *operand, uint32_t offset)
         walsift_lexer_reject(l);
         return operand;
     }
+    if (lexer_at(l, ".") || strcmp(type.name.name, "setof") == 0)
+        walsift_lexer_unsupported(l, type.name.offset, "SETOF, or a database's name, before a type");
     if (strcmp(type.name.name, "interval") == 0)
         take_interval_fields(l, &type);
     if (type.length_defaults_to_one && !type.modifier_count)
