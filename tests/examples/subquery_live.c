@@ -490,6 +490,8 @@ Test(subquery, refusals_name_their_cause)
         { "tasks WHERE (" MEMBER_OF ")", "--snapshot", "--snapshot --state", 0 },
         { "tasks WHERE (id IN (SELECT id FROM outside))", NULL, "all actions and no row filter", 0 },
         { "tasks WHERE (id IN (SELECT id FROM inserts_only))", NULL, "have only in part", 0 },
+        { "tasks WHERE (id IN (SELECT id FROM parted))", NULL, "have only in part", 0 },
+        { "tasks WHERE (id IN (SELECT id FROM unlogged))", NULL, "have only in part", 0 },
         { "tasks WHERE (id IN (SELECT id FROM projects))", NULL, "have only in part", 15 },
         { "tasks WHERE (id IN (SELECT id FROM keyless))", NULL, "needs a primary key", 0 },
         { "keyless WHERE (id IN (SELECT id FROM members))", NULL, "needs a primary key", 0 },
@@ -513,7 +515,10 @@ Test(subquery, refusals_name_their_cause)
                "CREATE TABLE parted (id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE one PARTITION "
                "OF parted"
                " FOR VALUES IN (1); CREATE TABLE two PARTITION OF parted FOR VALUES IN (2);"
-               "CREATE PUBLICATION p FOR TABLE tasks, members, keyless, one, projects %s;"
+               "CREATE TABLE unlogged (LIKE parted INCLUDING ALL) PARTITION BY LIST (id);"
+               "CREATE UNLOGGED TABLE three PARTITION OF unlogged DEFAULT;"
+               "CREATE TABLE four PARTITION OF unlogged FOR VALUES IN (4);"
+               "CREATE PUBLICATION p FOR TABLE tasks, members, keyless, one, unlogged, projects %s;"
                "CREATE PUBLICATION q FOR TABLE inserts_only WITH (publish = insert)",
                s->version >= 15 ? "WHERE (id > 0)" : "");
     for (size_t i = 0; i < COUNT_OF(rows); i++) {

@@ -12,6 +12,22 @@ static const char *describe(const walsift_spec *spec)
                     table->name ? table->name : "*");
         for (uint32_t column = 0; column < table->column_count; column++)
             blob_printf(&text, " %s", table->columns[column]);
+        if (table->name_pattern)
+            blob_printf(&text, " like %s", table->name_pattern);
+        for (uint32_t k = 0; k < table->except_table_count; k++) {
+            const walsift_spec_table *left = table->except_tables[k];
+            blob_printf(&text, " -%s|%s", left->schema,
+                        left->name           ? left->name
+                        : left->name_pattern ? left->name_pattern
+                                             : "*");
+        }
+        for (uint32_t k = 0; k < table->except_column_count; k++)
+            blob_printf(&text, " -%s", table->columns[k]);
+        for (uint32_t k = 0; k < table->update_column_count; k++)
+            blob_printf(&text, " of %s", table->update_columns[k]);
+        for (uint32_t k = 0; k < table->subquery_count; k++)
+            blob_printf(&text, " from %s|%s", table->subquery_tables[k]->schema,
+                        table->subquery_tables[k]->name);
         blob_printf(&text, "%s]%u", table->where ? " ?" : "", table->actions);
     }
     return blob_keep(text).data;
@@ -23,6 +39,14 @@ Test(spec, reads_what_a_publication_takes)
         { "Orders", "[public|orders]15" },
         { "sales.\"Orders\" (id, Total) WHERE (total > 100);", "[sales|Orders id total ?]15" },
         { "\"a.b\".\"Order \"\"x\"\"\" (\"select\")", "[a.b|Order \"x\" select]15" },
+        { "TABLES LIKE 'log\\_%', TABLES LIKE 's\\._.%' WHERE (x)",
+          "[public|* like log\\_%]15[s\\._|* like % ?]15" },
+        { "ALL TABLES EXCEPT (TABLE a, s.b, TABLES IN SCHEMA r, q, TABLES LIKE '%.x%') EXCEPT COLUMNS (c)",
+          "[%|* like % -public|a -s|b -r|* -q|* -%|x% -c]15" },
+        { "TABLES IN SCHEMA s EXCEPT TABLE (s.a), r", "[s|* -s|a]15[r|*]15" },
+        { "a EXCEPT (x, Y) UPDATE OF (z) WHERE (w)", "[public|a -x -y of z ?]15" },
+        { "a WHERE (x IN (SELECT x FROM s.b WHERE EXISTS (SELECT FROM c)))",
+          "[public|a from s|b from public|c ?]15" },
         { "s.select", "[s|select]15" },
         { "ONLY a, ONLY (b), c *", "only[public|a]15only[public|b]15[public|c]15" },
         { "a WHERE x IN (1, 2), b WHERE y WITH (publish = 'Insert , delete')", "[public|a ?]5[public|b ?]5" },
@@ -60,6 +84,16 @@ Test(spec, refuses_with_the_place)
         { "TABLES IN SCHEMA s WHERE (x)", WALSIFT_ERR_SYNTAX, 19 },
         { "a WITH (publish = 'insert,')", WALSIFT_ERR_SYNTAX, 18 },
         { "a WITH (publish_via_partition_root)", WALSIFT_ERR_UNSUPPORTED, 8 },
+        { "TABLES LIKE a", WALSIFT_ERR_SYNTAX, 12 },
+        { "TABLES LIKE 'a\\'", WALSIFT_ERR_SYNTAX, 12 },
+        { "ALL TABLES EXCEPT (a)", WALSIFT_ERR_SYNTAX, 19 },
+        { "a EXCEPT (x) (y)", WALSIFT_ERR_SYNTAX, 13 },
+        { "a UPDATE OF x", WALSIFT_ERR_SYNTAX, 12 },
+        { "a WHERE (x IN (SELECT x FROM b, c))", WALSIFT_ERR_UNSUPPORTED, 30 },
+        { "a WHERE (x IN (SELECT x FROM b JOIN c USING (x)))", WALSIFT_ERR_UNSUPPORTED, 31 },
+        { "a WHERE (x IN (SELECT x FROM b GROUP BY x))", WALSIFT_ERR_UNSUPPORTED, 31 },
+        { "a WHERE (x IN (SELECT x FROM b LIMIT 1))", WALSIFT_ERR_UNSUPPORTED, 31 },
+        { "a WHERE (x IN (SELECT x FROM b UNION SELECT 1))", WALSIFT_ERR_UNSUPPORTED, 31 },
         { "db.s.a", WALSIFT_ERR_UNSUPPORTED, 0 },
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {

@@ -5,8 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 
-static const char columns[] = "id:int4 n:int8 t:text p:numeric d:date b:bool u:uuid";
-static const char row[] = "500|500|v500|500.0|2001-05-15|t|00000000-0000-0000-0000-000000000500";
+static const char columns[] = "id:int4 n:int8 t:text p:numeric d:date b:bool u:uuid a:_int4 s:_text j:jsonb";
+static const char row[] = "500|500|v500|500.0|2001-05-15|t|00000000-0000-0000-0000-000000000500"
+                          "|{7,NULL,500,7}|{v500}|{\"k\": \"v500\", \"n\": 7, \"z\": null}";
 
 /* Puts the number wherever the filter has a `#`. */
 static const char *spec_for(const char *filter, int number)
@@ -46,6 +47,18 @@ Test(router_index, tries_only_the_routes_near_a_row)
         { "t = 'v500' AND n BETWEEN # AND # + 1", 2, 8 },
         { "b AND n > 0 AND (id = # OR id = -#)", 1, 1 },
         { "id = # AND false", 0, 0 },
+        { "a @> ARRAY[#]", 2, 2 },
+        { "ARRAY[#, 7] <@ a", 2, 8 },
+        { "a && '{#, NULL, 5000}'", 2, 2 },
+        { "# = ANY (a)", 2, 2 },
+        { "'v#' = ANY (s)", 1, 1 },
+        { "j ->> 'k' = 'v#'", 1, 1 },
+        { "j ->> 'n' IN ('x#', '#'::int::text) OR 'v#' = j ->> 'k'", 2, 2 },
+        { "j ->> 'z' = 'v#'", 0, 0 },
+        { "a @> '{}' AND # > 0", 999, 1000 },
+        { "a <@ ARRAY[#]", 0, 1000 },
+        { "# <> ANY (a)", 1000, 1000 },
+        { "# = ALL (a)", 0, 1000 },
         { "id + 1 = #", 1, 1000 },
         { "id = # OR t LIKE '%x'", 1, 1000 },
         { "id <> #", 999, 1000 },

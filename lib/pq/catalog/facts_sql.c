@@ -23,6 +23,12 @@
     "bool_and(o.opcdefault AND"                                                                              \
     " (SELECT collisdeterministic FROM pg_collation WHERE oid = partcollation[place]) IS NOT FALSE)) END"
 
+/* Whether a partitioned table has, or may get, partitions that no publication has. */
+#define OMITS_PARTITIONS                                                                                     \
+    " c.relkind = 'p' AND (c.oid NOT IN (SELECT oid FROM members) OR EXISTS (SELECT FROM pg_inherits"        \
+    " JOIN pg_class leaf ON leaf.oid = inhrelid WHERE inhparent = c.oid"                                     \
+    " AND (leaf.relkind = 'f' OR leaf.relkind = 'r' AND leaf.relpersistence <> 'p')))"
+
 /* Inheritance children come too, so that one outside the publications can be named. */
 static void add_wanted(buffer *command, table_scope scope)
 {
@@ -81,7 +87,7 @@ static void add_table_query(buffer *command, const session *s, const char *publi
         command,
         " SELECT c.oid, n.nspname, c.relname, p.oid IS NOT NULL AS published, c.relkind = 'p' AS "
         "partitioned, g.ancestors,"
-        " p.omits_removals, p.omits_rows," HASH_KEY " AS hash_key,"
+        " p.omits_removals, p.omits_rows OR" OMITS_PARTITIONS " AS omits_rows," HASH_KEY " AS hash_key,"
         " c.relreplident, p.listed, p.with_generated, (SELECT xmin FROM pg_type WHERE oid = c.reltype) AS "
         "created,"
         " NOT EXISTS (SELECT FROM pubs WHERE puballtables%s) AS named_alone,"
@@ -189,22 +195,21 @@ static void add_collation_query(buffer *command, uint32_t table)
         " coalesce(j ->> 'datlocale', j ->> 'daticulocale'), j ->> 'daticurules' FROM db"
         " UNION ALL SELECT c.oid, collname::text, collprovider::text, collisdeterministic, collcollate::text,"
         " collctype::text, coalesce(to_jsonb(c) ->> 'colllocale', to_jsonb(c) ->> 'colliculocale'),"
-" to_jsonb(c) ->> 'collicurules'"
+        " to_jsonb(c) ->> 'collicurules'"
         " FROM pg_collation c, db WHERE c.oid <> 100 AND collencoding IN (-1, db.encoding)");
     if (table)
         walsift_buffer_format(
             command,
             " AND c.oid IN (SELECT attcollation FROM pg_attribute WHERE attrelid = %" PRIu32 "::oid)", table);
     buffer_add_text(
-        command,
-        ") SELECT oid, name, provider, deterministic, coalesce(locale, libc_collate) AS lc_collate,"
-        " coalesce(locale, libc_ctype) AS lc_ctype,"
-        " CASE WHEN provider = 'c' AND libc_collate !~* '^(C|POSIX)([.]|$)' THEN"
-        " (SELECT pg_collation_actual_version(oid) FROM pg_collation"
-        "  WHERE collprovider = 'c' AND collcollate !~* '^(C|POSIX)([.]|$)' ORDER BY oid LIMIT 1)"
-        " WHEN provider = 'i' THEN (SELECT pg_collation_actual_version(oid) FROM pg_collation"
-        "  WHERE collname = 'sv-x-icu' AND collnamespace = 'pg_catalog'::regnamespace) END"
-        " AS version, rules FROM known ORDER BY oid;");
+        command, ") SELECT oid, name, provider, deterministic, coalesce(locale, libc_collate) AS lc_collate,"
+                 " coalesce(locale, libc_ctype) AS lc_ctype,"
+                 " CASE WHEN provider = 'c' AND libc_collate !~* '^(C|POSIX)([.]|$)' THEN"
+                 " (SELECT pg_collation_actual_version(oid) FROM pg_collation"
+                 "  WHERE collprovider = 'c' AND collcollate !~* '^(C|POSIX)([.]|$)' ORDER BY oid LIMIT 1)"
+                 " WHEN provider = 'i' THEN (SELECT pg_collation_actual_version(oid) FROM pg_collation"
+                 "  WHERE collname = 'sv-x-icu' AND collnamespace = 'pg_catalog'::regnamespace) END"
+                 " AS version, rules FROM known ORDER BY oid;");
 }
 
 void walsift_facts_add_queries(buffer *command, const session *s, const char *publications, table_scope scope)
