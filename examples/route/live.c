@@ -42,22 +42,30 @@ static walsift_output *add_file(const char *name, bool creates)
     return file;
 }
 
-static void add_feed(const route *line)
-{
-    feed *f = check_alloc(malloc(sizeof *f));
-    *f = (feed){ cli_format("%s", line->name), line, walsift_spec_retain(line->spec),
-                 .out.file = live.state ? add_file(line->name, true) : NULL };
-    HASH_ADD_KEYPTR(hh, live.feeds, f->name, strlen(f->name), f);
-    walsift_route_options options = { .struct_size = sizeof options, .context = f, .id = f->name };
-    walsift_error error;
-    cli_check(walsift_router_add_route(live.router, f->spec, &options, &f->route, NULL, &error), &error);
-}
-
 static void free_feed(feed *f)
 {
     walsift_spec_release(f->spec);
     free(f->name);
     free(f);
+}
+
+/* False if the route is refused, which is reported. */
+static bool add_feed(const route *line)
+{
+    feed *f = check_alloc(malloc(sizeof *f));
+    *f = (feed){ .name = cli_format("%s", line->name), .line = line, .spec = walsift_spec_retain(line->spec) };
+    walsift_route_options options = { .struct_size = sizeof options, .context = f, .id = f->name };
+    walsift_error error;
+    walsift_status status = walsift_router_add_route(live.router, f->spec, &options, &f->route, NULL, &error);
+    if (status == WALSIFT_ERR_UNSUPPORTED) {
+        routes_report(&live.list, line, &error);
+        free_feed(f);
+        return false;
+    }
+    cli_check(status, &error);
+    f->out.file = live.state ? add_file(line->name, true) : NULL;
+    HASH_ADD_KEYPTR(hh, live.feeds, f->name, strlen(f->name), f);
+    return true;
 }
 
 /* Reading the file again also gives a failed route another try. */
@@ -78,8 +86,9 @@ static void update_feed(feed *f, const route *line)
     }
 }
 
-static void apply_list(void)
+static bool apply_list(void)
 {
+    bool has_all = true;
     for (feed *f = live.feeds; f; f = f->hh.next)
         f->line = NULL;
     for (const route *line = live.list.all; line < live.list.all + live.list.count; line++) {
@@ -88,13 +97,14 @@ static void apply_list(void)
         if (f)
             update_feed(f, line);
         else
-            add_feed(line);
+            has_all &= add_feed(line);
     }
     for (feed *f = live.feeds; f; f = f->hh.next) {
         live.leaving += !f->line;
         if (!f->line)
             walsift_route_remove(f->route);
     }
+    return has_all;
 }
 
 static void reread(void)
@@ -185,7 +195,8 @@ int route_live(live_settings *settings, const char *routes_path, const char *fol
     live.state = walsift_consumer_state(consumer);
     live.router = walsift_stream_router(walsift_client_stream(client));
     writer_open(&live.writer, client, &settings->shared, false, true);
-    apply_list();
+    if (!apply_list())
+        exit(EXIT_USAGE);
     if (settings->checks)
         live_check();
     forget_missing();
