@@ -59,15 +59,18 @@ static bool has_subqueries(const stream_settings *settings)
 }
 
 /* Row memory has its own undo log, so it needs no common transaction with the checkpoint. */
-static walsift_state *open_row_memory(live_settings *settings, const char *path)
+static const walsift_row_store *open_row_memory(bool only_checks, const char *path, walsift_state **state)
 {
-    walsift_state *state;
+    static walsift_row_store *for_checks;
     walsift_error error;
+    if (only_checks) {
+        cli_check(walsift_memory_store_new(NULL, &for_checks, &error), &error);
+        return for_checks;
+    }
     char *folder = sql_format("%s-rows", path);
-    cli_check(walsift_state_new(folder, NULL, &state, &error), &error);
+    cli_check(walsift_state_new(folder, NULL, state, &error), &error);
     sqlite3_free(folder);
-    settings->shared.stream.row_store = walsift_state_row_store(state);
-    return state;
+    return walsift_state_row_store(*state);
 }
 
 int main(int argc, char **argv)
@@ -98,8 +101,8 @@ int main(int argc, char **argv)
         store_open(path);
         settings.consumer.checkpoint = store_checkpoint();
     }
-    if (!settings.checks && has_subqueries(&settings.shared))
-        row_memory = open_row_memory(&settings, path);
+    if (has_subqueries(&settings.shared))
+        settings.shared.stream.row_store = open_row_memory(settings.checks, path, &row_memory);
     walsift_consumer *consumer = live_open(&settings);
     if (!exists)
         store_open(path);
