@@ -217,7 +217,7 @@ static void add_verdict(buffer *out, route_matcher *m, const route_binding *boun
     } else {
         m->options.named_at = bound->route->named_at;
         add_reasons(out, m, b, row, row->new_values ? row->new_values : row->old_values, ": ");
-        if (bound->remembers && row->kind != WALSIFT_EVENT_INSERT)
+        if (bound->remembers && (row->kind != WALSIFT_EVENT_INSERT || b->has_subqueries))
             buffer_add_text(out, binding_held(m, bound) ? "; row memory has the row"
                                                         : "; row memory lacks the row");
         else if (row->new_values && row->old_values)
