@@ -2,6 +2,7 @@
 #include "match/matcher.h"
 
 #include "base/catalog.h"
+#include "expr/shared_row.h"
 
 walsift_status walsift_matcher_init(route_matcher *m, route_specs *only,
                                     const walsift_program_options *options, walsift_heartbeat heartbeat,
@@ -20,7 +21,10 @@ walsift_status walsift_matcher_init(route_matcher *m, route_specs *only,
     walsift_evaluator_options evaluating = { .struct_size = sizeof evaluating,
                                              .allocator = allocator,
                                              .heartbeat = heartbeat };
-    return walsift_row_filter_init(&m->filter, &evaluating, !only, error);
+    TRY(walsift_row_filter_init(&m->filter, &evaluating, !only, error));
+    walsift_evaluator_watch_facts(m->filter.evaluator, &m->asked_for_facts);
+    walsift_evaluator_watch_facts(m->filter.old_evaluator, &m->asked_for_facts);
+    return WALSIFT_OK;
 }
 
 void walsift_matcher_free(route_matcher *m)

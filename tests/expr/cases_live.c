@@ -1,3 +1,4 @@
+#include "expr/keys.h"
 #include "oracle.h"
 
 #include <string.h>
@@ -74,4 +75,33 @@ Test(expr_cases, agree_on_the_further_types)
     if (server_new(NULL)->version < 14)
         cr_skip_test("multiranges came with PostgreSQL 14");
     check_file(SOURCE_ROOT "/tests/expr/types.txt", expect_as_written_and_printed);
+}
+
+Test(expr_cases, the_router_indexes_only_those_further_types_that_compare_by_their_bytes)
+{
+    static const struct {
+        const char *filter;
+        bool indexed;
+    } rows[] = {
+        { "path = 'a.b'", true },         { "bits = B'1010'", true }, { "paths @> '{a}'::ltree[]", true },
+        { "paths @> 'a'::ltree", false }, { "mail = 'a'", false },    { "'a' = ANY (mails)", false },
+        { "ri = '[1,5)'", false }
+    };
+    if (server_new(NULL)->version < 14)
+        cr_skip_test("multiranges came with PostgreSQL 14");
+    oracle o;
+    oracle_open_cases(&o);
+    walsift_program_options options = { .struct_size = sizeof options, .catalog = o.catalog };
+    arena memory = { .allocator = &(walsift_allocator){ 0 } };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        walsift_expr *expr;
+        row_key *key;
+        cr_assert_eq(walsift_expr_new(rows[i].filter, NULL, &expr, NULL), WALSIFT_OK);
+        cr_assert_eq(walsift_keys_extract(expr, o.rows[0][0]->relation, &options, &memory, &key, &o.error),
+                     WALSIFT_OK, "%s: %s", rows[i].filter, o.error.message);
+        cr_expect_eq(key != NULL, rows[i].indexed, "%s", rows[i].filter);
+        walsift_expr_free(expr);
+    }
+    walsift_arena_free(&memory);
+    oracle_close(&o);
 }

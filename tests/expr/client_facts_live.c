@@ -71,6 +71,16 @@ Test(expr_client_facts, a_field_is_never_taken_for_another_after_its_type_is_alt
     expect_refusal(s, "(c).z = 'b'", "was dropped");
 }
 
+Test(expr_client_facts, rows_from_before_a_field_was_added_have_it_as_null)
+{
+    test_server *s =
+        server_with("CREATE TYPE pair AS (x text, y text); CREATE TABLE t (id int PRIMARY KEY, c pair)",
+                    "INSERT INTO t VALUES (1, '(a,b)'), (2, '(b,c)')");
+    server_sql(s, "ALTER TYPE pair ADD ATTRIBUTE z text; INSERT INTO t VALUES (3, '(a,b,c)'), (4, '(b,b,)')");
+    expect_kept_rows(s, "(c).x = 'a'");
+    expect_kept_rows(s, "(c).z IS NULL");
+}
+
 Test(expr_client_facts, follows_the_databases_zone_and_its_range_types)
 {
     test_server *s = server_with(

@@ -179,17 +179,9 @@ bound_node *walsift_node_intrinsic(binding *b, intrinsic which, bound_type resul
     return node;
 }
 
-/* Whoever keeps a condition's values past the binding knows how to copy those of these types. */
-static bool is_keyed_column(const bound_node *node)
-{
-    const sql_type *type = node->type.sql;
-    return node->kind == NODE_COLUMN && !type->subtype && type->category != CATEGORY_BITS &&
-           type->oid != OID_LTREE;
-}
-
 bool walsift_node_is_condition(const bound_node *node, column_condition *out)
 {
-    if (node->kind == NODE_SEARCH && is_keyed_column(node->operands[0])) {
+    if (node->kind == NODE_SEARCH && node->operands[0]->kind == NODE_COLUMN) {
         const bound_node *column = node->operands[0];
         *out = (column_condition){ column->column.index, ACCEPTS_EQUAL, column->column.stored, *node->set };
         return true;
@@ -199,7 +191,7 @@ bool walsift_node_is_condition(const bound_node *node, column_condition *out)
     bool swapped = node->operands[0]->kind == NODE_CONSTANT;
     const bound_node *column = node->operands[swapped];
     const bound_node *constant = node->operands[!swapped];
-    if (!is_keyed_column(column) || constant->kind != NODE_CONSTANT || constant->is_null)
+    if (column->kind != NODE_COLUMN || constant->kind != NODE_CONSTANT || constant->is_null)
         return false;
     uint32_t accepts = (uint32_t)node->call->detail;
     if (swapped && comparison_orders(accepts))

@@ -6,6 +6,7 @@
 #include "types/inet.h"
 #include "types/integer.h"
 #include "types/numeric.h"
+#include "types/string_types.h"
 
 #include <math.h>
 
@@ -19,17 +20,12 @@ typedef struct {
     key_path path; /* Of the points that are being made. */
 } extraction;
 
-static bool is_bytes(const sql_type *type)
-{
-    return type->category == CATEGORY_STRING || type->category == CATEGORY_ENUM || type->oid == OID_BYTEA;
-}
-
 key_bound walsift_bound_pack(pack *p, const sql_type *type, key_bound bound)
 {
     datum *value = &bound.value;
     if (bound_is_infinite(&bound))
         return bound;
-    if (is_bytes(type)) {
+    if (type_is_bytes(type)) {
         value->bytes.data = pack_add(p, value->bytes.data, value->bytes.size);
     } else if (type->category == CATEGORY_NETWORK) {
         value->inet = pack_add(p, value->inet, sizeof *value->inet);
@@ -149,8 +145,8 @@ static bool is_indexable(const sql_type *type)
                                      CATEGORY_INTERNAL,
                                      CATEGORY_NETWORK,
                                      0 };
-    return type->compare && type->oid != OID_MONEY &&
-           (is_bytes(type) || type->oid == OID_UUID || strchr(by_value, type->category));
+    return type->compare && type->oid != OID_MONEY && type->oid != OID_JSONB &&
+           (type_is_bytes(type) || type->oid == OID_UUID || strchr(by_value, type->category));
 }
 
 static row_key *key_of_condition(extraction *x, const column_condition *c)
@@ -215,7 +211,7 @@ static row_key *key_of_elements(extraction *x, const bound_node *node)
     bool is_any = call_is(node->call, INTRINSIC_QUANTIFIED), overlaps = is_call_of(node, "&&");
     bool is_right = is_any || is_call_of(node, "<@") || (overlaps && is_value(node->operands[0]));
     const bound_node *column = array_column(node->operands[is_right]), *constant = node->operands[!is_right];
-    if (!column || !is_value(constant) || node->call->collation)
+    if (!column || !is_value(constant) || node->call->collation || (!is_any && !constant->type.sql->element))
         return NULL;
     const sql_type *element = node->operands[is_right]->type.sql->element;
     if (is_any &&
