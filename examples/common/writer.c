@@ -83,8 +83,8 @@ walsift_status writer_finish(event_writer *w, walsift_error *error)
 static bool empties_table(const destination *to, const walsift_event *event)
 {
     return event->kind == WALSIFT_EVENT_TABLE_LEFT || event->kind == WALSIFT_EVENT_RESET ||
-           (event->kind == WALSIFT_EVENT_COPY_START && !(event->flags & WALSIFT_FLAG_PARTIAL) &&
-            (to->has_old_copy || (to->file && walsift_output_has_older_contents(to->file))));
+           (event->kind == WALSIFT_EVENT_COPY_START && !(event->flags & WALSIFT_FLAG_PARTIAL) && to->file &&
+            walsift_output_has_older_contents(to->file));
 }
 
 walsift_status writer_write(event_writer *w, destination *to, const walsift_event *event,
@@ -94,11 +94,8 @@ walsift_status writer_write(event_writer *w, destination *to, const walsift_even
     bool begins = kind == WALSIFT_EVENT_BEGIN || kind == WALSIFT_EVENT_BEGIN_PREPARE;
     bool empties = empties_table(to, event);
     bool is_lines = w->format.options.format == WALSIFT_FORMAT_LINES;
-    to->has_old_copy |= kind == WALSIFT_EVENT_DISCARD && to->is_copying && !is_lines && !to->file;
-    to->is_copying = !begins && (to->is_copying || (event->flags & WALSIFT_FLAG_COPIED));
     walsift_status status = WALSIFT_OK;
-    /* Readers of lines expect each row inside a transaction, but with checkpoints a copy comes outside them.
-     */
+    /* Readers of lines expect each row in a transaction, but with checkpoints a copy comes outside them. */
     if (!to->in_transaction && is_lines &&
         (empties || (event->flags & WALSIFT_FLAG_COPIED) ||
          (w->format.encoder && (kind == WALSIFT_EVENT_RELATION || kind == WALSIFT_EVENT_TYPE))))

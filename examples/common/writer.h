@@ -12,9 +12,7 @@ typedef struct destination {
     bool in_transaction;
     bool is_wrapped; /* A Begin of ours stands before its copied rows, and lacks its Commit. */
     bool is_listed;
-    bool has_old_copy; /* It got copied rows in a transaction that it could not be told to forget. */
-    bool is_copying;   /* The open transaction has had such rows. */
-    bool gets_own;     /* The event that it is getting is one of ours. */
+    bool gets_own; /* The event that it is getting is one of ours. */
     struct destination *next;
 } destination;
 

@@ -70,16 +70,16 @@ Test(formats, a_connection_that_breaks_inside_a_transaction_repeats_nothing)
 Test(formats, a_copy_that_starts_over_on_standard_output_comes_after_a_truncate)
 {
     test_server *s = server_with_rows();
-    server_sql(s, "%s", ROWS(201, 9000));
+    server_sql(s, "%s", ROWS(201, 3000));
     for (size_t i = 0; i < 2; i++) {
         test_proxy *proxy = proxy_new(s);
-        proxy_cut_after(proxy, 300000);
+        proxy_cut_after(proxy, 100000);
         const char *path = scratch_path("out");
         process_require_success(
             "copy",
             shell_run("walsift-tail -d '%s' -S s%zu --publication p --snapshot -E 0/1 --format %s %s >'%s'",
                       proxy_conninfo(proxy), i, formats[i].format, formats[i].options, path));
-        cr_expect_gt(count_matches(file_read(path).data, "\n"), 9001, "the copy did not start over");
+        cr_expect_gt(count_matches(file_read(path).data, "\n"), 3001, "the copy did not start over");
         expect_exact(s, i, path, "true");
         proxy_free(proxy);
     }
