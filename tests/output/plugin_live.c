@@ -27,11 +27,11 @@ static const char *const option_sets[] = {
     "actions=update,delete",
     "add-msg-prefixes=alone,random",
     "filter-msg-prefixes=random",
-    ALL_FACTS,
-    ALL_FACTS " pretty-print=1 include-domain-data-type=1",
-    ALL_FACTS
-    " pretty-print=1 write-in-chunks=1 include-schemas=0 include-typmod=0 include-domain-data-type=1",
-    ALL_FACTS " include-types=0 include-domain-data-type=1",
+    (ALL_FACTS),
+    (ALL_FACTS " pretty-print=1 include-domain-data-type=1"),
+    (ALL_FACTS
+     " pretty-print=1 write-in-chunks=1 include-schemas=0 include-typmod=0 include-domain-data-type=1"),
+    (ALL_FACTS " include-types=0 include-domain-data-type=1"),
 };
 
 /* `options` are as in option_sets. `more` is only for walsift-tail. */
