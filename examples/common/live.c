@@ -12,6 +12,7 @@
 
 enum {
     OPTION_PUBLICATION = INT16_MAX - 200,
+    OPTION_CREATE_PUBLICATION,
     OPTION_CREATE_SLOT,
     OPTION_TEMPORARY,
     OPTION_FAILOVER,
@@ -40,6 +41,8 @@ enum {
 const cli_option live_options[] = {
     { 'S', "slot", "SLOT", "the replication slot" },
     { OPTION_PUBLICATION, "publication", "NAME", "a publication, by its raw name; may be given again" },
+    { OPTION_CREATE_PUBLICATION, "create-publication", NULL,
+      "derive it from the specs if it and the slot are missing" },
     { OPTION_CREATE_SLOT, "create-slot", NULL, "create the slot if it is missing" },
     { OPTION_TEMPORARY, "temporary", NULL, "create it as a temporary slot, which goes with the connection" },
     { OPTION_FAILOVER, "failover", NULL, "create it as a failover slot, which standbys can take over" },
@@ -96,6 +99,9 @@ bool live_take_option(live_settings *settings, int id, const char *value)
     case OPTION_FAILOVER:
         options->slot_flags |= id == OPTION_TEMPORARY ? WALSIFT_SLOT_TEMPORARY : WALSIFT_SLOT_FAILOVER;
         options->flags |= WALSIFT_CLIENT_CREATE_SLOT;
+        break;
+    case OPTION_CREATE_PUBLICATION:
+        options->flags |= WALSIFT_CLIENT_CREATE_PUBLICATION;
         break;
     case OPTION_CREATE_SLOT:
         options->flags |= WALSIFT_CLIENT_CREATE_SLOT;

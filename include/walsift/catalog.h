@@ -143,8 +143,14 @@ typedef struct walsift_table_facts {
      * each class of its key is for, as `opcintype`.
      */
     const uint32_t *hash_key_types;
-    uint32_t hash_key_count; /**< Length of `hash_key_types`; 0 for any other table. */
-    uint32_t also_reserved;  /**< 0. */
+    uint32_t hash_key_count;  /**< Length of `hash_key_types`; 0 for any other table. */
+    uint32_t derived_actions; /**< The WALSIFT_ACTION_* bits that the next sends. */
+    /**
+     * The derived publication that sends the table, or that it would have to join. NULL if there is none, or
+     * if a publication that is not derived sends it.
+     */
+    const char *derived_publication;
+    const char *derived_filter; /**< Its row filter there, as `pg_get_expr()` prints it; NULL without one. */
 } walsift_table_facts;
 
 /** A column of a table that is already set. */

@@ -89,7 +89,12 @@ enum walsift_client_flag {
      * The caller reads no facts about single columns. While the catalog is out of reach, the stream then goes
      * on where walsift_stream_can_do_without_facts() allows it.
      */
-    WALSIFT_CLIENT_FEW_FACTS = 1 << 7
+    WALSIFT_CLIENT_FEW_FACTS = 1 << 7,
+    /**
+     * Derives a missing publication from the specs or the routes, as walsift/publication.h does, and creates
+     * it before a new slot. It needs WALSIFT_CLIENT_CREATE_SLOT, and refuses to do so for a slot that exists.
+     */
+    WALSIFT_CLIENT_CREATE_PUBLICATION = 1 << 8
 };
 
 /**
@@ -206,6 +211,15 @@ WALSIFT_API walsift_status walsift_client_add_spec(walsift_client *client, const
  * a problem, and no failure.
  */
 WALSIFT_API walsift_status walsift_client_check(walsift_client *client, walsift_error *error);
+
+/**
+ * Blocks while it derives the SQL that creates the client's missing publication, or that widens a derived one
+ * for its specs and routes. It is empty if there is nothing to do, and lasts until the next call on the
+ * client. Nothing changes on the server. The client needs WALSIFT_CLIENT_CREATE_PUBLICATION, and must not
+ * have connected. It fails as connecting, or walsift_stream_publication_sql(), does.
+ */
+WALSIFT_API walsift_status walsift_client_publication_sql(walsift_client *client, const char **sql,
+                                                          walsift_error *error);
 
 /** A problem of the last check, or NULL past the last. It lasts until the client is checked again or
  * connects. */

@@ -19,6 +19,7 @@
 #include <walsift/keyed.h>
 #include <walsift/parser.h>
 #include <walsift/progress.h>
+#include <walsift/publication.h>
 #include <walsift/relation.h>
 #include <walsift/router.h>
 #include <walsift/row_store.h>

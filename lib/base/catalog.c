@@ -86,6 +86,8 @@ static void pack_table(pack *p, const void *facts)
     copy.column_xids = pack_add(p, copy.column_xids, copy.column_xid_count * sizeof *copy.column_xids);
     copy.schema = pack_string(p, copy.schema);
     copy.name = pack_string(p, copy.name);
+    copy.derived_publication = pack_string(p, copy.derived_publication);
+    copy.derived_filter = pack_string(p, copy.derived_filter);
     if (head)
         *head = (table_entry){ .facts = copy };
 }
@@ -236,7 +238,7 @@ walsift_status walsift_catalog_set_table(walsift_catalog *catalog, const walsift
     walsift_table_facts given;
     TRY(walsift_options_load(&given, sizeof given, facts, error));
     TRY(walsift_options_check_flags(given.flags, TABLE_FLAGS, error));
-    TRY(walsift_options_check_flags(given.reserved | given.also_reserved, 0, error));
+    TRY(walsift_options_check_flags(given.reserved, 0, error));
     if (!given.schema || !given.name || (given.ancestor_count && !given.ancestor_oids) ||
         (given.column_xid_count && !given.column_xids) || (given.hash_key_count && !given.hash_key_types))
         return FAIL(error, WALSIFT_ERR_USAGE,

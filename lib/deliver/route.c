@@ -117,6 +117,7 @@ walsift_status walsift_router_add_route(walsift_router *router, const walsift_sp
     if (WAITING_COHORTS >> cohort & 1)
         start = later_lsn(router->reached, router->progress.furthest);
     walsift_list_prepend(&router->routes, &route->in_router);
+    route_note_new_spec(route);
     walsift_route_enter_cohort(route, cohort);
     walsift_route_update_registry(route);
     walsift_route_wait(route, start);
@@ -253,6 +254,7 @@ walsift_status walsift_route_repair(walsift_route *route, const walsift_spec *sp
     walsift_matcher_repair_route(&router->matcher, &route->specs,
                                  chosen.policy ? chosen.policy : route->specs.policy);
     walsift_route_update_registry(route);
+    route_note_new_spec(route);
     route->context = chosen.context ? chosen.context : route->context;
     router->failed_count--;
     walsift_lsn boundary = next_boundary(router);
@@ -310,6 +312,7 @@ void walsift_route_unlink(walsift_route *route)
     walsift_list_remove(route->specs.failure ? &router->failing : &router->repaired, &route->in_queue);
     walsift_list_remove(&router->removed, &route->in_removed);
     walsift_list_remove(&router->unsettled, &route->in_unsettled);
+    walsift_list_remove(&router->unchecked, &route->in_unchecked);
     walsift_list_remove(&router->routes, &route->in_router);
     walsift_list_prepend(&router->freed_next, &route->in_router);
     router->route_count--;

@@ -94,6 +94,7 @@ walsift_status walsift_route_change(walsift_route *route, const walsift_spec *sp
     walsift_spec_retain(spec);
     walsift_spec_release(route->next_spec);
     route->next_spec = spec;
+    route_note_new_spec(route);
     if (spec == route->specs.matchers->spec) {
         walsift_spec_release(spec);
         route->next_spec = NULL;

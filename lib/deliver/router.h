@@ -26,6 +26,7 @@ struct walsift_route {
     bool awaits_round; /* `in_changing` is in `changing`, and not in `changing_now`. */
     bool spec_changed; /* Since the checkpoint. It is told when it starts. */
     bool removed;
+    bool is_doubted; /* It seemed to need more than a derived publication sends. */
     route_specs specs;
 
     heap_place waiting;
@@ -35,6 +36,7 @@ struct walsift_route {
     list_link in_unsettled;
     list_link in_cohort;
     list_link in_changing;
+    list_link in_unchecked;
     const walsift_spec *next_spec; /* Retained. The one that it is to change to, or NULL. */
     uint64_t copy_events_seen;     /* The router's count when it failed. */
     registered_route *registered;  /* NULL without checkpoints. */
@@ -112,6 +114,7 @@ struct walsift_router {
     list_link *repaired;
     list_link *removed;
     list_link *unsettled;  /* At least those that need a copy, or whose position is not the stream's. */
+    list_link *unchecked;  /* Their specs have yet to be compared with a derived publication. */
     list_link *freed_next; /* Removed routes that the last event still names. */
     list_link *cohorts[COHORT_COUNT]; /* A failed route is in the main one, unless it takes no copies. */
     list_link *changing;              /* Their next specs wait for a round. */
@@ -144,6 +147,13 @@ static inline uint64_t router_bytes_saved(const walsift_router *router)
 static inline walsift_route *route_of(const route_specs *specs)
 {
     return OWNER_OF(specs, walsift_route, specs);
+}
+
+static inline void route_note_new_spec(walsift_route *route)
+{
+    route->is_doubted = false;
+    if (!route->in_unchecked.prev)
+        walsift_list_append(&route->router->unchecked, &route->in_unchecked);
 }
 
 /* router.c */

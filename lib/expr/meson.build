@@ -58,6 +58,7 @@ core_sources += files(
   'regex/parse.c',
   'regex/plan.c',
   'run/evaluator.c',
+  'run/implication.c',
   'run/integer_range.c',
   'run/keys.c',
   'run/path_query.c',

@@ -15,7 +15,8 @@ typedef struct {
     size_t value_count;
     size_t tuple_count;
     bool keeps_all;
-    bool uses_results; /* Subqueries count with the results that they have now. */
+    bool uses_results;    /* Subqueries count with the results that they have now. */
+    const bool *readable; /* Whether a filter may read each column of the relation; NULL if all. */
 } pushdown;
 
 /* With `among_many` it prefers one equality, which joins a list, to the whole filter. */

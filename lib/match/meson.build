@@ -16,6 +16,8 @@ core_sources += files(
   'matcher.c',
   'notices.c',
   'plain_rule.c',
+  'publication_needs.c',
+  'publication_sql.c',
   'range_tree.c',
   'route_binding.c',
   'route_index.c',

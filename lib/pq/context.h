@@ -44,6 +44,12 @@ static inline bool context_copies_again(const client_context *context)
     return context_is_strict(context) && (context->stream_flags & WALSIFT_STREAM_SYNC);
 }
 
+/* A client that would derive a publication of all tables needs them all later too. */
+static inline uint32_t context_publication_flags(const client_context *context)
+{
+    return context->options.flags & WALSIFT_CLIENT_CREATE_PUBLICATION ? WALSIFT_PUBLICATION_ALL_TABLES : 0U;
+}
+
 static inline bool context_is_replicating(const client_context *context)
 {
     return context->replication->state == SESSION_COPYING;

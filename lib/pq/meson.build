@@ -8,6 +8,7 @@ pq_sources = files(
   'catalog/members_sql.c',
   'check/inspection.c',
   'check/problems.c',
+  'check/publication_checks.c',
   'check/server_checks.c',
   'check/table_checks.c',
   'client/binary_mode.c',

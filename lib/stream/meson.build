@@ -10,6 +10,7 @@ core_sources += files(
   'stream.c',
   'stream_fetch.c',
   'stream_next.c',
+  'stream_publication.c',
   'stream_specs.c',
   'stream_subqueries.c',
   'stream_sync.c',

@@ -140,6 +140,7 @@ void walsift_stream_free(walsift_stream *stream)
     walsift_queue_clear(&stream->queue, true);
     walsift_event_free(stream->kept_row);
     walsift_schema_log_free(&stream->schema);
+    walsift_stream_free_publication(stream);
     walsift_buffer_free(&stream->checkpoint.bytes);
     walsift_buffer_free(&stream->checkpoint.catalog);
     walsift_dealloc(&stream->allocator, stream->ahead.space);

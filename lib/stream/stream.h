@@ -97,6 +97,7 @@ struct walsift_stream {
     walsift_sync sync_state;
     row_memory *memory; /* `memory_state`, or NULL without row memory. */
     row_memory memory_state;
+    struct derived_publication *publication; /* Owned; NULL until it is needed. */
     const walsift_catalog *catalog;
     walsift_allocator allocator;
 };
@@ -183,6 +184,11 @@ walsift_status walsift_stream_from_lookup(walsift_stream *stream, const walsift_
 /* What the routes get of an event of table sync about a table: itself, another, or NULL. */
 const walsift_event *walsift_stream_see_table_event(walsift_stream *stream, const walsift_event *event,
                                                     cohort_set audience);
+
+/* Has the filter's names mean what they did by the checkpoint, if its specs are the same. */
+void walsift_stream_identify_filter(walsift_stream *stream);
+
+void walsift_stream_free_publication(walsift_stream *stream);
 
 /* Tries the specs that are in doubt again. One that fails for good becomes the stream's outcome. */
 walsift_status walsift_stream_review_doubts(walsift_stream *stream, bool backlog_is_over,

@@ -13,8 +13,7 @@ static walsift_status check(walsift_stream *stream, check_mode mode, walsift_err
     return WALSIFT_OK;
 }
 
-walsift_status walsift_stream_check_specs(walsift_stream *stream, walsift_lsn backlog_end,
-                                          walsift_error *error)
+void walsift_stream_identify_filter(walsift_stream *stream)
 {
     const saved_checkpoint *saved = &stream->checkpoint;
     route_specs *filter = &stream->filter->only->specs;
@@ -22,6 +21,12 @@ walsift_status walsift_stream_check_specs(walsift_stream *stream, walsift_lsn ba
     if (!filter->named_at && (is_same || saved->had_any_filter))
         walsift_matcher_identify_route(&stream->filter->matcher, filter, filter->number,
                                        saved->filter_named_at, true);
+}
+
+walsift_status walsift_stream_check_specs(walsift_stream *stream, walsift_lsn backlog_end,
+                                          walsift_error *error)
+{
+    walsift_stream_identify_filter(stream);
     check_mode mode = backlog_end ? CHECK_BEFORE_BACKLOG : CHECK_ALL;
     stream->doubt_until = stream->doubt_until ? stream->doubt_until : backlog_end;
     TRY(check(stream, mode, error));

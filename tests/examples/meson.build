@@ -20,6 +20,7 @@ if libpq.found() and not get_option('sqlite').disabled()
   assert(is_variable('sqlite') and sqlite.found(), 'the tests need SQLite 3.35 or later (libsqlite3-dev on Debian)')
   example_test_deps += sqlite
   live_sources += files(
+    'derived_publication_live.c',
     'feed_fixture.c',
     'migration_kinds_live.c',
     'mirror_fixture.c',

@@ -17,6 +17,7 @@ live_sources += files(
   'memory_live.c',
   'money_live.c',
   'pooler_live.c',
+  'publication_live.c',
   'reader.c',
   'recode_live.c',
   'reconnects_live.c',

@@ -17,7 +17,14 @@ typedef struct {
 typedef struct {
     binding binding;
     bool uses_results;
+    const bool *readable;
 } pushed_filter;
+
+static bool may_read(binding *b, uint32_t column)
+{
+    const bool *readable = OWNER_OF(b, pushed_filter, binding)->readable;
+    return !readable || readable[column];
+}
 
 static bool is_integer(const sql_type *type)
 {
@@ -62,8 +69,8 @@ static bool is_safe(const binding *b, const column_condition *c, uint32_t accept
 static void add_column(const binding *b, const column_condition *c, buffer *out)
 {
     buffer_add_identifier(out, b->relation->columns[c->column]->name);
-    /* A label that the type lacks would be an error. */
-    buffer_add_text(out, c->stored->category == CATEGORY_ENUM ? "::text" : "");
+    /* A label that the type lacks would be an error, and a publication refuses a list of varchar. */
+    buffer_add_text(out, is_text(c->stored) && c->stored->oid != OID_TEXT ? "::text" : "");
 }
 
 /* The server looks a value up in a list by hashing only if both have the same type. */
@@ -104,7 +111,8 @@ static bool read_member(binding *b, const site_operand *operand, walsift_bytes p
                         column_condition *out)
 {
     type_context context = { .arena = &b->memory };
-    const sql_type *type = operand->column == NO_COLUMN ? NULL : walsift_key_read(part, operand->type, value, &context);
+    const sql_type *type =
+        operand->column == NO_COLUMN ? NULL : walsift_key_read(part, operand->type, value, &context);
     *out = (column_condition){ operand->column, ACCEPTS_EQUAL, operand->stored, { type, value, 1, false } };
     return type && is_safe(b, out, ACCEPTS_EQUAL);
 }
@@ -117,15 +125,17 @@ static bool list_result(binding *b, const subquery_site *site, column_condition 
         index++;
     for (const list_link *link = site->set->members; link && count <= MOST_VALUES; link = link->next)
         count++;
-    datum *values = index < site->width && count <= MOST_VALUES && OWNER_OF(b, pushed_filter, binding)->uses_results
-                        ? arena_alloc(&b->memory, (count + 1) * sizeof *values)
-                        : NULL;
+    datum *values =
+        index < site->width && count <= MOST_VALUES && OWNER_OF(b, pushed_filter, binding)->uses_results
+            ? arena_alloc(&b->memory, (count + 1) * sizeof *values)
+            : NULL;
     if (!values)
         return false;
     *out = (column_condition){ 0 };
     count = 0;
     LIST_FOREACH(const set_member, member, site->set->members, in_set) {
-        if (!read_member(b, &site->operands[index], walsift_key_part(member_key(member), index), &values[count++], out))
+        if (!read_member(b, &site->operands[index], walsift_key_part(member_key(member), index),
+                         &values[count++], out))
             return false;
     }
     out->set.values = values;
@@ -135,7 +145,8 @@ static bool list_result(binding *b, const subquery_site *site, column_condition 
 
 static bool is_condition(binding *b, const bound_node *node, bool truth, column_condition *out)
 {
-    return node_site(node) ? truth && list_result(b, node_site(node), out) : walsift_node_is_condition(node, out);
+    return node_site(node) ? truth && list_result(b, node_site(node), out)
+                           : walsift_node_is_condition(node, out) && may_read(b, out->column);
 }
 
 static bool add_comparison(binding *b, const bound_node *node, bool truth, buffer *out)
@@ -187,7 +198,7 @@ static bool add_operands(binding *b, const bound_node *node, bool truth, buffer 
 static bool add_condition(binding *b, const bound_node *node, bool truth, buffer *out)
 {
     const bound_node *column = node->kind == NODE_IS_NULL ? node->operands[0] : node;
-    if (column->kind == NODE_COLUMN && column->column.stored->compare) {
+    if (column->kind == NODE_COLUMN && column->column.stored->compare && may_read(b, column->column.index)) {
         buffer_add_text(out, column == node && !truth ? "NOT " : "");
         buffer_add_identifier(out, b->relation->columns[column->column.index]->name);
         buffer_add_text(out, column == node ? "" : truth ? " IS NULL" : " IS NOT NULL");
@@ -207,14 +218,15 @@ static bool add_condition(binding *b, const bound_node *node, bool truth, buffer
 
 static bool find_equality(binding *b, const bound_node *node, column_condition *out)
 {
-    bool needs_each = node->kind == NODE_AND || (node->kind == NODE_IS_TRUTH && node->truth == WALSIFT_TRUTH_TRUE);
+    bool needs_each =
+        node->kind == NODE_AND || (node->kind == NODE_IS_TRUTH && node->truth == WALSIFT_TRUTH_TRUE);
     for (uint32_t i = 0; needs_each && i < node->count; i++) {
         if (find_equality(b, node->operands[i], out))
             return true;
     }
     return is_condition(b, node, true, out) &&
-           (out->set.count == 0 ||
-            (out->accepts == ACCEPTS_EQUAL && out->stored->oid != OID_BOOL && is_safe(b, out, ACCEPTS_EQUAL)));
+           (out->set.count == 0 || (out->accepts == ACCEPTS_EQUAL && out->stored->oid != OID_BOOL &&
+                                    is_safe(b, out, ACCEPTS_EQUAL)));
 }
 
 /* The values of the list for a column's SQL, which it frees. NULL when out of memory. */
@@ -293,7 +305,8 @@ bool walsift_pushdown_add_member(pushdown *p, const subquery_site *site, walsift
     for (uint32_t i = 0; i < site->width && !p->keeps_all; i++) {
         bool may_be_null = site->sees_nulls && i >= site->correlated;
         if ((count > 0 && (may_be_null || p->tuple_count >= MOST_TUPLES)) ||
-            !read_member(&b, &site->operands[i], walsift_key_part(member, i), &values[count], &conditions[count]))
+            !read_member(&b, &site->operands[i], walsift_key_part(member, i), &values[count],
+                         &conditions[count]))
             continue;
         if (may_be_null && site->width > 1)
             add_null_test(p, &b, &conditions[count]);
@@ -323,9 +336,11 @@ void walsift_pushdown_add_row(pushdown *p, walsift_bytes key, uint32_t kind, con
     for (uint32_t i = 0; list && i < count && !p->keeps_all; i++) {
         walsift_bytes text = { .size = cursor_u32(&values) };
         text.data = (const char *)cursor_take(&values, text.size);
-        p->keeps_all = values.failed || (kind == WALSIFT_VALUE_BINARY &&
-                                         walsift_binary_to_text(relation->columns[columns[i]], catalog, text, &text,
-                                                                &(type_context){ .arena = &memory, .catalog = catalog }) != WALSIFT_OK);
+        p->keeps_all =
+            values.failed ||
+            (kind == WALSIFT_VALUE_BINARY &&
+             walsift_binary_to_text(relation->columns[columns[i]], catalog, text, &text,
+                                    &(type_context){ .arena = &memory, .catalog = catalog }) != WALSIFT_OK);
         buffer_add_string(list, i ? "," : ",(");
         buffer_add(list, text.data, p->keeps_all ? 0 : text.size);
         buffer_add_u8(list, 0);
@@ -342,7 +357,7 @@ walsift_status walsift_pushdown_add(pushdown *p, const walsift_expr *expr, const
 {
     if (p->keeps_all)
         return WALSIFT_OK;
-    pushed_filter filter = { .uses_results = p->uses_results };
+    pushed_filter filter = { .uses_results = p->uses_results, .readable = p->readable };
     binding *b = &filter.binding;
     column_condition equality;
     walsift_status status = walsift_binding_open(b, expr, relation, options, error);

@@ -56,7 +56,7 @@ static void report_unpublished(const client_context *context, unpublished_table 
         return;
     if (noted.was_published)
         report_left(context, table);
-    else if (table->ancestor_count > 0)
+    else if (table->ancestor_count > 0 && !table->derived_publication)
         walsift_notify(context->notices, "",
                        "table \"%s.%s\" is a child of one that a spec names, but is not in the publications, "
                        "so its rows do "

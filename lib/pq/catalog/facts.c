@@ -51,6 +51,20 @@ static uint32_t add_listed_numbers(buffer *numbers, const char *list)
     return count;
 }
 
+/* A publication that is about to be derived can take any table, so the specs are tried as if it had all. */
+static bool is_published(const client_context *context, result_row row)
+{
+    return row_bool(row, "published") || (row_bool(row, "could_be_published") &&
+                                          (context->options.flags & WALSIFT_CLIENT_CREATE_PUBLICATION));
+}
+
+/* That of a locked table could not be read, so it stays as it was. */
+static const char *derived_filter(const client_context *context, result_row row)
+{
+    const walsift_table_facts *before = walsift_catalog_get_table(context->catalog, row_u32(row, "oid"));
+    return before && row_bool(row, "is_locked") ? before->derived_filter : row_text(row, "derived_filter");
+}
+
 static walsift_status store_table(const client_context *context, result_row row, int end,
                                   walsift_error *error)
 {
@@ -62,13 +76,16 @@ static walsift_status store_table(const client_context *context, result_row row,
         .oid = row_u32(row, "oid"),
         .schema = row_text(row, "nspname"),
         .name = row_text(row, "relname"),
-        .flags = (row_bool(row, "published") ? WALSIFT_TABLE_PUBLISHED : 0U) |
+        .flags = (is_published(context, row) ? WALSIFT_TABLE_PUBLISHED : 0U) |
                  (row_bool(row, "partitioned") ? WALSIFT_TABLE_PARTITIONED : 0U) |
                  (row_bool(row, "omits_removals") ? WALSIFT_TABLE_OMITS_REMOVALS : 0U) |
                  (row_bool(row, "omits_rows") ? WALSIFT_TABLE_OMITS_ROWS : 0U) |
                  (named_alone ? WALSIFT_TABLE_NAMED_ALONE : 0U),
         .identity = (unsigned char)*row_string(row, "relreplident"),
         .detach_xid = add_column_xids(&numbers, row, end),
+        .derived_publication = row_text(row, "derived_publication"),
+        .derived_filter = derived_filter(context, row),
+        .derived_actions = row_u32(row, "derived_actions"),
     };
     table.column_xid_count = (uint32_t)(numbers.size / sizeof(uint32_t));
     table.ancestor_count = add_listed_numbers(&numbers, row_text(row, "ancestors"));
@@ -204,7 +221,8 @@ static walsift_status store_tables(const client_context *context, const session 
         next = walsift_facts_next_object(row);
         if (walsift_objects_is_newer(context->objects, oid, read))
             continue;
-        if (!row_bool(row, "published"))
+        read->was_overtaken |= row_bool(row, "is_locked");
+        if (!is_published(context, row))
             walsift_coverage_note_unpublished(context, oid, unpublished);
         if (!walsift_objects_note_read(context->objects, oid, read))
             return FAIL_NOMEM(error);

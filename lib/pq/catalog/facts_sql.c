@@ -40,12 +40,14 @@ static void add_wanted(buffer *command, table_scope scope)
                     " CASE WHEN bool_and(listed IS NOT NULL) THEN string_agg(listed, ' ') END AS "
                     "listed FROM rules GROUP BY oid),"
                     " wanted(oid) AS (");
-    buffer_add_text(command, scope.table
-                                 ? "SELECT oid FROM candidates)"
-                                 : "SELECT oid FROM members JOIN candidates USING (oid)"
-                                   " UNION SELECT l.ancestor FROM members m JOIN lineage l ON l.oid = m.oid"
-                                   " UNION SELECT l.oid FROM members m JOIN lineage l ON l.ancestor = m.oid"
-                                   " JOIN candidates c ON c.oid = l.oid)");
+    buffer_add_text(command,
+                    scope.table
+                        ? "SELECT oid FROM candidates)"
+                        : "SELECT oid FROM members JOIN candidates USING (oid)"
+                          " UNION SELECT oid FROM candidates WHERE EXISTS (TABLE derived) OR (TABLE missing)"
+                          " UNION SELECT l.ancestor FROM members m JOIN lineage l ON l.oid = m.oid"
+                          " UNION SELECT l.oid FROM members m JOIN lineage l ON l.ancestor = m.oid"
+                          " JOIN candidates c ON c.oid = l.oid)");
 }
 
 /* The stream names a published root, but its keys and the values of its old rows are those of the partitions.
@@ -81,14 +83,17 @@ static void add_partition_columns(buffer *command)
 static void add_table_query(buffer *command, const session *s, const char *publications, table_scope scope)
 {
     walsift_members_add_sql(command, s, publications, scope);
+    walsift_members_add_derived(command, s, publications, scope);
     add_wanted(command, scope);
     add_partition_columns(command);
     walsift_buffer_format(
         command,
         " SELECT c.oid, n.nspname, c.relname, p.oid IS NOT NULL AS published, c.relkind = 'p' AS "
         "partitioned, g.ancestors,"
-        " p.omits_removals, p.omits_rows OR" OMITS_PARTITIONS " AS omits_rows," HASH_KEY " AS hash_key,"
-        " c.relreplident, p.listed, p.with_generated, (SELECT xmin FROM pg_type WHERE oid = c.reltype) AS "
+        " p.omits_removals, p.omits_rows OR" OMITS_PARTITIONS " AS omits_rows," HASH_KEY
+        " AS hash_key," DERIVED_COLUMNS_SQL
+        " c.relreplident, p.listed, coalesce(p.with_generated, true) AS with_generated, (SELECT xmin FROM "
+        "pg_type WHERE oid = c.reltype) AS "
         "created,"
         " NOT EXISTS (SELECT FROM pubs WHERE puballtables%s) AS named_alone,"
         " NOT k.indimmediate OR c.oid IN (TABLE deferred) AS key_deferred,"
@@ -116,7 +121,7 @@ static void add_table_query(buffer *command, const session *s, const char *publi
                                    "missing_is_unknown"
                                    " FROM wanted w JOIN pg_class c ON c.oid = w.oid JOIN pg_namespace n ON "
                                    "n.oid = c.relnamespace"
-                                   " LEFT JOIN ruled p ON p.oid = c.oid"
+                                   " LEFT JOIN ruled p ON p.oid = c.oid LEFT JOIN served d ON d.oid = c.oid"
                                    " LEFT JOIN (SELECT oid, string_agg(ancestor::text, ' ') FROM lineage "
                                    "GROUP BY 1) g(oid, ancestors) ON g.oid = c.oid"
                                    " LEFT JOIN pg_index k ON k.indrelid = c.oid AND k.indisprimary LEFT JOIN "

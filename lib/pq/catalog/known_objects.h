@@ -18,7 +18,7 @@ typedef struct {
     uint64_t taken_after; /* `stores` before its snapshot was taken; UINT64_MAX if nothing can be newer. */
     walsift_lsn flushed;  /* The WAL's end before that snapshot; 0 if unknown. */
     uint32_t horizon;     /* It sees every transaction before this one. */
-    bool was_overtaken;   /* Becomes true if some object had newer facts. */
+    bool was_overtaken;   /* Becomes true if some object had newer facts, or some that could not be read. */
 } facts_read;
 
 typedef struct {

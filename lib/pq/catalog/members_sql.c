@@ -90,6 +90,29 @@ static void add_rules(buffer *command, int version)
             : "");
 }
 
+/* Printing a row filter would wait for its table's lock, so that of a locked table is left out. */
+void walsift_members_add_derived(buffer *command, const session *s, const char *publications,
+                                 table_scope scope)
+{
+    walsift_buffer_format(
+        command,
+        ", derived AS MATERIALIZED (SELECT oid, pubname, pubinsert::int + 2 * pubupdate::int + 4 * "
+        "pubdelete::int"
+        " + 8 * pubtruncate::int AS actions FROM pubs"
+        " WHERE starts_with(obj_description(oid, 'pg_publication'), '" WALSIFT_PUBLICATION_COMMENT "')),"
+        " missing AS MATERIALIZED (SELECT %s AND NOT ARRAY[%s]::name[] <@ ARRAY(SELECT pubname FROM pubs)),"
+        " served AS MATERIALIZED (SELECT oid, pubname, actions, is_locked, %s AS filter"
+        " FROM (SELECT DISTINCT ON (r.oid) r.oid, d.pubname, d.actions, r.filter AS rule,"
+        " CASE WHEN d.oid IS NOT NULL AND r.filter IS NOT NULL THEN r.oid IN (SELECT relation FROM pg_locks"
+        " WHERE mode = 'AccessExclusiveLock' AND relation IS NOT NULL) END AS is_locked"
+        " FROM rules r LEFT JOIN derived d ON d.oid = r.pub ORDER BY r.oid, d.pubname NULLS FIRST) u)",
+        scope.table ? "false" : "true", publications,
+        session_major_version(s) >= FIRST_WITH_FILTERS
+            ? "CASE WHEN NOT is_locked THEN (SELECT pg_get_expr(prqual, prrelid) FROM pg_publication_rel"
+              " WHERE oid = u.rule) END"
+            : "NULL::text");
+}
+
 void walsift_members_add_sql(buffer *command, const session *s, const char *publications, table_scope scope)
 {
     int version = session_major_version(s);

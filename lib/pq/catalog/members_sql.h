@@ -27,4 +27,21 @@ typedef struct {
  */
 void walsift_members_add_sql(buffer *command, const session *s, const char *publications, table_scope scope);
 
+/*
+ * Goes on with that list:
+ * - `derived`: the publications that are derived, and `missing`: whether one does not exist;
+ * - `served`: each table of `rules` with its derived publication, unless another kind sends it too.
+ */
+void walsift_members_add_derived(buffer *command, const session *s, const char *publications,
+                                 table_scope scope);
+
+/* What that tells of table `c`, whose row of `served` is `d`. A filter can be long, so only column `a` number
+ * 1 has it. */
+#define DERIVED_COLUMNS_SQL                                                                                  \
+    " CASE WHEN d.oid IS NOT NULL THEN d.pubname WHEN c.relkind IN ('r', 'p') AND c.relpersistence = 'p'"    \
+    " THEN (SELECT pubname FROM derived ORDER BY 1 LIMIT 1) END AS derived_publication,"                     \
+    " coalesce(d.actions, (SELECT actions FROM derived ORDER BY pubname LIMIT 1)) AS derived_actions,"       \
+    " CASE WHEN a.attnum = 1 THEN d.filter END AS derived_filter, d.is_locked,"                              \
+    " c.relkind = 'r' AND c.relpersistence = 'p' AND (TABLE missing) AS could_be_published,"
+
 #endif

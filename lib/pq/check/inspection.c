@@ -49,6 +49,8 @@ static void add_publications(buffer *command, const session *s, const char *publ
         " pubupdate OR pubdelete AS has_old_rows, concat_ws(', ', CASE WHEN NOT pubinsert THEN 'inserts' END,"
         " CASE WHEN NOT pubupdate THEN 'updates' END, CASE WHEN NOT pubdelete THEN 'deletes' END,"
         " CASE WHEN NOT pubtruncate THEN 'truncates' END) AS omitted, puballtables%s AS is_open,"
+        " starts_with(obj_description(p.oid, 'pg_publication'), '" WALSIFT_PUBLICATION_COMMENT
+        "') AS is_derived,"
         " EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = p.oid) AS names_tables,"
         " EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = p.oid AND %s) AS has_rules"
         " FROM unnest(ARRAY[%s]::name[]) wanted LEFT JOIN pg_publication p ON pubname = wanted ORDER BY 1;",

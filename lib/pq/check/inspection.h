@@ -35,6 +35,20 @@ void walsift_check_slot(const session *s, const client_context *context, problem
 void walsift_check_login(const session *s, const walsift_error *failure, bool is_replication,
                          problem_list *out);
 
+/* publication_checks.c */
+
+/* The name of the missing publication that the client is to derive; else NULL. It lasts as the results do. */
+const char *walsift_planned_publication(const session *s, const client_context *context);
+
+void walsift_check_missing_publications(const session *s, const client_context *context, problem_list *out);
+
+/* As walsift_stream_publication_sql(), for the planned publication or else for the derived ones. */
+walsift_status walsift_inspection_publication_sql(const session *s, const client_context *context,
+                                                  const char **sql, walsift_error *error);
+
+/* Lists that SQL, if there is any. It needs the facts. */
+void walsift_check_derived_publication(const session *s, const client_context *context, problem_list *out);
+
 /* table_checks.c. These need the facts. */
 
 void walsift_check_tables(const session *s, const client_context *context, problem_list *out);

@@ -30,6 +30,16 @@ static PRINTF_LIKE(2, 3) const char *keep(problem_list *list, const char *format
     return kept;
 }
 
+/* SQL that was cut short would be of no use. That of a publication can be long, and is escaped already. */
+static const char *keep_sql(problem_list *list, const char *sql)
+{
+    size_t size = strlen(sql);
+    const char *kept =
+        size < LONGEST_MESSAGE / 2 ? keep(list, "%s", sql) : walsift_arena_copy(&list->memory, sql, size);
+    list->all.failed |= !kept;
+    return kept;
+}
+
 void walsift_problems_add(problem_list *list, problem_kind kind, const char *sqlstate, const char *sql,
                           const char *format, ...)
 {
@@ -39,7 +49,7 @@ void walsift_problems_add(problem_list *list, problem_kind kind, const char *sql
                         .severity = kind <= PROBLEM_FAULT ? WALSIFT_SEVERITY_ERROR : WALSIFT_SEVERITY_WARNING,
                         .sqlstate = keep(list, "%s", sqlstate),
                         .message = keep_formatted(list, format, arguments),
-                        .sql = sql ? keep(list, "%s", sql) : NULL },
+                        .sql = sql ? keep_sql(list, sql) : NULL },
                       kind,
                       WALSIFT_ERR_SERVER };
     va_end(arguments);

@@ -86,20 +86,7 @@ void walsift_check_server(const session *s, const client_context *context, probl
     result_row settings = session_row(s, INSPECTED_SETTINGS);
     check_version(s, context, out);
     check_wal_level(s, settings, out);
-    for (result_row row = session_row(s, INSPECTED_PUBLICATIONS); row_text(row, NULL); row.index++) {
-        char mend[MEND_BYTES];
-        snprintf(mend, sizeof mend, "CREATE PUBLICATION %s FOR ALL TABLES;", row_string(row, "quoted"));
-        if (row_bool(row, "missing"))
-            walsift_problems_add(
-                out, PROBLEM_REFUSED, "42704", mend,
-                "publication \"%s\" does not exist in database \"%s\"; check the name, "
-                "whose case counts, or create "
-                "it before the slot, for all tables or for some%s",
-                row_string(row, NULL), PQdb(s->connection),
-                PQntuples(s->results[INSPECTED_SLOT]) > 0
-                    ? "; this slot cannot pass what was written without it, so make that again too"
-                    : "");
-    }
+    walsift_check_missing_publications(s, context, out);
     if (!row_bool(settings, "standby") && row_bool(settings, "awaited") &&
         (context->stream_flags & WALSIFT_STREAM_FETCH_UNCHANGED)) {
         walsift_error refusal;
@@ -220,8 +207,9 @@ void walsift_check_slot(const session *s, const client_context *context, problem
         snprintf(mend, sizeof mend, "SELECT pg_create_logical_replication_slot('%s', 'pgoutput'%s%s);",
                  context->options.slot, flags & WALSIFT_SLOT_TWO_PHASE ? ", twophase => true" : "",
                  flags & WALSIFT_SLOT_FAILOVER ? ", failover => true" : "");
-        walsift_problems_add_failure(out, &refusal,
-                                     exists || walsift_stream_get_source(context->stream) ? NULL : mend);
+        bool is_mendable = !exists && !walsift_stream_get_source(context->stream) &&
+                           !walsift_planned_publication(s, context);
+        walsift_problems_add_failure(out, &refusal, is_mendable ? mend : NULL);
     }
     if (!exists && (context->options.slot_flags & WALSIFT_SLOT_FAILOVER) &&
         row_bool(session_row(s, INSPECTED_SETTINGS), "standby"))

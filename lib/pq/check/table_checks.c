@@ -119,7 +119,7 @@ static void check_rule(result_row row, problem_kind kind, problem_list *out)
 void walsift_check_tables(const session *s, const client_context *context, problem_list *out)
 {
     for (result_row row = session_row(s, INSPECTED_PUBLICATIONS); row_text(row, NULL); row.index++) {
-        if (!row_bool(row, "missing"))
+        if (!row_bool(row, "missing") && !row_bool(row, "is_derived"))
             check_publication(s, context, row, out);
     }
     bool reads = context->stream_flags & (WALSIFT_STREAM_SYNC | WALSIFT_STREAM_FETCH_UNCHANGED);
@@ -158,7 +158,8 @@ void walsift_check_specs(const session *s, const client_context *context, proble
     walsift_status status;
     for (uint64_t place = 0;
          (status = walsift_stream_next_spec_problem(context->stream, &place, &spec, &found)) == WALSIFT_OK;) {
-        if (found.status == WALSIFT_ERR_NOT_SENT && !publishes_old_rows(s))
+        if (found.status == WALSIFT_ERR_NOT_SENT && !publishes_old_rows(s) &&
+            !walsift_planned_publication(s, context))
             continue;
         /* The advice on a replica identity ends with its statements. */
         char *mend = strstr(found.message, ": CREATE UNIQUE INDEX ");

@@ -45,6 +45,7 @@ static walsift_status find_problems(walsift_client *client, walsift_error *error
     walsift_check_server(s, context, out);
     walsift_check_slot(s, context, out);
     TRY(walsift_inspection_store(s, context, error));
+    walsift_check_derived_publication(s, context, out);
     walsift_check_specs(s, context, out);
     walsift_check_tables(s, context, out);
     walsift_binary_check_catalog(&client->context);
@@ -64,6 +65,39 @@ walsift_status walsift_client_check(walsift_client *client, walsift_error *error
     walsift_startup_close(&client->startup, false);
     pthread_mutex_unlock(&client->lock);
     return status == WALSIFT_OK && client->startup.problems.all.failed ? FAIL_NOMEM(error) : status;
+}
+
+static walsift_status derive(walsift_client *client, const char **sql, walsift_error *error)
+{
+    const client_context *context = &client->context;
+    TRY(inspect(client, false, error));
+    TRY(walsift_inspection_store(&client->replication, context, error));
+    const walsift_spec *spec;
+    walsift_status status;
+    for (uint64_t place = 0;
+         walsift_planned_publication(&client->replication, context) &&
+         (status = walsift_stream_next_spec_problem(context->stream, &place, &spec, error)) != WALSIFT_END;) {
+        /* Row memory or a wider replica identity can still mend that one. */
+        if (status != WALSIFT_OK || error->status != WALSIFT_ERR_NOT_SENT)
+            return status != WALSIFT_OK ? status : error->status;
+    }
+    return walsift_inspection_publication_sql(&client->replication, context, sql, error);
+}
+
+walsift_status walsift_client_publication_sql(walsift_client *client, const char **sql, walsift_error *error)
+{
+    *sql = NULL;
+    if (client->loop.phase != PHASE_WAITING || client->startup.starts > 0 ||
+        !(client->context.options.flags & WALSIFT_CLIENT_CREATE_PUBLICATION))
+        return FAIL(
+            error, WALSIFT_ERR_USAGE,
+            "only a client with WALSIFT_CLIENT_CREATE_PUBLICATION gives the SQL, and before it connects");
+    walsift_error failure;
+    pthread_mutex_lock(&client->lock);
+    walsift_status status = derive(client, sql, &failure);
+    walsift_startup_close(&client->startup, false);
+    pthread_mutex_unlock(&client->lock);
+    return status == WALSIFT_OK ? status : repeat_failure(error, &failure);
 }
 
 const walsift_problem *walsift_client_problem_at(const walsift_client *client, uint32_t index)

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 enum {
-    KNOWN_FLAGS = (WALSIFT_CLIENT_FEW_FACTS << 1) - 1,
+    KNOWN_FLAGS = (WALSIFT_CLIENT_CREATE_PUBLICATION << 1) - 1,
     FREE_TIMEOUT_MS = 1000
 };
 

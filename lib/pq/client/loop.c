@@ -123,6 +123,11 @@ static walsift_status step_sides(walsift_client *client, walsift_error *error)
         return walsift_poll_step(&client->poll, client->loop.ended, error);
     if (!context_is_replicating(&client->context))
         return WALSIFT_AGAIN;
+    bool had_fresh_facts = client->poll.has_fresh_facts;
+    TRY(walsift_poll_check_specs(&client->poll, error));
+    /* The stream may have a route's failure to give. */
+    if (had_fresh_facts)
+        return WALSIFT_OK;
     if (!client->loop.ended)
         TRY(walsift_poll_check_sender(&client->poll, client->feedback.confirmed, error));
     instant now = clock_now();

@@ -114,12 +114,24 @@ static walsift_status refuse_problems(startup *s, walsift_error *error)
     TRY(walsift_problems_refuse(&s->problems, error));
     TRY(take_settings(s, error));
     TRY(walsift_inspection_store(s->session, context, error));
+    TRY(walsift_stream_check_publication(
+        context->stream, context_publication_flags(context) | WALSIFT_PUBLICATION_FRESH_FACTS, error));
     TRY(walsift_stream_check_specs(
         context->stream,
         row_text(slot, NULL) ? row_lsn(session_row(s->session, INSPECTED_SETTINGS), "flushed") : 0, error));
     walsift_check_slot(s->session, context, &s->problems);
     walsift_check_tables(s->session, context, &s->problems);
     return walsift_problems_refuse(&s->problems, error);
+}
+
+/* The commit must not wait for a synchronous standby, which can be this very client. */
+static walsift_status create_publication(startup *s, const char *name, walsift_error *error)
+{
+    const char *sql;
+    TRY(walsift_inspection_publication_sql(s->session, s->context, &sql, error));
+    walsift_notify(s->context->notices, "", "creating publication \"%s\" from the specs", name);
+    return await(s, STARTUP_PUBLISHING,
+                 walsift_session_send_format(s->session, error, "SET synchronous_commit = local; %s", sql));
 }
 
 static walsift_status take_inspection(startup *s, walsift_error *error)
@@ -135,6 +147,9 @@ static walsift_status take_inspection(startup *s, walsift_error *error)
                                                  row_u32(slot, "active_pid")));
     name_process(s, s->session->backend, s->sender);
     TRY(refuse_problems(s, error));
+    const char *planned = walsift_planned_publication(s->session, s->context);
+    if (planned)
+        return create_publication(s, planned, error);
     walsift_problems_notify(&s->problems, s->context->notices);
     walsift_binary_check_catalog(s->context);
     if (!row_text(slot, NULL))
@@ -339,6 +354,20 @@ static walsift_status await_own_sender(startup *s, walsift_error *error)
                     status == WALSIFT_OK ? "is told to end" : "ends at wal_sender_timeout");
 }
 
+/* All is inspected again, also if another client was quicker to create it. */
+static walsift_status await_publication(startup *s, walsift_error *error)
+{
+    walsift_status status = await_answer(s, error);
+    bool is_refused = status == WALSIFT_ERR_SERVER;
+    if (is_refused && strcmp(error->sqlstate, "42710") != 0 && strcmp(error->sqlstate, "23505") != 0) {
+        walsift_error_prefix(error, "cannot create the publication, whose SQL --check shows: ");
+        return status;
+    }
+    TRY(is_refused ? WALSIFT_OK : status);
+    walsift_startup_close(s, false);
+    return WALSIFT_OK;
+}
+
 static walsift_status advance(startup *s, walsift_error *error)
 {
     if (s->step <= STARTUP_INSPECTING) {
@@ -347,6 +376,8 @@ static walsift_status advance(startup *s, walsift_error *error)
     }
     if (s->step == STARTUP_ENDING_SENDER)
         return await_own_sender(s, error);
+    if (s->step == STARTUP_PUBLISHING)
+        return await_publication(s, error);
     if (s->step == STARTUP_CREATING)
         return await_slot(s, error);
     if (s->step == STARTUP_EXPORTING) {

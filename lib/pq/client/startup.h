@@ -19,6 +19,7 @@ typedef enum {
     STARTUP_INSPECTING,
     STARTUP_ENDING_SENDER,
     STARTUP_READING_TABLE, /* One that the catalog connection could not read. */
+    STARTUP_PUBLISHING,
     STARTUP_CREATING,
     STARTUP_EXPORTING, /* The copier makes the slot. */
     STARTUP_IDENTIFYING,

@@ -57,6 +57,21 @@ walsift_status walsift_poll_check_sender(publication_poll *p, walsift_lsn confir
     return walsift_sender_replace_if_due(&p->changes.sender, confirmed, error);
 }
 
+walsift_status walsift_poll_check_specs(publication_poll *p, walsift_error *error)
+{
+    uint32_t flags = context_publication_flags(p->context);
+    if (p->has_fresh_facts)
+        TRY(walsift_stream_check_publication(p->context->stream, flags | WALSIFT_PUBLICATION_FRESH_FACTS,
+                                             error));
+    else if (p->is_awaited)
+        return WALSIFT_OK;
+    walsift_status status = walsift_stream_check_publication(p->context->stream, flags, error);
+    p->has_fresh_facts = false;
+    p->is_awaited = status == WALSIFT_NEED_FACTS;
+    p->due_at = p->is_awaited ? 0 : p->due_at;
+    return status < 0 ? status : WALSIFT_OK;
+}
+
 instant walsift_poll_due_at(const publication_poll *p, bool ended)
 {
     if (ended)
@@ -143,6 +158,7 @@ static walsift_status finish(publication_poll *p, walsift_error *error)
         walsift_objects_age_history(p->context->objects, p->context, p->changes.position);
     walsift_session_close(&p->session);
     p->is_applied = !p->changes.sender.is_awaited;
+    p->has_fresh_facts = true;
     p->polled_at = clock_now();
     p->due_at = p->polled_at + p->context->options.poll_interval_ms;
     p->state = POLL_IDLE;

@@ -29,9 +29,11 @@ typedef struct {
     bool is_applied; /* The sync has heard of all in `tables`. */
     instant due_at;
     instant polled_at;
-    uint64_t surprises; /* The sync's count when the last poll began. */
-    bool after_end;     /* The last poll began after the stream had ended. */
-    unsigned failures;  /* Since one last got through. */
+    uint64_t surprises;   /* The sync's count when the last poll began. */
+    bool after_end;       /* The last poll began after the stream had ended. */
+    unsigned failures;    /* Since one last got through. */
+    bool has_fresh_facts; /* The specs have yet to be compared with them. */
+    bool is_awaited;      /* The next poll decides about a route. */
 } publication_poll;
 
 void walsift_poll_init(publication_poll *p, const client_context *context);
@@ -48,6 +50,9 @@ walsift_status walsift_poll_step(publication_poll *p, bool ended, walsift_error 
 
 /* Fails with WALSIFT_ERR_RETRY when the client has to connect again, for the reason in sender_cache.h. */
 walsift_status walsift_poll_check_sender(publication_poll *p, walsift_lsn confirmed, walsift_error *error);
+
+/* Between polls, refuses the specs that a derived publication does not serve. It can make a poll due. */
+walsift_status walsift_poll_check_specs(publication_poll *p, walsift_error *error);
 
 /* Gives up a poll that is under way, and makes the next one due. */
 void walsift_poll_reset(publication_poll *p);
