@@ -400,7 +400,7 @@ walsift_status walsift_subquery_fail(subqueries *q, subquery *s, const walsift_e
 
 void walsift_subqueries_note_route(subqueries *q, const route_specs *route, bool starts)
 {
-    for (const table_matcher *t = route->matchers; t < route->matchers + route->count; t++) {
+    for (const table_matcher *t = route->matchers; t && t < route->matchers + route->count; t++) {
         for (uint32_t i = 0; t->scoped && i < t->scoped->scope.count; i++) {
             subquery *s = t->scoped->uses[i].used;
             q->has_news = true;
