@@ -170,12 +170,21 @@ static const sql_type *type_called(const call_request *request, const sql_functi
     return type && (!row || is_unknown(request->operands[0]->type)) ? type : NULL;
 }
 
+/* Without an operand of theirs, the rows of ltree count only for its own functions, or among bare literals. */
+static bool needs_extensions(const binding *b, const call_request *request)
+{
+    bool only_literals = true;
+    for (uint32_t i = 0; i < request->count; i++)
+        only_literals = only_literals && is_unknown(request->operands[i]->type);
+    return has_extension_operand(request) ||
+           ((only_literals || (!request->is_operator && !walsift_signatures_of(request->name))) &&
+            walsift_catalog_find_type(b->catalog, NULL, "ltree"));
+}
+
 static bound_node *bind_call(binding *b, written_call *call)
 {
     const call_request *request = &call->request;
-    call->request.with_extensions =
-        has_extension_operand(request) || (!request->is_operator && !walsift_signatures_of(request->name) &&
-                                           walsift_catalog_find_type(b->catalog, NULL, "ltree"));
+    call->request.with_extensions = needs_extensions(b, request);
     const sql_function *row = NULL;
     size_t fitting = sealed_operand(request) ? 0 : walsift_choose_overload(request, &row);
     const sql_type *target = type_called(request, fitting == 1 ? row : NULL);

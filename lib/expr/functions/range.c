@@ -67,6 +67,22 @@ static walsift_status test_placement(const datum *arguments, datum *out, functio
     return WALSIFT_OK;
 }
 
+/* The least range that holds one multirange, or two ranges. Of equal bounds it takes the second range's. */
+static walsift_status merge(const datum *arguments, datum *out, function_call *call)
+{
+    const range_set *a = &arguments[0].range, *b = &arguments[call->count - 1].range;
+    out->range = a->count ? *a : *b;
+    if (!a->count || !b->count)
+        return WALSIFT_OK;
+    range_span *hull;
+    TRY_ALLOC(&call->context, hull, 1);
+    hull->subtype = a->spans->subtype;
+    hull->lower = first_of(is_placed(NOT_PAST_LEFT, a, b) ? b : a)->lower;
+    hull->upper = last_of(is_placed(NOT_PAST_RIGHT, a, b) ? b : a)->upper;
+    out->range = (range_set){ hull, 1 };
+    return WALSIFT_OK;
+}
+
 static walsift_status combine(const datum *arguments, datum *out, function_call *call)
 {
     char symbol = call->function->name[0];
@@ -74,26 +90,13 @@ static walsift_status combine(const datum *arguments, datum *out, function_call 
                               : symbol == '*' ? walsift_range_intersection
                                               : walsift_range_difference;
     TRY(operate(&arguments[0].range, &arguments[1].range, out, &call->context));
-    if (out->range.count > 1 && is_range(call->result_type))
+    if (!is_range(call->result_type))
+        return WALSIFT_OK;
+    if (out->range.count > 1)
         return FAIL_VALUE(&call->context, "22000", "result of range %s would not be contiguous",
                           symbol == '+' ? "union" : "difference");
-    return WALSIFT_OK;
-}
-
-/* The least range that holds one multirange, or two ranges. */
-static walsift_status merge(const datum *arguments, datum *out, function_call *call)
-{
-    *out = arguments[0];
-    if (call->count == 2)
-        TRY(walsift_range_union(&arguments[0].range, &arguments[1].range, out, &call->context));
-    if (out->range.count < 2)
-        return WALSIFT_OK;
-    range_span *hull;
-    TRY_ALLOC(&call->context, hull, 1);
-    *hull = *first_of(&out->range);
-    hull->upper = last_of(&out->range)->upper;
-    out->range = (range_set){ hull, 1 };
-    return WALSIFT_OK;
+    /* Equal numerics can print differently, so it matters whose bounds a union has. */
+    return symbol == '+' ? merge(arguments, out, call) : WALSIFT_OK;
 }
 
 static walsift_status is_empty(const datum *arguments, datum *out, function_call *call)
