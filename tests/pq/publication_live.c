@@ -353,6 +353,19 @@ Test(publication, lets_tables_with_generated_columns_be_updated)
     expect_refused(s, "p", "--table v", "without a virtual column");
 }
 
+/* Reading the row filter puts today's table into the walsender's caches. */
+Test(publication, decodes_a_backlog_by_the_table_as_it_was)
+{
+    test_server *s = server_new(NULL);
+    server_sql(s, "CREATE TABLE t (id int PRIMARY KEY, gone int)");
+    tail_ok(s, "p", CREATING " --table 't WHERE (id > 0)'");
+    server_sql(s, "INSERT INTO t VALUES (1, 77)");
+    server_sql(s, "ALTER TABLE t DROP gone, ADD later int; ALTER TABLE t RENAME TO u");
+    const char *lines = tail_ok(s, "p", "");
+    cr_expect(strstr(lines, "\"table\":\"t\"") && strstr(lines, "77") && !strstr(lines, "later"), "%s",
+              lines);
+}
+
 Test(publication, waits_for_no_lock_to_read_a_row_filter)
 {
     test_server *s = server_with_filters(TABLES);
