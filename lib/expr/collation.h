@@ -1,4 +1,5 @@
-/* Ordering, folding and classifying text under a locale of the C library or of ICU. A NULL collation is "C". */
+/* Ordering, folding and classifying text under a locale of the C library or of ICU. A NULL collation is "C".
+ */
 #ifndef WALSIFT_EXPR_COLLATION_H
 #define WALSIFT_EXPR_COLLATION_H
 
@@ -12,7 +13,7 @@ typedef struct collation {
     const struct icu_methods *icu;
     struct UCollator *collator; /* These two are ICU's. */
     struct UCaseMap *case_map;
-    bool nondeterministic; /* Different bytes can be equal. */
+    bool nondeterministic;  /* Different bytes can be equal. */
     struct collation *next; /* The program's other collations. */
 } collation;
 
@@ -23,7 +24,17 @@ typedef enum {
 } letter_case;
 
 /* The classes of characters that depend on the locale. */
-typedef enum { CLASS_ALNUM, CLASS_ALPHA, CLASS_DIGIT, CLASS_GRAPH, CLASS_LOWER, CLASS_PRINT, CLASS_PUNCT, CLASS_SPACE, CLASS_UPPER } letter_class;
+typedef enum {
+    CLASS_ALNUM,
+    CLASS_ALPHA,
+    CLASS_DIGIT,
+    CLASS_GRAPH,
+    CLASS_LOWER,
+    CLASS_PRINT,
+    CLASS_PUNCT,
+    CLASS_SPACE,
+    CLASS_UPPER
+} letter_class;
 
 /* A UTF-8 locale for the categories in `mask`; (locale_t)0 if there is none by this name here. */
 locale_t walsift_locale_open(const char *name, int mask);

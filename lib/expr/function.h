@@ -57,8 +57,8 @@ enum {
         1 << 14, /* It needs the session for another purpose, as to read a user's text. */
     /* It hashes its arguments, and binding refuses the types and collations whose hash we lack. */
     FUNCTION_HASHES = 1 << 15,
-/* As FUNCTION_CLASSIFIES_TEXT, but always under the database's default collation. */
-FUNCTION_CLASSIFIES_BY_DEFAULT = 1 << 16
+    /* As FUNCTION_CLASSIFIES_TEXT, but always under the database's default collation. */
+    FUNCTION_CLASSIFIES_BY_DEFAULT = 1 << 16
 };
 
 struct collation;

@@ -7,7 +7,8 @@
 /* What an open collation of ICU does in place of the C library. */
 typedef struct icu_methods {
     void (*close)(collation *c);
-    walsift_status (*order)(const collation *c, walsift_bytes a, walsift_bytes b, int *order, type_context *context);
+    walsift_status (*order)(const collation *c, walsift_bytes a, walsift_bytes b, int *order,
+                            type_context *context);
     walsift_status (*fold)(const collation *c, walsift_bytes text, letter_case wanted, walsift_bytes *out,
                            type_context *context);
     uint32_t (*recase)(uint32_t code, bool upper);

@@ -15,7 +15,7 @@ typedef struct {
  * The path's regular expressions are compiled, and `variables` is an object. With `silent`, the errors that
  * the server can suppress set `*failed`, and leave the results that came before them.
  */
-walsift_status walsift_path_query(const jsonpath *path, walsift_bytes document, walsift_bytes variables, bool silent,
-                                  path_results *results, bool *failed, type_context *context);
+walsift_status walsift_path_query(const jsonpath *path, walsift_bytes document, walsift_bytes variables,
+                                  bool silent, path_results *results, bool *failed, type_context *context);
 
 #endif

@@ -26,7 +26,8 @@ like_outcome walsift_like(walsift_bytes text, walsift_bytes pattern, bool by_cha
                           const type_context *context);
 
 /* A pattern of SIMILAR TO as a regular expression. */
-walsift_status walsift_similar_to_regex(walsift_bytes pattern, walsift_bytes escape, walsift_bytes *out, type_context *context);
+walsift_status walsift_similar_to_regex(walsift_bytes pattern, walsift_bytes escape, walsift_bytes *out,
+                                        type_context *context);
 
 /* Whether it is LIKE or NOT LIKE on text. */
 bool walsift_function_is_like(const sql_function *function);

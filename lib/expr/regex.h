@@ -12,15 +12,16 @@
 typedef struct regex regex;
 
 typedef struct {
-    bool any_case;       /* Unless the flags or the pattern say otherwise. */
-    walsift_bytes flags; /* The letters that the regexp functions take. A g changes nothing here. */
+    bool any_case;          /* Unless the flags or the pattern say otherwise. */
+    walsift_bytes flags;    /* The letters that the regexp functions take. A g changes nothing here. */
     const collation *rules; /* Borrowed. */
-    bool reused;  /* Spends a bounded effort on making each match faster. */
-    bool locates; /* Prepares for a locator (plan.c). */
+    bool reused;            /* Spends a bounded effort on making each match faster. */
+    bool locates;           /* Prepares for a locator (plan.c). */
 } regex_options;
 
 /* The result lives in the context's arena. The work takes room in the context's scratch arena. */
-walsift_status walsift_regex_compile(walsift_bytes pattern, const regex_options *options, const regex **out, type_context *context);
+walsift_status walsift_regex_compile(walsift_bytes pattern, const regex_options *options, const regex **out,
+                                     type_context *context);
 
 /* Whether the pattern matches anywhere in `text`. It allocates only in the context's scratch arena. */
 walsift_status walsift_regex_search(const regex *r, walsift_bytes text, bool *found, type_context *context);
@@ -31,11 +32,13 @@ typedef struct regex_locator regex_locator;
 typedef struct {
     bool found;
     uint32_t group_count;
-    /* The whole match, and then each group, with NULL `data` if it took no part. Valid until the next match. */
+    /* The whole match, and then each group, with NULL `data` if it took no part. Valid until the next match.
+     */
     const walsift_bytes *groups;
 } regex_match;
 
-walsift_status walsift_regex_locator_open(const regex *r, walsift_bytes text, regex_locator **out, type_context *context);
+walsift_status walsift_regex_locator_open(const regex *r, walsift_bytes text, regex_locator **out,
+                                          type_context *context);
 /* The first match that starts at the byte `from` or later. Only with `captures` does it set the groups. */
 walsift_status walsift_regex_locate(regex_locator *l, size_t from, bool captures, regex_match *out);
 

@@ -31,7 +31,7 @@ typedef struct {
     uint32_t start;
     bool backwards;
     bool anchored; /* It starts only at the edge of the text. */
-    bool pinned; /* It starts only where a scan does. */
+    bool pinned;   /* It starts only where a scan does. */
     bool asks_lookarounds;
     const uint32_t *states; /* All of its DFA, if that was small enough to build ahead; else NULL. */
 } automaton;
@@ -69,7 +69,8 @@ static inline regex_character classify(const regex_alphabet *alphabet, uint32_t 
     regex_character c = { code, 0 };
     for (uint32_t i = 0; i < alphabet->class_count; i++) {
         const locale_class *class = &alphabet->classes[i];
-        if (walsift_collation_classify(alphabet->rules, code, class->type) || (class->has_underscore && code == '_'))
+        if (walsift_collation_classify(alphabet->rules, code, class->type) ||
+            (class->has_underscore && code == '_'))
             c.classes |= 1U << i;
     }
     return c;
@@ -98,8 +99,8 @@ typedef struct {
 } nfa_builder;
 
 /* Adds a pinned automaton for the neighbours from `first` to `last`, which may be one node. */
-walsift_status walsift_nfa_add_pinned(nfa_builder *b, const regex_node *first, const regex_node *last, bool backwards,
-                                      automaton *out, type_context *context);
+walsift_status walsift_nfa_add_pinned(nfa_builder *b, const regex_node *first, const regex_node *last,
+                                      bool backwards, automaton *out, type_context *context);
 
 /* match.c */
 
@@ -107,8 +108,8 @@ typedef struct regex_matcher regex_matcher;
 
 /* One run of an automaton over a part of the text. Its constraints still see all of the text. */
 typedef struct {
-    size_t from, to; /* In the automaton's direction. */
-    uint8_t *marks; /* If not NULL, it gets a bit for each offset at which the automaton matches. */
+    size_t from, to;        /* In the automaton's direction. */
+    uint8_t *marks;         /* If not NULL, it gets a bit for each offset at which the automaton matches. */
     const uint8_t *allowed; /* If not NULL, only these offsets count. */
     bool stops_at_first;
     bool found;
@@ -116,7 +117,8 @@ typedef struct {
 } regex_scan;
 
 /* It lives in the scratch arena. */
-walsift_status walsift_regex_matcher_open(const regex *r, walsift_bytes text, regex_matcher **out, type_context *context);
+walsift_status walsift_regex_matcher_open(const regex *r, walsift_bytes text, regex_matcher **out,
+                                          type_context *context);
 walsift_status walsift_regex_scan(regex_matcher *m, const automaton *a, regex_scan *scan);
 
 #endif

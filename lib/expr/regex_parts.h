@@ -11,7 +11,7 @@ typedef enum {
     PART_CAPTURE, /* It sets the group `number`, and goes on with `inner`. */
     PART_SPLIT,   /* `inner` takes what `head` matches, and `next` what `tail` does. */
     PART_BRANCH,  /* `inner` takes all if `head` matches it, and otherwise `next` does. */
-    PART_LOOP     /* `head` matches up to `number` times, and `inner` takes the last. `tail` is the whole loop. */
+    PART_LOOP /* `head` matches up to `number` times, and `inner` takes the last. `tail` is the whole loop. */
 } part_kind;
 
 /* A NULL part holds no group. */
@@ -32,6 +32,7 @@ typedef struct regex_plan {
 } regex_plan;
 
 /* It adds its automata to the builder. */
-walsift_status walsift_regex_plan(const regex_tree *tree, nfa_builder *b, const regex_plan **out, type_context *context);
+walsift_status walsift_regex_plan(const regex_tree *tree, nfa_builder *b, const regex_plan **out,
+                                  type_context *context);
 
 #endif

@@ -94,7 +94,7 @@ typedef struct {
 } regex_tree;
 
 /* The nodes live in the context's scratch arena, and the sets in its arena. */
-walsift_status walsift_regex_parse(walsift_bytes pattern, const regex_options *options,
-                                   regex_tree *out, type_context *context);
+walsift_status walsift_regex_parse(walsift_bytes pattern, const regex_options *options, regex_tree *out,
+                                   type_context *context);
 
 #endif

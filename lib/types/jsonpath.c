@@ -1,4 +1,5 @@
-/* Parses jsonpath. Expressions and predicates share one table of precedence, and each operator checks its kind. */
+/* Parses jsonpath. Expressions and predicates share one table of precedence, and each operator checks its
+ * kind. */
 #include "types/jsonpath.h"
 
 #include "types/json_types.h"
@@ -38,7 +39,8 @@ static walsift_status reject(path_parser *p)
 
 static bool at(const path_parser *p, const char *spelling)
 {
-    return (p->token.kind == PATH_TOKEN_MARK || p->token.kind == PATH_TOKEN_WORD) && bytes_spell(p->token.text, spelling);
+    return (p->token.kind == PATH_TOKEN_MARK || p->token.kind == PATH_TOKEN_WORD) &&
+           bytes_spell(p->token.text, spelling);
 }
 
 static walsift_status expect(path_parser *p, const char *spelling)
@@ -56,8 +58,9 @@ static walsift_status new_node(path_parser *p, path_kind kind, path_node *left, 
 /* Takes the token as a node's text: a string as what it stands for, and anything else as it is written. */
 static walsift_status take_name(path_parser *p, path_node *node)
 {
-    node->text = (walsift_bytes){ walsift_arena_copy(p->context->arena, p->token.text.data, p->token.text.size),
-                                  p->token.text.size };
+    node->text =
+        (walsift_bytes){ walsift_arena_copy(p->context->arena, p->token.text.data, p->token.text.size),
+                         p->token.text.size };
     if (!node->text.data)
         return FAIL_NOMEM(p->context->error);
     if (p->token.kind == PATH_TOKEN_STRING)
@@ -139,8 +142,9 @@ static walsift_status parse_levels(path_parser *p, path_node *node)
 static walsift_status parse_method(path_parser *p, path_node *node)
 {
     static const char *const ours[] = { "type", "size", "double", "abs", "floor", "ceiling" };
-    static const char *const others[] = { "keyvalue", "datetime", "bigint", "boolean", "date", "decimal", "integer",
-                                          "number", "string", "time", "time_tz", "timestamp", "timestamp_tz" };
+    static const char *const others[] = { "keyvalue", "datetime",  "bigint",      "boolean", "date",
+                                          "decimal",  "integer",   "number",      "string",  "time",
+                                          "time_tz",  "timestamp", "timestamp_tz" };
     for (size_t i = 0; i < COUNT_OF(others); i++)
         if (bytes_spell(node->text, others[i]))
             return FAIL_UNSUPPORTED(p->context, "the method .%s() is not supported in a jsonpath", others[i]);
@@ -260,7 +264,8 @@ static walsift_status parse_regex(path_parser *p, path_node *node)
         has[(uint8_t)given.text.data[i]] = true;
     }
     if (has['x'] && !has['q'])
-        return FAIL_UNSUPPORTED(p->context, "the flag x is not supported in a jsonpath, by the server either");
+        return FAIL_UNSUPPORTED(p->context,
+                                "the flag x is not supported in a jsonpath, by the server either");
     /* Here a dot takes a line break only with s, and anchors see one only with m. */
     node->flags[0] = (char)(has['q'] ? 'q' : has['s'] ? (has['m'] ? 'w' : 's') : has['m'] ? 'n' : 'p');
     node->flags[1] = has['i'] ? 'i' : 'c';
@@ -304,7 +309,8 @@ static const struct path_operator *operator_above(const path_parser *p, preceden
 static walsift_status parse_above(path_parser *p, precedence floor, path_node **out)
 {
     if (++p->nesting > MAX_PATH_NESTING)
-        return FAIL_UNSUPPORTED(p->context, "nesting of more than %d levels is not supported in a jsonpath", MAX_PATH_NESTING);
+        return FAIL_UNSUPPORTED(p->context, "nesting of more than %d levels is not supported in a jsonpath",
+                                MAX_PATH_NESTING);
     TRY(parse_operand(p, out));
     for (const struct path_operator *op; (op = operator_above(p, floor)) != NULL;) {
         bool joins_predicates = op->level < BINDS_COMPARISON;
@@ -317,7 +323,8 @@ static walsift_status parse_above(path_parser *p, precedence floor, path_node **
             bool fits = p->token.kind == PATH_TOKEN_STRING || p->token.kind == PATH_TOKEN_VARIABLE;
             TRY(fits ? parse_primary(p, &(*out)->right) : reject(p));
         } else {
-            TRY(op->kind == PATH_LIKE_REGEX ? parse_regex(p, *out) : parse_kind(p, op->level, joins_predicates, &(*out)->right));
+            TRY(op->kind == PATH_LIKE_REGEX ? parse_regex(p, *out)
+                                            : parse_kind(p, op->level, joins_predicates, &(*out)->right));
         }
     }
     p->nesting--;

@@ -12,9 +12,9 @@ typedef enum {
     PATH_ROOT,
     PATH_CURRENT,
     PATH_LAST,
-    PATH_LITERAL,  /* `text` is jsonb. */
-    PATH_VARIABLE, /* `text` is its name. */
-    PATH_SIGN,     /* `detail` is + or -, before `left`. */
+    PATH_LITERAL,    /* `text` is jsonb. */
+    PATH_VARIABLE,   /* `text` is its name. */
+    PATH_SIGN,       /* `detail` is + or -, before `left`. */
     PATH_ARITHMETIC, /* `detail` is the symbol. */
     /* These follow another. */
     PATH_MEMBER, /* `text` is the key. */
@@ -48,7 +48,7 @@ typedef struct path_node {
     struct path_node *left, *right;
     struct path_node *next; /* The step that takes each of its results. */
     /* Of PATH_LIKE_REGEX: */
-    char flags[4]; /* As the regexp functions take them. */
+    char flags[4];             /* As the regexp functions take them. */
     const struct regex *regex; /* For whoever runs the path to set. */
     struct path_node *other_regex;
 } path_node;

@@ -53,7 +53,8 @@ static walsift_status take_number(scanner *s, walsift_bytes *out, type_context *
         plain = plain && scan_while(s, ascii_is_digit).size;
     }
     *out = bytes_between(start, s->at);
-    return plain && (scan_done(s) || !is_in_word(*s->at)) ? WALSIFT_OK : refuse("this spelling of a number", context);
+    return plain && (scan_done(s) || !is_in_word(*s->at)) ? WALSIFT_OK
+                                                          : refuse("this spelling of a number", context);
 }
 
 walsift_status walsift_jsonpath_next_token(scanner *s, path_token *out, type_context *context)

@@ -102,9 +102,9 @@ static int open_zone(const char *name)
     int at = open(folder && folder[0] ? folder : "/usr/share/zoneinfo", O_RDONLY | O_CLOEXEC | O_DIRECTORY);
     scanner s = scan_over(bytes_of(name));
     do {
-        char part[ZONE_NAME_BYTES];
+        char part[ZONE_NAME_BYTES] = "";
         walsift_bytes word = scan_while(&s, is_in_file_name);
-        *put_bytes(part, word) = '\0';
+        put_bytes(part, word);
         /* These two are whatever each machine's owner chose. */
         if (bytes_spell(word, "localtime") || bytes_spell(word, "posixrules") ||
             (!scan_done(&s) && *s.at != '/'))

@@ -80,9 +80,16 @@ Test(expr_collation, follows_a_libc_locale_of_the_database_or_of_a_column)
 
 Test(expr_collation, follows_icu_where_its_version_is_ours)
 {
-    static const char *const by_own[] = { "own = 'b'", "own IN ('a', 'é', 'x', 'y')", "own <> 'AB '", "own <= 'B'",
-        "NULLIF(own, 'b') IS NULL", "upper(s COLLATE \"tr-x-icu\") = 'SS' OR lower(s COLLATE \"tr-x-icu\") = 'i'",
-        "s COLLATE \"sv-x-icu\" < 'é'", "hashtext(initcap(s || ' x''y 1a') || lower(s || 'Σ')) < 0" };
+    static const char *const by_own[] = {
+        "own = 'b'",
+        "own IN ('a', 'é', 'x', 'y')",
+        "own <> 'AB '",
+        "own <= 'B'",
+        "NULLIF(own, 'b') IS NULL",
+        "upper(s COLLATE \"tr-x-icu\") = 'SS' OR lower(s COLLATE \"tr-x-icu\") = 'i'",
+        "s COLLATE \"sv-x-icu\" < 'é'",
+        "hashtext(initcap(s || ' x''y 1a') || lower(s || 'Σ')) < 0"
+    };
     /* Debian's server has the ICU that we are built with. It can be the default from version 15 on. */
     server_options options = { .bindir = debian_bindir() };
     bool as_default = server_new(&options)->version >= 15;

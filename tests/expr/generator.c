@@ -129,7 +129,8 @@ static void put_regex(writer *w)
 {
     blob_printf(w->out, "'");
     for (size_t pieces = 1 + random_below(w->random, 3); pieces; pieces--) {
-        put_choice(w, "a`b`c`A`ï`.`.`\\w`\\d`\\S`[a-c]`[^a]`[[:punct:]]`(a|bc)`(.)`(a|ab)(c|b?)`^a`c$`\\ya`(?=a).`|a`\\.");
+        put_choice(w, "a`b`c`A`ï`.`.`\\w`\\d`\\S`[a-c]`[^a]`[[:punct:]]`(a|bc)`(.)`(a|ab)(c|b?)`^a`c$`\\ya`(?"
+                      "=a).`|a`\\.");
         put_choice(w, "````*`+`?`*?`{2}`{0,1}");
     }
     blob_printf(w->out, "'");
@@ -148,24 +149,32 @@ static void put_path_form(writer *w, const char *forms, unsigned scope, int dept
 static void put_path_expression(writer *w, unsigned scope, int depth)
 {
     if (depth > 0 && random_one_in(w->random, 5)) {
-        put_path_form(w, "E + E`E * E`(E - E)`E / E`E % E`-E`+E`(E + E).abs()`(P).type()`(-E)[I]", scope, depth);
+        put_path_form(w, "E + E`E * E`(E - E)`E / E`E % E`-E`+E`(E + E).abs()`(P).type()`(-E)[I]", scope,
+                      depth);
         return;
     }
     if (depth < 3 && random_one_in(w->random, 3)) {
-        put_choice(w, scope & IN_SUBSCRIPT ? "0`1`1.9`last`last`last - 1`-1" : "0`1`2`2.5`1e1`null`true`\"a\"`\"v\"");
+        put_choice(w, scope & IN_SUBSCRIPT ? "0`1`1.9`last`last`last - 1`-1"
+                                           : "0`1`2`2.5`1e1`null`true`\"a\"`\"v\"");
         return;
     }
-    put_choice(w, scope & HAS_VARIABLE && random_one_in(w->random, 8) ? "$x`$x`$\"x\"`$y" : scope & IN_FILTER ? "@`@`@`$" : "$");
+    put_choice(w, scope & HAS_VARIABLE && random_one_in(w->random, 8) ? "$x`$x`$\"x\"`$y"
+                  : scope & IN_FILTER                                 ? "@`@`@`$"
+                                                                      : "$");
     for (size_t steps = random_below(w->random, 4); steps; steps--)
-        put_path_form(w, depth > 0 && random_one_in(w->random, 3) ? " ? (F)` ? (F)`[I]`[I to I]`[I, I]"
-            : ".k`.k`.n`.n`.\"o\"`.tags`.*`[*]`[*]`[0]`.**`.**{1}`.**{2 to last}`.**{last}`.type()`.size()`.double()`.floor()`.ceiling()`.abs()",
-            scope, depth);
+        put_path_form(w,
+                      depth > 0 && random_one_in(w->random, 3)
+                          ? " ? (F)` ? (F)`[I]`[I to I]`[I, I]"
+                          : ".k`.k`.n`.n`.\"o\"`.tags`.*`[*]`[*]`[0]`.**`.**{1}`.**{2 to "
+                            "last}`.**{last}`.type()`.size()`.double()`.floor()`.ceiling()`.abs()",
+                      scope, depth);
 }
 
 static void put_path_form(writer *w, const char *forms, unsigned scope, int depth)
 {
-    static const char simple[] = "E C E`E C E`E C E`exists(E)`E starts with \"a\"`E like_regex \"^[a-z]\\\\w*$\"`"
-                                 "E like_regex \"^a.*c$\" flag \"is\"`E like_regex \"^c\" flag \"m\"";
+    static const char simple[] =
+        "E C E`E C E`E C E`exists(E)`E starts with \"a\"`E like_regex \"^[a-z]\\\\w*$\"`"
+        "E like_regex \"^a.*c$\" flag \"is\"`E like_regex \"^c\" flag \"m\"";
     static const char joined[] = "P && P`P || P`(P || P) && P`!(P)`!exists(E)`(P) is unknown";
     for (size_t skipped = random_below(w->random, count_matches(forms, "`") + 1); skipped; skipped--)
         forms += strcspn(forms, "`") + 1;
@@ -173,7 +182,8 @@ static void put_path_form(writer *w, const char *forms, unsigned scope, int dept
         if (*forms == 'E' || *forms == 'I')
             put_path_expression(w, scope | (*forms == 'I' ? IN_SUBSCRIPT : 0), depth - 1);
         else if (*forms == 'P' || *forms == 'F')
-            put_path_form(w, depth > 1 && random_one_in(w->random, 3) ? joined : simple, scope | (*forms == 'F' ? IN_FILTER : 0), depth - 1);
+            put_path_form(w, depth > 1 && random_one_in(w->random, 3) ? joined : simple,
+                          scope | (*forms == 'F' ? IN_FILTER : 0), depth - 1);
         else if (*forms == 'C')
             put_choice(w, "==`==`!=`<>`<`<=`>`>=");
         else
@@ -183,7 +193,8 @@ static void put_path_form(writer *w, const char *forms, unsigned scope, int dept
 
 void generate_jsonpath(test_random *random, bool with_variable, blob *out)
 {
-    put_path_form(&(writer){ .random = random, .out = out }, "E`E`lax E`P`strict E`strict E`strict P", with_variable ? HAS_VARIABLE : 0, 4);
+    put_path_form(&(writer){ .random = random, .out = out }, "E`E`lax E`P`strict E`strict E`strict P",
+                  with_variable ? HAS_VARIABLE : 0, 4);
 }
 
 /*

@@ -8,9 +8,11 @@ enum {
 };
 
 static const char documents[] =
-    "INSERT INTO t (j) SELECT unnest(ARRAY['null', '1', '\"ab\"', '[]', '{}', '[1, 2.5, \"a\", null, true, [3, [4]]]',"
+    "INSERT INTO t (j) SELECT unnest(ARRAY['null', '1', '\"ab\"', '[]', '{}', '[1, 2.5, \"a\", null, true, "
+    "[3, [4]]]',"
     " '{\"k\": \"v\", \"n\": -1.50, \"tags\": [\"a\", \"Ab\\nc\"], \"o\": {\"k\": [1, 2], \"n\": {}}}',"
-    " '[{\"k\": 1, \"n\": 2}, {\"k\": \"1e1\", \"o\": [{\"n\": 0}]}, [{\"k\": 3}]]', '{\"k\": [0, 1], \"n\": 2, \"a:\": \"]\"}'])::jsonb";
+    " '[{\"k\": 1, \"n\": 2}, {\"k\": \"1e1\", \"o\": [{\"n\": 0}]}, [{\"k\": 3}]]', '{\"k\": [0, 1], \"n\": "
+    "2, \"a:\": \"]\"}'])::jsonb";
 
 Test(expr_jsonpath, random_paths_give_what_they_give_on_the_server)
 {

@@ -295,7 +295,8 @@ void oracle_expect(oracle *o, const char *expression, verdict wanted)
         cr_expect(strstr(o->error.message, "not supported"), "%s: %s", expression, o->error.message);
 }
 
-void oracle_expect_tally(const size_t verdicts[DISAGREED + 1], const test_random *random, size_t least_percent)
+void oracle_expect_tally(const size_t verdicts[DISAGREED + 1], const test_random *random,
+                         size_t least_percent)
 {
     size_t total = verdicts[AGREED] + verdicts[BOTH_REFUSED] + verdicts[WE_LACK_IT] + verdicts[DISAGREED];
     const char *tally =

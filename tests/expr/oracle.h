@@ -44,7 +44,8 @@ verdict oracle_compare_rows(oracle *o, const char *expression, size_t first, siz
 verdict oracle_compare(oracle *o, const char *expression);
 
 /* Logs how often each verdict came. Fails the test on a disagreement, or if too few agreed. */
-void oracle_expect_tally(const size_t verdicts[DISAGREED + 1], const test_random *random, size_t least_percent);
+void oracle_expect_tally(const size_t verdicts[DISAGREED + 1], const test_random *random,
+                         size_t least_percent);
 
 /* Fails the test unless that is the verdict. */
 void oracle_expect(oracle *o, const char *expression, verdict wanted);

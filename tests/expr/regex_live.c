@@ -38,11 +38,12 @@ static const char *const characters[] = { "a",
                                           "\\u00e9" };
 static const char *const constraints[] = { "^", "$", "\\A", "\\Z", "\\m", "\\M", "\\y", "\\Y" };
 static const char *const groups[] = { "(", "(", "(?:", "(?=", "(?!", "(?<=", "(?<!" };
-static const char *const quantifiers[] = { "*",   "+",     "?",     "*?",   "+?",  "{0}",
-                                           "{2}", "{0,2}", "{1,3}", "{2,}", "{0,}", "??", "{1,2}?", "{1,1}?" };
+static const char *const quantifiers[] = { "*",     "+",     "?",    "*?",   "+?", "{0}",    "{2}",
+                                           "{0,2}", "{1,3}", "{2,}", "{0,}", "??", "{1,2}?", "{1,1}?" };
 static const char *const mistakes[] = { "(", ")", "[", "*", "{2,1}", "{1", "\\q", "[b-a]", "{" };
 
-static void put_pattern(test_random *random, const char *const *atoms, size_t atom_count, int depth, blob *out)
+static void put_pattern(test_random *random, const char *const *atoms, size_t atom_count, int depth,
+                        blob *out)
 {
     for (size_t pieces = 1 + random_below(random, 4); pieces; pieces--) {
         size_t kind = random_below(random, 100);
@@ -115,7 +116,8 @@ Test(expr_regex, random_patterns_capture_as_on_the_server)
     for (size_t i = 0; i < total && verdicts[DISAGREED] < MOST_DISAGREEMENTS; i++) {
         blob_clear(&pattern);
         /* With few kinds of character, most patterns match, and in several ways. */
-        put_pattern(&random, i % 5 ? small : characters, i % 5 ? COUNT_OF(small) : COUNT_OF(characters), 2, &pattern);
+        put_pattern(&random, i % 5 ? small : characters, i % 5 ? COUNT_OF(small) : COUNT_OF(characters), 2,
+                    &pattern);
         const char *const *use = uses[i % COUNT_OF(uses)];
         verdicts[oracle_compare(&o, format_text("hashtext(%s%s%s) < 0", use[0], pattern.data, use[1]))]++;
     }

@@ -22,7 +22,7 @@ UNION ALL SELECT oprname, (CASE oprleft WHEN 0 THEN '' ELSE oprleft || ' ' END |
 UNION ALL SELECT CASE castcontext WHEN 'i' THEN '::implicit' ELSE '::' END,
        (castsource || ' ' || casttarget)::oidvector, 0, 0, '' FROM pg_cast
 """
-HEAD = """/* Made by tests/expr/signatures.py from the catalogs of PostgreSQL {versions}. signatures.c tells the form. */
+HEAD = """/* Made by tests/expr/signatures.py from PostgreSQL {versions}. signatures.c tells the form. */
 #include "expr/signatures.h"
 
 // clang-format off

@@ -41,7 +41,9 @@ Test(packaging, public_headers_and_examples_use_nothing_private)
 
 Test(packaging, the_core_links_only_the_c_library_and_the_icu_that_it_was_built_with)
 {
-    expect_only("readelf -d " CORE_LIBRARY " | grep NEEDED", WALSIFT_HAS_ICU ? "\\[(libc|libm|ld-linux[^.]*|libicu(i18n|uc))\\.so" : "\\[(libc|libm|ld-linux[^.]*)\\.so");
+    expect_only("readelf -d " CORE_LIBRARY " | grep NEEDED",
+                WALSIFT_HAS_ICU ? "\\[(libc|libm|ld-linux[^.]*|libicu(i18n|uc))\\.so"
+                                : "\\[(libc|libm|ld-linux[^.]*)\\.so");
 }
 
 Test(packaging, the_core_has_no_sockets_clocks_threads_signals_or_output)

@@ -170,7 +170,8 @@ static const sql_type *type_called(const call_request *request, const sql_functi
     return type && (!row || is_unknown(request->operands[0]->type)) ? type : NULL;
 }
 
-/* Without an operand of theirs, the rows of ltree count only for its own functions, or among bare literals. */
+/* Without an operand of theirs, the rows of ltree count only for its own functions, or among bare literals.
+ */
 static bool needs_extensions(const binding *b, const call_request *request)
 {
     bool only_literals = true;

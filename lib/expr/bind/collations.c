@@ -183,7 +183,9 @@ static const char *try_collation(const binding *b, const walsift_collation_facts
 {
     const char *name = use == USE_ORDER || !facts->ctype ? facts->collate : facts->ctype;
     if (facts->provider == WALSIFT_PROVIDER_ICU)
-        return facts->rules ? "it has rules of its own" : !encoding_among(b, "UTF8") ? "the database's encoding is not UTF8" : walsift_icu_open(or_empty(name), facts->version, out);
+        return facts->rules                 ? "it has rules of its own"
+               : !encoding_among(b, "UTF8") ? "the database's encoding is not UTF8"
+                                            : walsift_icu_open(or_empty(name), facts->version, out);
     if (is_c_locale(name) || (facts->provider == WALSIFT_PROVIDER_BUILTIN && use == USE_ORDER))
         return use != USE_ORDER || encoding_among(b, "UTF8 LATIN1 SQL_ASCII")
                    ? NULL
@@ -291,13 +293,14 @@ void walsift_require_collation(binding *b, bound_node *call, uint32_t flags)
     if (choice && choice->facts.nondeterministic && compares_text)
         flags |= FUNCTION_ORDERS_TEXT;
     else if (choice && choice->facts.nondeterministic)
-        walsift_bind_fail(
-            b, "0A000", call->offset,
-            "%s is not supported under the nondeterministic collation \"%s\"; add COLLATE \"C\" if that will do",
-            name, choice->facts.name);
+        walsift_bind_fail(b, "0A000", call->offset,
+                          "%s is not supported under the nondeterministic collation \"%s\"; add COLLATE "
+                          "\"C\" if that will do",
+                          name, choice->facts.name);
     if (!choice || !(flags & needs_locale))
         return;
-    const collation *opened = open_collation(b, choice, flags & FUNCTION_ORDERS_TEXT ? USE_ORDER : USE_CHARACTERS);
+    const collation *opened =
+        open_collation(b, choice, flags & FUNCTION_ORDERS_TEXT ? USE_ORDER : USE_CHARACTERS);
     if (flags & (FUNCTION_ORDERS_TEXT | FUNCTION_FOLDS_TEXT))
         refuse_if_lacking(b, choice, opened, call->offset);
     call->call->collation = opened;

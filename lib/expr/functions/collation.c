@@ -63,7 +63,7 @@ bool walsift_collation_classify(const collation *c, uint32_t code, letter_class 
 }
 
 static walsift_status order_by_libc(const collation *c, walsift_bytes a, walsift_bytes b, int *order,
-                                       type_context *context)
+                                    type_context *context)
 {
     const char *left = walsift_arena_copy(context->arena, a.data, a.size);
     const char *right = walsift_arena_copy(context->arena, b.data, b.size);
@@ -73,7 +73,8 @@ static walsift_status order_by_libc(const collation *c, walsift_bytes a, walsift
     return WALSIFT_OK;
 }
 
-walsift_status walsift_collation_order(const collation *c, walsift_bytes a, walsift_bytes b, int *order, type_context *context)
+walsift_status walsift_collation_order(const collation *c, walsift_bytes a, walsift_bytes b, int *order,
+                                       type_context *context)
 {
     TRY((c->icu ? c->icu->order : order_by_libc)(c, a, b, order, context));
     if (*order == 0 && !c->nondeterministic)

@@ -10,7 +10,9 @@ static walsift_status check(UErrorCode code, type_context *context)
 {
     if (code == U_MEMORY_ALLOCATION_ERROR)
         return FAIL_NOMEM(context->error);
-    return U_SUCCESS(code) ? WALSIFT_OK : FAIL_UNSUPPORTED(context, "this text is not supported by ICU: %s", u_errorName(code));
+    return U_SUCCESS(code)
+               ? WALSIFT_OK
+               : FAIL_UNSUPPORTED(context, "this text is not supported by ICU: %s", u_errorName(code));
 }
 
 static void close_collation(collation *c)
@@ -19,7 +21,8 @@ static void close_collation(collation *c)
     ucasemap_close(c->case_map);
 }
 
-static walsift_status order_texts(const collation *c, walsift_bytes a, walsift_bytes b, int *order, type_context *context)
+static walsift_status order_texts(const collation *c, walsift_bytes a, walsift_bytes b, int *order,
+                                  type_context *context)
 {
     UErrorCode code = a.size > INT32_MAX || b.size > INT32_MAX ? U_INDEX_OUTOFBOUNDS_ERROR : U_ZERO_ERROR;
     *order = ucol_strcollUTF8(c->collator, a.data, (int32_t)a.size, b.data, (int32_t)b.size, &code);
@@ -27,11 +30,12 @@ static walsift_status order_texts(const collation *c, walsift_bytes a, walsift_b
 }
 
 /* Gives the size of the result, which may be more than `room`. */
-static int32_t map_case(const collation *c, walsift_bytes text, letter_case wanted, char *out, int32_t room, UErrorCode *code)
+static int32_t map_case(const collation *c, walsift_bytes text, letter_case wanted, char *out, int32_t room,
+                        UErrorCode *code)
 {
     if (wanted != CASE_TITLE)
-        return (wanted == CASE_LOWER ? ucasemap_utf8ToLower : ucasemap_utf8ToUpper)(c->case_map, out, room, text.data,
-                                                                                    (int32_t)text.size, code);
+        return (wanted == CASE_LOWER ? ucasemap_utf8ToLower : ucasemap_utf8ToUpper)(
+            c->case_map, out, room, text.data, (int32_t)text.size, code);
     /* Finding words changes the map, and threads share ours. */
     UCaseMap *own = ucasemap_open(ucasemap_getLocale(c->case_map), 0, code);
     int32_t size = ucasemap_utf8ToTitle(own, out, room, text.data, (int32_t)text.size, code);
@@ -39,7 +43,8 @@ static int32_t map_case(const collation *c, walsift_bytes text, letter_case want
     return size;
 }
 
-static walsift_status fold(const collation *c, walsift_bytes text, letter_case wanted, walsift_bytes *out, type_context *context)
+static walsift_status fold(const collation *c, walsift_bytes text, letter_case wanted, walsift_bytes *out,
+                           type_context *context)
 {
     UErrorCode code = text.size > MAX_VALUE_BYTES ? U_INDEX_OUTOFBOUNDS_ERROR : U_BUFFER_OVERFLOW_ERROR;
     for (int32_t size = (int32_t)text.size; code == U_BUFFER_OVERFLOW_ERROR;) {
@@ -93,5 +98,6 @@ const char *walsift_icu_open(const char *locale, const char *version, collation 
     if (same)
         return NULL;
     close_collation(out);
-    return U_SUCCESS(code) ? "the server's ICU has another version than ours" : "our ICU cannot open its locale";
+    return U_SUCCESS(code) ? "the server's ICU has another version than ours"
+                           : "our ICU cannot open its locale";
 }

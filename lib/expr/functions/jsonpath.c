@@ -23,10 +23,14 @@ static walsift_status compile(walsift_bytes text, bool reused, const jsonpath **
     TRY_ALLOC(&call->context, path, 1);
     TRY(walsift_jsonpath_parse(text, path, &call->context));
     if (path->has_variables && is_operator(call))
-        return FAIL_UNSUPPORTED(&call->context, "a jsonpath with variables is not supported after %s: pass them to a "
-                                                "function such as jsonb_path_exists()", call->function->name);
+        return FAIL_UNSUPPORTED(&call->context,
+                                "a jsonpath with variables is not supported after %s: pass them to a "
+                                "function such as jsonb_path_exists()",
+                                call->function->name);
     for (path_node *node = path->regexes; node; node = node->other_regex) {
-        regex_options options = { .flags = bytes_of(node->flags), .rules = call->collation, .reused = reused };
+        regex_options options = { .flags = bytes_of(node->flags),
+                                  .rules = call->collation,
+                                  .reused = reused };
         walsift_arena_reset(&call->context.workspace->scratch);
         TRY(walsift_regex_compile(node->text, &options, &node->regex, &call->context));
     }
@@ -97,9 +101,11 @@ static walsift_status query(const datum *arguments, datum *out, function_call *c
 }
 
 #define QUERY(name, arguments, result, question)                                                             \
-    FUNCTION(name, arguments, result, query, .prepare = prepare_path, .variant = (question), .flags = FUNCTION_CLASSIFIES_BY_DEFAULT)
+    FUNCTION(name, arguments, result, query, .prepare = prepare_path, .variant = (question),                 \
+             .flags = FUNCTION_CLASSIFIES_BY_DEFAULT)
 #define WITH_OPTIONS(name, result, question)                                                                 \
-    QUERY(name, (OID_JSONB, OID_JSONPATH), result, question), QUERY(name, (OID_JSONB, OID_JSONPATH, OID_JSONB), result, question), \
+    QUERY(name, (OID_JSONB, OID_JSONPATH), result, question),                                                \
+        QUERY(name, (OID_JSONB, OID_JSONPATH, OID_JSONB), result, question),                                 \
         QUERY(name, (OID_JSONB, OID_JSONPATH, OID_JSONB, OID_BOOL), result, question)
 
 const sql_function walsift_jsonpath_functions[] = {

@@ -55,7 +55,8 @@ const sql_function *const walsift_function_families[] = {
     walsift_array_functions,      walsift_range_functions,
     walsift_money_functions,      walsift_bit_functions,
     walsift_timetz_functions,     walsift_ltree_functions,
-    walsift_citext_functions,     walsift_hash_functions, walsift_jsonpath_functions, walsift_regexp_functions,
+    walsift_citext_functions,     walsift_hash_functions,
+    walsift_jsonpath_functions,   walsift_regexp_functions,
     walsift_encoding_functions,   NULL,
 };
 

@@ -68,8 +68,9 @@ static walsift_status concatenate(const datum *arguments, datum *out, function_c
     text_builder t = { .context = &call->context };
     for (size_t i = 0; i < 2; i++) {
         if (arguments[i].bytes.data == empty_cut)
-            return FAIL_UNSUPPORTED(&call->context, "|| is not supported on an empty subpath from the middle of a path, "
-                                                    "since the server then adds labels that were cut off");
+            return FAIL_UNSUPPORTED(&call->context,
+                                    "|| is not supported on an empty subpath from the middle of a path, "
+                                    "since the server then adds labels that were cut off");
         if (call->function->arguments[i] == OID_TEXT)
             TRY(from_text(&arguments[i], out, call));
         text_add(&t, t.size && arguments[i].bytes.size ? "." : "");
@@ -114,7 +115,8 @@ static walsift_status cut(const datum *arguments, datum *out, function_call *cal
     }
     if (start < 0 || start >= levels || start > end || end > INT32_MAX)
         return FAIL_VALUE(&call->context, "22023", "invalid positions");
-    out->bytes = start && start == end ? (walsift_bytes){ empty_cut, 0 } : labels_between(arguments[0].bytes, start, end);
+    out->bytes = start && start == end ? (walsift_bytes){ empty_cut, 0 }
+                                       : labels_between(arguments[0].bytes, start, end);
     return WALSIFT_OK;
 }
 

@@ -115,7 +115,9 @@ bool walsift_function_is_like(const sql_function *function)
 
 static regex_options options_of(const function_call *call, bool reused)
 {
-    return (regex_options){ .any_case = call->function->variant & MATCH_ANY_CASE, .rules = call->collation, .reused = reused };
+    return (regex_options){ .any_case = call->function->variant & MATCH_ANY_CASE,
+                            .rules = call->collation,
+                            .reused = reused };
 }
 
 static walsift_status prepare_regex(const datum *const *constants, function_call *call)
@@ -203,7 +205,8 @@ static void put_similar(similar_writer *w, char c)
         w->place = c == '^' && w->place < 3 ? w->place + 1 : 3;
 }
 
-walsift_status walsift_similar_to_regex(walsift_bytes pattern, walsift_bytes escape, walsift_bytes *out, type_context *context)
+walsift_status walsift_similar_to_regex(walsift_bytes pattern, walsift_bytes escape, walsift_bytes *out,
+                                        type_context *context)
 {
     static const char *const separators[] = { "){1,1}?(", "){1,1}(?:" };
     TRY(check_escape(escape, true, context));
@@ -233,7 +236,9 @@ walsift_status walsift_similar_to_regex(walsift_bytes pattern, walsift_bytes esc
 
 static walsift_status similar_to_escape(const datum *arguments, datum *out, function_call *call)
 {
-    return walsift_similar_to_regex(arguments[0].bytes, call->count == 2 ? arguments[1].bytes : bytes_of("\\"), &out->bytes, &call->context);
+    return walsift_similar_to_regex(arguments[0].bytes,
+                                    call->count == 2 ? arguments[1].bytes : bytes_of("\\"), &out->bytes,
+                                    &call->context);
 }
 
 #define MATCHES(name, type, collation_use, how, ...)                                                         \

@@ -24,16 +24,21 @@ static bool has_flag(const datum *arguments, char flag, const function_call *cal
     return memchr(flags_of(arguments, call).data, flag, flags_of(arguments, call).size);
 }
 
-static walsift_status compile(const datum *arguments, bool reused, const regex **out, function_call *call, type_context *context)
+static walsift_status compile(const datum *arguments, bool reused, const regex **out, function_call *call,
+                              type_context *context)
 {
     int32_t variant = call->function->variant;
     datum pattern = arguments[1];
     if (variant & TAKES_SIMILAR)
         TRY(walsift_similar_to_regex(pattern.bytes, arguments[2].bytes, &pattern.bytes, &call->context));
-    regex_options options = { .any_case = variant & MATCH_ANY_CASE, .flags = flags_of(arguments, call),
-                              .rules = call->collation, .reused = reused, .locates = !(variant & ONLY_TESTS) };
+    regex_options options = { .any_case = variant & MATCH_ANY_CASE,
+                              .flags = flags_of(arguments, call),
+                              .rules = call->collation,
+                              .reused = reused,
+                              .locates = !(variant & ONLY_TESTS) };
     if (!(variant & TAKES_GLOBAL) && has_flag(arguments, 'g', call))
-        return FAIL_VALUE(context, "22023", "%s() does not support the \"global\" option", call->function->name);
+        return FAIL_VALUE(context, "22023", "%s() does not support the \"global\" option",
+                          call->function->name);
     return walsift_regex_compile(pattern.bytes, &options, out, context);
 }
 
@@ -59,7 +64,8 @@ static walsift_status find_regex(const datum *arguments, const regex **out, func
     return *out ? WALSIFT_OK : compile(arguments, false, out, call, &scratch);
 }
 
-static walsift_status find_first(const datum *arguments, bool captures, regex_locator **locator, regex_match *out, function_call *call)
+static walsift_status find_first(const datum *arguments, bool captures, regex_locator **locator,
+                                 regex_match *out, function_call *call)
 {
     const regex *compiled;
     TRY(find_regex(arguments, &compiled, call));
@@ -71,7 +77,8 @@ static walsift_status find_first(const datum *arguments, bool captures, regex_lo
 static walsift_status find_next(regex_locator *locator, walsift_bytes text, bool captures, regex_match *match)
 {
     walsift_bytes whole = match->groups[0];
-    return walsift_regex_locate(locator, (size_t)(whole.data - text.data) + (whole.size ? whole.size : 1), captures, match);
+    return walsift_regex_locate(locator, (size_t)(whole.data - text.data) + (whole.size ? whole.size : 1),
+                                captures, match);
 }
 
 static walsift_status test(const datum *arguments, datum *out, function_call *call)
@@ -103,7 +110,8 @@ static walsift_status list_groups(const datum *arguments, datum *out, function_c
     TRY(find_first(arguments, true, &locator, &match, call));
     call->returns_null = !match.found;
     array_builder builder;
-    TRY(walsift_array_builder_open(&walsift_type_text, match.group_count ? match.group_count : 1, &builder, &call->context));
+    TRY(walsift_array_builder_open(&walsift_type_text, match.group_count ? match.group_count : 1, &builder,
+                                   &call->context));
     for (uint32_t i = 0; match.found && i < builder.array->count; i++) {
         builder.items[i].bytes = match.groups[i + (match.group_count > 0)];
         builder.nulls[i] = !builder.items[i].bytes.data;
@@ -194,7 +202,8 @@ static walsift_status replace(const datum *arguments, datum *out, function_call 
         ROW("regexp_replace", (type, type, OID_TEXT), OID_TEXT, replace, how, 0),                            \
         ROW("regexp_match", (type, type, OID_TEXT), OID_TEXT_ARRAY, list_groups, (how) | TAKES_FLAGS, 0),    \
         ROW("regexp_split_to_array", (type, type, OID_TEXT), OID_TEXT_ARRAY, split, (how) | TAKES_FLAGS, 0), \
-        ROW("regexp_replace", (type, type, OID_TEXT, OID_TEXT), OID_TEXT, replace, (how) | TAKES_FLAGS | TAKES_GLOBAL, 0)
+        ROW("regexp_replace", (type, type, OID_TEXT, OID_TEXT), OID_TEXT, replace,                           \
+            (how) | TAKES_FLAGS | TAKES_GLOBAL, 0)
 
 const sql_function walsift_regexp_functions[] = {
     OF_TEXT_AND_CITEXT(OID_TEXT, 0),

@@ -1,4 +1,4 @@
-/* Made by tests/expr/signatures.py from the catalogs of PostgreSQL 14, 15, 18. signatures.c tells the form.
+/* Made by tests/expr/signatures.py from PostgreSQL 14, 15, 18. signatures.c tells the form.
  */
 #include "expr/signatures.h"
 

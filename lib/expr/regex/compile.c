@@ -86,8 +86,8 @@ static void emit_automaton(nfa_builder *b, const regex_node *pattern, bool backw
     out->start = emit(b, pattern, 0);
 }
 
-walsift_status walsift_nfa_add_pinned(nfa_builder *b, const regex_node *first, const regex_node *last, bool backwards,
-                                      automaton *out, type_context *context)
+walsift_status walsift_nfa_add_pinned(nfa_builder *b, const regex_node *first, const regex_node *last,
+                                      bool backwards, automaton *out, type_context *context)
 {
     uint32_t needed = b->count + last->size;
     for (const regex_node *node = first; node != last; node = node->next)
@@ -134,7 +134,8 @@ static walsift_status cut_ranges(regex *r, type_context *context)
     return WALSIFT_OK;
 }
 
-walsift_status walsift_regex_compile(walsift_bytes pattern, const regex_options *options, const regex **out, type_context *context)
+walsift_status walsift_regex_compile(walsift_bytes pattern, const regex_options *options, const regex **out,
+                                     type_context *context)
 {
     regex_tree tree;
     TRY(walsift_regex_parse(pattern, options, &tree, context));

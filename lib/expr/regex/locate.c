@@ -15,7 +15,8 @@ struct regex_locator {
     type_context *context;
 };
 
-walsift_status walsift_regex_locator_open(const regex *r, walsift_bytes text, regex_locator **out, type_context *context)
+walsift_status walsift_regex_locator_open(const regex *r, walsift_bytes text, regex_locator **out,
+                                          type_context *context)
 {
     type_context scratch = scratch_context(context);
     size_t size = text.size / 8 + 1;
@@ -27,18 +28,21 @@ walsift_status walsift_regex_locator_open(const regex *r, walsift_bytes text, re
     l->places = (uint8_t *)memset(l->starts, 0, 2 * size) + size;
     *out = l;
     TRY(walsift_regex_matcher_open(r, text, &l->matcher, context));
-    return walsift_regex_scan(l->matcher, &r->plan->starts, &(regex_scan){ .from = text.size, .marks = l->starts });
+    return walsift_regex_scan(l->matcher, &r->plan->starts,
+                              &(regex_scan){ .from = text.size, .marks = l->starts });
 }
 
 /* Marks the places from which the tail of a part matches up to `end`. */
 static walsift_status mark_tail(regex_locator *l, const regex_part *part, size_t start, size_t end)
 {
     memset(l->places + start / 8, 0, end / 8 - start / 8 + 1);
-    return walsift_regex_scan(l->matcher, &part->tail, &(regex_scan){ .from = end, .to = start, .marks = l->places });
+    return walsift_regex_scan(l->matcher, &part->tail,
+                              &(regex_scan){ .from = end, .to = start, .marks = l->places });
 }
 
 /* Where the head of a part ends, if it starts at `start`, and ends at a marked place. */
-static walsift_status find_split(regex_locator *l, const regex_part *part, size_t start, size_t end, size_t *out)
+static walsift_status find_split(regex_locator *l, const regex_part *part, size_t start, size_t end,
+                                 size_t *out)
 {
     regex_scan scan = { .from = start, .to = end, .allowed = l->places, .stops_at_first = part->shortest };
     TRY(walsift_regex_scan(l->matcher, &part->head, &scan));
@@ -46,7 +50,8 @@ static walsift_status find_split(regex_locator *l, const regex_part *part, size_
     return WALSIFT_OK;
 }
 
-static walsift_status head_matches(regex_locator *l, const regex_part *part, size_t start, size_t end, bool *out)
+static walsift_status head_matches(regex_locator *l, const regex_part *part, size_t start, size_t end,
+                                   bool *out)
 {
     regex_scan scan = { .from = start, .to = end };
     TRY(walsift_regex_scan(l->matcher, &part->head, &scan));
@@ -54,7 +59,8 @@ static walsift_status head_matches(regex_locator *l, const regex_part *part, siz
     return WALSIFT_OK;
 }
 
-/* Moves `*start` to the last round of a loop, or to NOWHERE if it has none. No round is empty, unless all is. */
+/* Moves `*start` to the last round of a loop, or to NOWHERE if it has none. No round is empty, unless all is.
+ */
 static walsift_status find_last_round(regex_locator *l, const regex_part *loop, size_t *start, size_t end)
 {
     if (*start == end) {
@@ -73,8 +79,9 @@ static walsift_status find_last_round(regex_locator *l, const regex_part *loop, 
         if (next == end)
             return WALSIFT_OK;
         if (next == NOWHERE || (loop->number != REPEAT_FOREVER && rounds == loop->number))
-            return FAIL_UNSUPPORTED(l->context, "capturing inside a repeat such as {0,3} is not supported where "
-                                                "its bound changes what is captured");
+            return FAIL_UNSUPPORTED(l->context,
+                                    "capturing inside a repeat such as {0,3} is not supported where "
+                                    "its bound changes what is captured");
     }
 }
 
@@ -113,7 +120,9 @@ walsift_status walsift_regex_locate(regex_locator *l, size_t from, bool captures
     size_t start = from;
     while (start <= l->text.size && !(l->starts[start / 8] >> start % 8 & 1))
         start++;
-    *out = (regex_match){ .groups = l->groups, .group_count = l->plan->group_count, .found = start <= l->text.size };
+    *out = (regex_match){ .groups = l->groups,
+                          .group_count = l->plan->group_count,
+                          .found = start <= l->text.size };
     if (!out->found)
         return WALSIFT_OK;
     regex_scan scan = { .from = start, .to = l->text.size, .stops_at_first = l->plan->shortest };

@@ -204,7 +204,9 @@ static uint32_t make_transition(matcher *m, uint32_t state, uint32_t column, con
         if (set_holds(at->set, *c))
             add_once(m, m->waiting, &count, at->next);
     }
-    transition |= ends || (!count && (m->automaton->anchored || m->automaton->pinned)) ? LAST_STATE : find_state(m, count, side);
+    transition |= ends || (!count && (m->automaton->anchored || m->automaton->pinned))
+                      ? LAST_STATE
+                      : find_state(m, count, side);
     if (!local && evictions == m->evictions && column + 1 < r->column_count)
         m->words[state + column] = transition;
     m->visits += visits;
@@ -232,7 +234,8 @@ static bool take_character(walsift_bytes text, bool backwards, size_t *offset, u
 }
 
 /* The inner loop. It takes ASCII characters for as long as their transitions are cached and lead on. */
-static size_t skip_plain_text(const matcher *m, const uint32_t *words, size_t offset, size_t last, uint32_t *state)
+static size_t skip_plain_text(const matcher *m, const uint32_t *words, size_t offset, size_t last,
+                              uint32_t *state)
 {
     const uint8_t *text = (const uint8_t *)m->text.data;
     const uint16_t *columns = m->regex->ascii_columns;
@@ -250,9 +253,8 @@ static size_t skip_plain_text(const matcher *m, const uint32_t *words, size_t of
 }
 
 /* The state in which a pinned automaton starts at `offset`, which knows the character behind it. */
-static uint32_t pinned_state(matcher *m, size_t offset)
+static uint32_t pinned_state(matcher *m, const automaton *a, size_t offset)
 {
-    const automaton *a = m->automaton;
     bool at_edge = offset == (a->backwards ? m->text.size : 0);
     uint32_t code = 0, count = 0;
     if (!at_edge)
@@ -268,7 +270,8 @@ static walsift_status ready_cache(matcher *m, const automaton *a)
     const regex *r = m->regex;
     if (!m->words) {
         /* A short text cannot fill a large cache, and a locator empties its cache often. */
-        uint64_t enough = (m->text.size + 1) * (uint64_t)(HEADER_WORDS + r->column_count + r->instruction_count);
+        uint64_t enough =
+            (m->text.size + 1) * (uint64_t)(HEADER_WORDS + r->column_count + r->instruction_count);
         size_t most = r->plan ? LOCATOR_CACHE_WORDS : CACHE_WORDS;
         TRY(open_cache(m, enough < most ? (size_t)enough : most));
     }
@@ -284,7 +287,8 @@ walsift_status walsift_regex_scan(matcher *m, const automaton *a, regex_scan *sc
         TRY(ready_cache(m, a));
     const uint32_t *words = a->states ? a->states : m->words;
     size_t offset = scan->from, edge = a->backwards ? 0 : m->text.size;
-    for (uint32_t state = a->pinned ? pinned_state(m, offset) : FIRST_STATE; !(state & LAST_STATE); state &= ~MATCHES_HERE) {
+    for (uint32_t state = a->pinned ? pinned_state(m, a, offset) : FIRST_STATE; !(state & LAST_STATE);
+         state &= ~MATCHES_HERE) {
         if (!a->backwards)
             offset = skip_plain_text(m, words, offset, scan->to, &state);
         size_t here = offset;
@@ -316,7 +320,9 @@ walsift_status walsift_regex_scan(matcher *m, const automaton *a, regex_scan *sc
 /* Finds where each lookaround holds. */
 static walsift_status start_matcher(matcher *m, const regex *r, walsift_bytes text, type_context *context)
 {
-    *m = (matcher){ .regex = r, .context = scratch_context(context), .text = text, .found_size = text.size / 8 + 1 };
+    *m = (matcher){
+        .regex = r, .context = scratch_context(context), .text = text, .found_size = text.size / 8 + 1
+    };
     uint64_t needed = (uint64_t)r->lookaround_count * m->found_size;
     if (needed > (uint64_t)text.size + LOOKAROUND_BYTES)
         return FAIL_SQL(
@@ -328,13 +334,16 @@ static walsift_status start_matcher(matcher *m, const regex *r, walsift_bytes te
         TRY_ALLOC(&m->context, m->found, needed);
     for (uint32_t i = 0; m->found && i < r->lookaround_count; i++) {
         size_t from = r->automata[i].backwards ? text.size : 0;
-        regex_scan scan = { .from = from, .to = text.size - from, .marks = memset(m->found + i * m->found_size, 0, m->found_size) };
+        regex_scan scan = { .from = from,
+                            .to = text.size - from,
+                            .marks = memset(m->found + i * m->found_size, 0, m->found_size) };
         TRY(walsift_regex_scan(m, &r->automata[i], &scan));
     }
     return WALSIFT_OK;
 }
 
-walsift_status walsift_regex_matcher_open(const regex *r, walsift_bytes text, matcher **out, type_context *context)
+walsift_status walsift_regex_matcher_open(const regex *r, walsift_bytes text, matcher **out,
+                                          type_context *context)
 {
     type_context scratch = scratch_context(context);
     TRY_ALLOC(&scratch, *out, 1);

@@ -88,20 +88,13 @@ static const struct character_class {
     bool fixed;
     letter_class in_locale;
 } classes[] = {
-    { "alnum", "09AZaz", false, CLASS_ALNUM },
-    { "alpha", "AZaz", false, CLASS_ALPHA },
-    { "ascii", "\x01\x7f", true, 0 },
-    { "blank", "\t\t  ", true, 0 },
-    { "cntrl", "\x01\x1f\x7f\x9f", true, 0 },
-    { "digit", "09", false, CLASS_DIGIT },
-    { "graph", "!~", false, CLASS_GRAPH },
-    { "lower", "az", false, CLASS_LOWER },
-    { "print", " ~", false, CLASS_PRINT },
-    { "punct", "!/:@[`{~", false, CLASS_PUNCT },
-    { "space", "\t\r  ", false, CLASS_SPACE },
-    { "upper", "AZ", false, CLASS_UPPER },
-    { "word", "09AZ__az", false, CLASS_ALNUM },
-    { "xdigit", "09AFaf", true, 0 },
+    { "alnum", "09AZaz", false, CLASS_ALNUM },  { "alpha", "AZaz", false, CLASS_ALPHA },
+    { "ascii", "\x01\x7f", true, 0 },           { "blank", "\t\t  ", true, 0 },
+    { "cntrl", "\x01\x1f\x7f\x9f", true, 0 },   { "digit", "09", false, CLASS_DIGIT },
+    { "graph", "!~", false, CLASS_GRAPH },      { "lower", "az", false, CLASS_LOWER },
+    { "print", " ~", false, CLASS_PRINT },      { "punct", "!/:@[`{~", false, CLASS_PUNCT },
+    { "space", "\t\r  ", false, CLASS_SPACE },  { "upper", "AZ", false, CLASS_UPPER },
+    { "word", "09AZ__az", false, CLASS_ALNUM }, { "xdigit", "09AFaf", true, 0 },
 };
 
 /* The bit of one of the locale's classes. */
@@ -503,7 +496,9 @@ static walsift_status apply_flags(regex_parser *p, walsift_bytes flags)
             return FAIL_VALUE(p->context, "22023", "invalid regular expression option");
     for (size_t i = 0; i < flags.size; i++)
         TRY(apply_option(p, flags.data[i]));
-    return p->literal && (p->stops_at_newline || p->anchors_at_newline) ? invalid(p, "invalid argument to regex function") : WALSIFT_OK;
+    return p->literal && (p->stops_at_newline || p->anchors_at_newline)
+               ? invalid(p, "invalid argument to regex function")
+               : WALSIFT_OK;
 }
 
 /* The prefixes ***= and ***:, and options such as (?i). */
@@ -516,16 +511,20 @@ static walsift_status take_options(regex_parser *p)
     if (!ascii_is_letter(scan_peek_at(&p->in, 2)) || !take_text(p, "(?"))
         return WALSIFT_OK;
     for (; !scan_take(&p->in, ')'); p->in.at++)
-        TRY(is_option(scan_peek(&p->in)) ? apply_option(p, *p->in.at) : invalid(p, "invalid embedded option"));
+        TRY(is_option(scan_peek(&p->in)) ? apply_option(p, *p->in.at)
+                                         : invalid(p, "invalid embedded option"));
     return WALSIFT_OK;
 }
 
-walsift_status walsift_regex_parse(walsift_bytes pattern, const regex_options *options, regex_tree *out, type_context *context)
+walsift_status walsift_regex_parse(walsift_bytes pattern, const regex_options *options, regex_tree *out,
+                                   type_context *context)
 {
     *out = (regex_tree){ 0 };
-    regex_parser p = {
-        .in = scan_over(pattern), .tree = out, .rules = options->rules, .context = context, .any_case = options->any_case
-    };
+    regex_parser p = { .in = scan_over(pattern),
+                       .tree = out,
+                       .rules = options->rules,
+                       .context = context,
+                       .any_case = options->any_case };
     TRY(apply_flags(&p, options->flags));
     TRY(take_options(&p));
     if (p.any_case)

@@ -18,7 +18,7 @@ typedef struct {
     int64_t last_index; /* Of the innermost array that is being subscripted. */
     bool is_lax;
     bool overlooks_shape; /* A step that does not fit its item gives nothing, and no error. */
-    bool is_quiet; /* Errors are being suppressed: by the caller, or by a predicate. */
+    bool is_quiet;        /* Errors are being suppressed: by the caller, or by a predicate. */
     bool is_fatal;        /* The failure is one that nothing suppresses. */
     uint32_t open_steps;
     type_context *context;
@@ -73,10 +73,12 @@ static walsift_status read_number(path_run *r, walsift_bytes item, numeric *out)
 
 static walsift_status fail_shape(path_run *r, const char *sqlstate, const char *wanted)
 {
-    return r->overlooks_shape ? WALSIFT_OK : FAIL_VALUE(r->context, sqlstate, "a jsonpath step needs %s", wanted);
+    return r->overlooks_shape ? WALSIFT_OK
+                              : FAIL_VALUE(r->context, sqlstate, "a jsonpath step needs %s", wanted);
 }
 
-static walsift_status collect(path_run *r, const path_node *node, walsift_bytes item, bool opens_arrays, path_results *out)
+static walsift_status collect(path_run *r, const path_node *node, walsift_bytes item, bool opens_arrays,
+                              path_results *out)
 {
     *out = (path_results){ .opens_arrays = opens_arrays && r->is_lax };
     return run(r, node, item, out);
@@ -92,14 +94,16 @@ static bool is_suppressible(const path_run *r, walsift_status status)
     return status == WALSIFT_ERR_VALUE && !r->is_fatal;
 }
 
-static walsift_status test_pair(path_run *r, const path_node *node, walsift_bytes a, walsift_bytes b, uint32_t *truth)
+static walsift_status test_pair(path_run *r, const path_node *node, walsift_bytes a, walsift_bytes b,
+                                uint32_t *truth)
 {
     json_kind kind = json_kind_of(a), other = json_kind_of(b);
     count_work(r->context, a.size + STEP_WORK);
     *truth = WALSIFT_TRUTH_NULL;
     if (node->kind == PATH_COMPARISON) {
         if (kind == other && kind < JSON_ARRAY)
-            *truth = order_accepted(walsift_jsonb_compare(&(datum){ .bytes = a }, &(datum){ .bytes = b }), node->detail);
+            *truth = order_accepted(walsift_jsonb_compare(&(datum){ .bytes = a }, &(datum){ .bytes = b }),
+                                    node->detail);
         else if (kind == JSON_NULL || other == JSON_NULL)
             *truth = node->detail == ACCEPTS_UNEQUAL;
     } else if (kind == JSON_STRING && node->kind == PATH_LIKE_REGEX) {
@@ -116,7 +120,8 @@ static walsift_status test_pair(path_run *r, const path_node *node, walsift_byte
 }
 
 /* In lax mode any true pair decides, and in strict mode any that is unknown. */
-NOINLINE static walsift_status test_pairs(path_run *r, const path_node *node, walsift_bytes item, uint32_t *truth)
+NOINLINE static walsift_status test_pairs(path_run *r, const path_node *node, walsift_bytes item,
+                                          uint32_t *truth)
 {
     path_results left, right = { .items = &item, .count = 1 };
     TRY(collect(r, node->left, item, true, &left));
@@ -134,7 +139,8 @@ NOINLINE static walsift_status test_pairs(path_run *r, const path_node *node, wa
     return WALSIFT_OK;
 }
 
-NOINLINE static walsift_status test_existence(path_run *r, const path_node *node, walsift_bytes item, uint32_t *truth)
+NOINLINE static walsift_status test_existence(path_run *r, const path_node *node, walsift_bytes item,
+                                              uint32_t *truth)
 {
     path_results found = { .needs_one = r->is_lax };
     TRY(run(r, node->left, item, &found));
@@ -144,7 +150,8 @@ NOINLINE static walsift_status test_existence(path_run *r, const path_node *node
 
 static walsift_status fail_too_long(path_run *r)
 {
-    return FAIL_UNSUPPORTED(r->context, "a jsonpath that chains more than %d steps is not supported", MAX_OPEN_STEPS);
+    return FAIL_UNSUPPORTED(r->context, "a jsonpath that chains more than %d steps is not supported",
+                            MAX_OPEN_STEPS);
 }
 
 /* Gives a WALSIFT_TRUTH_* value. An error in an operand makes it unknown. */
@@ -153,7 +160,8 @@ static walsift_status test(path_run *r, const path_node *node, walsift_bytes ite
     if (node->kind >= PATH_EXISTS) {
         bool was_quiet = r->is_quiet;
         r->is_quiet = true;
-        walsift_status status = (node->kind == PATH_EXISTS ? test_existence : test_pairs)(r, node, item, truth);
+        walsift_status status =
+            (node->kind == PATH_EXISTS ? test_existence : test_pairs)(r, node, item, truth);
         r->is_quiet = was_quiet;
         if (status != WALSIFT_OK)
             *truth = WALSIFT_TRUTH_NULL;
@@ -175,7 +183,8 @@ static walsift_status test(path_run *r, const path_node *node, walsift_bytes ite
     return WALSIFT_OK;
 }
 
-NOINLINE static walsift_status run_test(path_run *r, const path_node *node, walsift_bytes item, path_results *out)
+NOINLINE static walsift_status run_test(path_run *r, const path_node *node, walsift_bytes item,
+                                        path_results *out)
 {
     static const char *const truths[] = { "false", "true", "null" };
     uint32_t truth;
@@ -190,16 +199,19 @@ NOINLINE static walsift_status run_test(path_run *r, const path_node *node, wals
     return truth == WALSIFT_TRUTH_TRUE ? give(r, node, item, out) : WALSIFT_OK;
 }
 
-NOINLINE static walsift_status run_arithmetic(path_run *r, const path_node *node, walsift_bytes item, path_results *out)
+NOINLINE static walsift_status run_arithmetic(path_run *r, const path_node *node, walsift_bytes item,
+                                              path_results *out)
 {
     static const char symbols[] = "+-*/%";
-    static numeric_operator *const operators[] = { walsift_numeric_add, walsift_numeric_subtract, walsift_numeric_multiply,
-                                                   walsift_numeric_divide, walsift_numeric_modulo };
+    static numeric_operator *const operators[] = { walsift_numeric_add, walsift_numeric_subtract,
+                                                   walsift_numeric_multiply, walsift_numeric_divide,
+                                                   walsift_numeric_modulo };
     path_results left, right;
     TRY(collect(r, node->left, item, true, &left));
     TRY(collect(r, node->right, item, true, &right));
     if (!is_one_number(&left) || !is_one_number(&right))
-        return FAIL_VALUE(r->context, "22038", "an operand of a jsonpath operator is not a single numeric value");
+        return FAIL_VALUE(r->context, "22038",
+                          "an operand of a jsonpath operator is not a single numeric value");
     numeric a, b;
     TRY(read_number(r, left.items[0], &a));
     TRY(read_number(r, right.items[0], &b));
@@ -207,7 +219,8 @@ NOINLINE static walsift_status run_arithmetic(path_run *r, const path_node *node
     return give_number(r, node, a, out);
 }
 
-NOINLINE static walsift_status run_sign(path_run *r, const path_node *node, walsift_bytes item, path_results *out)
+NOINLINE static walsift_status run_sign(path_run *r, const path_node *node, walsift_bytes item,
+                                        path_results *out)
 {
     path_results found;
     TRY(collect(r, node->left, item, true, &found));
@@ -215,7 +228,8 @@ NOINLINE static walsift_status run_sign(path_run *r, const path_node *node, wals
         if (json_kind_of(found.items[i]) != JSON_NUMBER) {
             if (out->needs_one && !node->next)
                 continue;
-            return FAIL_VALUE(r->context, "2203B", "operand of unary jsonpath operator is not a numeric value");
+            return FAIL_VALUE(r->context, "2203B",
+                              "operand of unary jsonpath operator is not a numeric value");
         }
         numeric number;
         TRY(read_number(r, found.items[i], &number));
@@ -254,10 +268,12 @@ static walsift_status give_items(path_run *r, const path_node *node, json_walk w
     return WALSIFT_OK;
 }
 
-NOINLINE static walsift_status run_subscripts(path_run *r, const path_node *node, walsift_bytes item, path_results *out)
+NOINLINE static walsift_status run_subscripts(path_run *r, const path_node *node, walsift_bytes item,
+                                              path_results *out)
 {
     int64_t last = json_kind_of(item) == JSON_ARRAY ? (int64_t)walsift_json_count(item) - 1 : 0;
-    for (const path_node *subscript = node->left; subscript && !is_satisfied(out); subscript = subscript->next) {
+    for (const path_node *subscript = node->left; subscript && !is_satisfied(out);
+         subscript = subscript->next) {
         int64_t from, to;
         r->last_index = last;
         count_work(r->context, item.size);
@@ -273,7 +289,8 @@ NOINLINE static walsift_status run_subscripts(path_run *r, const path_node *node
 }
 
 /* Goes through the text once, so a container comes before its parts, and depth needs no recursion. */
-NOINLINE static walsift_status run_descendants(path_run *r, const path_node *node, walsift_bytes item, path_results *out)
+NOINLINE static walsift_status run_descendants(path_run *r, const path_node *node, walsift_bytes item,
+                                               path_results *out)
 {
     bool only_leaves = node->detail == PATH_LAST_LEVEL && node->deepest == PATH_LAST_LEVEL;
     uint32_t level = 0;
@@ -284,7 +301,8 @@ NOINLINE static walsift_status run_descendants(path_run *r, const path_node *nod
             s.at++;
             continue;
         }
-        bool is_container = json_kind_of(scan_rest(&s)) >= JSON_ARRAY, enters = is_container && level < node->deepest;
+        bool is_container = json_kind_of(scan_rest(&s)) >= JSON_ARRAY,
+             enters = is_container && level < node->deepest;
         bool wanted = only_leaves ? level && !is_container : level >= node->detail;
         scanner after = s;
         walsift_bytes value = wanted || !enters ? walsift_json_take_value(&after) : (walsift_bytes){ 0 };
@@ -300,7 +318,8 @@ NOINLINE static walsift_status run_descendants(path_run *r, const path_node *nod
     return WALSIFT_OK;
 }
 
-NOINLINE static walsift_status run_number_method(path_run *r, const path_node *node, walsift_bytes item, path_results *out)
+NOINLINE static walsift_status run_number_method(path_run *r, const path_node *node, walsift_bytes item,
+                                                 path_results *out)
 {
     json_kind kind = json_kind_of(item);
     bool fits = kind == JSON_NUMBER || (kind == JSON_STRING && node->kind == PATH_DOUBLE);
@@ -313,17 +332,21 @@ NOINLINE static walsift_status run_number_method(path_run *r, const path_node *n
         fits = status == WALSIFT_OK && isfinite(value.real);
     }
     if (!fits)
-        return FAIL_VALUE(r->context, "22036", "a jsonpath item method can only be applied to a numeric value");
+        return FAIL_VALUE(r->context, "22036",
+                          "a jsonpath item method can only be applied to a numeric value");
     numeric number;
-    TRY(kind == JSON_STRING ? walsift_float_to_numeric(value.real, OID_FLOAT8, &number, r->context) : read_number(r, item, &number));
+    TRY(kind == JSON_STRING ? walsift_float_to_numeric(value.real, OID_FLOAT8, &number, r->context)
+                            : read_number(r, item, &number));
     if (node->kind == PATH_FLOOR || node->kind == PATH_CEILING)
-        TRY(walsift_numeric_round(&number, 0, node->kind == PATH_FLOOR ? ROUND_DOWN : ROUND_UP, &number, r->context));
+        TRY(walsift_numeric_round(&number, 0, node->kind == PATH_FLOOR ? ROUND_DOWN : ROUND_UP, &number,
+                                  r->context));
     else if (node->kind == PATH_ABS && walsift_numeric_sign(&number) < 0)
         TRY(walsift_numeric_negate(&number, &number, r->context));
     return give_number(r, node, number, out);
 }
 
-NOINLINE static walsift_status run_lookup(path_run *r, const path_node *node, walsift_bytes object, path_results *out)
+NOINLINE static walsift_status run_lookup(path_run *r, const path_node *node, walsift_bytes object,
+                                          path_results *out)
 {
     walsift_bytes found;
     TRY(walsift_json_member(object, true, node->text, &found, r->context));
@@ -336,15 +359,21 @@ NOINLINE static walsift_status run_lookup(path_run *r, const path_node *node, wa
 
 static walsift_status run_step(path_run *r, const path_node *node, walsift_bytes item, path_results *out)
 {
-    static const char *const type_names[] = { "\"null\"", "\"string\"", "\"number\"", "\"boolean\"", "\"array\"", "\"object\"" };
+    static const char *const type_names[] = { "\"null\"",    "\"string\"", "\"number\"",
+                                              "\"boolean\"", "\"array\"",  "\"object\"" };
     json_kind kind = json_kind_of(item);
-    if (kind != JSON_ARRAY && !r->is_lax && (node->kind == PATH_EVERY_ITEM || node->kind == PATH_ITEMS || node->kind == PATH_SIZE))
+    if (kind != JSON_ARRAY && !r->is_lax &&
+        (node->kind == PATH_EVERY_ITEM || node->kind == PATH_ITEMS || node->kind == PATH_SIZE))
         return fail_shape(r, "22039", "an array");
     switch (node->kind) {
     case PATH_ROOT:
     case PATH_CURRENT:
     case PATH_LITERAL:
-        return give(r, node, node->kind == PATH_ROOT ? r->root : node->kind == PATH_CURRENT ? r->current : node->text, out);
+        return give(r, node,
+                    node->kind == PATH_ROOT      ? r->root
+                    : node->kind == PATH_CURRENT ? r->current
+                                                 : node->text,
+                    out);
     case PATH_LAST:
         return give_number(r, node, short_numeric(r->last_index, 0), out);
     case PATH_VARIABLE:
@@ -355,7 +384,8 @@ static walsift_status run_step(path_run *r, const path_node *node, walsift_bytes
     case PATH_ARITHMETIC:
         return run_arithmetic(r, node, item, out);
     case PATH_EVERY_MEMBER:
-        return kind == JSON_OBJECT ? give_items(r, node, json_walk_over(item), 0, INT64_MAX, out) : fail_shape(r, "2203C", "an object");
+        return kind == JSON_OBJECT ? give_items(r, node, json_walk_over(item), 0, INT64_MAX, out)
+                                   : fail_shape(r, "2203C", "an object");
     case PATH_EVERY_ITEM:
         return give_items(r, node, walk_items(item), 0, INT64_MAX, out);
     case PATH_ITEMS:
@@ -365,7 +395,8 @@ static walsift_status run_step(path_run *r, const path_node *node, walsift_bytes
     case PATH_TYPE:
         return give(r, node, bytes_of(type_names[kind]), out);
     case PATH_SIZE:
-        return give_number(r, node, short_numeric(kind == JSON_ARRAY ? (int64_t)walsift_json_count(item) : 1, 0), out);
+        return give_number(r, node,
+                           short_numeric(kind == JSON_ARRAY ? (int64_t)walsift_json_count(item) : 1, 0), out);
     case PATH_DOUBLE:
     case PATH_ABS:
     case PATH_FLOOR:
@@ -379,13 +410,15 @@ static walsift_status run_step(path_run *r, const path_node *node, walsift_bytes
 /* In lax mode, a step that takes no array is run on each of an array's items. */
 static walsift_status run(path_run *r, const path_node *node, walsift_bytes item, path_results *out)
 {
-    bool takes_no_array = node->kind == PATH_MEMBER || node->kind == PATH_EVERY_MEMBER || node->kind == PATH_FILTER ||
+    bool takes_no_array = node->kind == PATH_MEMBER || node->kind == PATH_EVERY_MEMBER ||
+                          node->kind == PATH_FILTER ||
                           (node->kind >= PATH_DOUBLE && node->kind <= PATH_CEILING);
     int64_t last_index = r->last_index;
     bool overlooks_shape = r->overlooks_shape;
     walsift_status status = ++r->open_steps > MAX_OPEN_STEPS ? fail_too_long(r) : WALSIFT_OK;
     if (r->is_lax && takes_no_array && json_kind_of(item) == JSON_ARRAY) {
-        for (json_walk walk = json_walk_over(item); status == WALSIFT_OK && !is_satisfied(out) && walsift_json_next(&walk);)
+        for (json_walk walk = json_walk_over(item);
+             status == WALSIFT_OK && !is_satisfied(out) && walsift_json_next(&walk);)
             status = run_step(r, node, walk.value, out);
     } else if (status == WALSIFT_OK) {
         status = run_step(r, node, item, out);
@@ -396,15 +429,20 @@ static walsift_status run(path_run *r, const path_node *node, walsift_bytes item
     return status;
 }
 
-walsift_status walsift_path_query(const jsonpath *path, walsift_bytes document, walsift_bytes variables, bool silent,
-                                  path_results *results, bool *failed, type_context *context)
+walsift_status walsift_path_query(const jsonpath *path, walsift_bytes document, walsift_bytes variables,
+                                  bool silent, path_results *results, bool *failed, type_context *context)
 {
     /* A failure that is suppressed must leave the caller's error alone. */
     walsift_error failure;
     type_context own = *context;
     own.error = &failure;
-    path_run r = { .root = document, .current = document, .variables = variables, .is_lax = !path->is_strict,
-                   .overlooks_shape = !path->is_strict, .is_quiet = silent, .context = &own };
+    path_run r = { .root = document,
+                   .current = document,
+                   .variables = variables,
+                   .is_lax = !path->is_strict,
+                   .overlooks_shape = !path->is_strict,
+                   .is_quiet = silent,
+                   .context = &own };
     /* In strict mode, an error after the first item counts too. */
     results->needs_one &= r.is_lax;
     walsift_status status = run(&r, path->first, document, results);
