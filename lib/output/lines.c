@@ -3,6 +3,7 @@
 #include "output/row.h"
 #include "output/schema_change.h"
 #include "output/table.h"
+#include "pgoutput/event.h"
 #include "types/scan.h"
 
 enum {
@@ -173,13 +174,10 @@ static walsift_status write_message(walsift_json *json, const walsift_event *eve
     return WALSIFT_OK;
 }
 
-walsift_status walsift_json_write_line(walsift_json *json, const walsift_event *event, walsift_error *error)
+NOINLINE static walsift_status write_other(walsift_json *json, const walsift_event *event,
+                                           walsift_error *error)
 {
     switch (event->kind) {
-    case WALSIFT_EVENT_INSERT:
-    case WALSIFT_EVENT_UPDATE:
-    case WALSIFT_EVENT_DELETE:
-        return write_row(json, event, "IUD"[event->kind - WALSIFT_EVENT_INSERT], error);
     case WALSIFT_EVENT_TRUNCATE:
         return write_truncate(json, event, event->relations, event->relation_count, error);
     case WALSIFT_EVENT_RESET:
@@ -209,4 +207,11 @@ walsift_status walsift_json_write_line(walsift_json *json, const walsift_event *
     default:
         return WALSIFT_OK;
     }
+}
+
+walsift_status walsift_json_write_line(walsift_json *json, const walsift_event *event, walsift_error *error)
+{
+    return LIKELY(event_is_row(event))
+               ? write_row(json, event, "IUD"[event->kind - WALSIFT_EVENT_INSERT], error)
+               : write_other(json, event, error);
 }

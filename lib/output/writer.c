@@ -129,7 +129,7 @@ static bool list_has(const char *list, const char *prefix)
     return false;
 }
 
-static bool is_skipped(const walsift_json *json, const walsift_event *event)
+NOINLINE static bool is_skipped(const walsift_json *json, const walsift_event *event)
 {
     if (event->kind == WALSIFT_EVENT_MESSAGE)
         return list_has(json->skipped_message_prefixes, event->name) ||
@@ -140,7 +140,8 @@ static bool is_skipped(const walsift_json *json, const walsift_event *event)
 }
 
 /* A reader of Debezium's records upserts by key and gets repeats, so an uncertain row needs no mark. */
-static walsift_status check_event(const walsift_json *json, const walsift_event *event, walsift_error *error)
+NOINLINE static walsift_status check_event(const walsift_json *json, const walsift_event *event,
+                                           walsift_error *error)
 {
     bool is_change = event->kind >= WALSIFT_EVENT_INSERT && event->kind <= WALSIFT_EVENT_MESSAGE;
     if (event_is_unassembled(event) || (is_change && (event->flags & WALSIFT_FLAG_STREAMED)))
@@ -180,8 +181,8 @@ static open_transaction *find_transaction(walsift_json *json, const void *destin
     return found;
 }
 
-static walsift_status write_in_transaction(walsift_json *json, const void *destination,
-                                           const walsift_event *event, walsift_error *error)
+NOINLINE static walsift_status write_in_transaction(walsift_json *json, const void *destination,
+                                                    const walsift_event *event, walsift_error *error)
 {
     bool begins = event->kind == WALSIFT_EVENT_BEGIN;
     /* The Begin around a copy is none of the server's, and a whole copy would be too large for one object. */
