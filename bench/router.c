@@ -1,10 +1,10 @@
 /*
- * Usage: router frames|payloads|life SPEC ROWS ROUNDS ROUTES...
+ * Usage: router frames|batches|life SPEC ROWS ROUNDS ROUTES...
  *
  * With `frames`, prints the CPU nanoseconds that a row costs with each number of routes, from the bytes of a
- * capture to the acknowledgement. `payloads` feeds one message at a time, as a client does. Rows pick their
- * routes at random, so that caches help as little as they can, and match the same number at every size.
- * `life` prints what one route costs instead. In SPEC, $1 is the route's number, and $2 the next one.
+ * capture to the acknowledgement. `batches` feeds what one read of a socket brings, as a client does. Rows
+ * pick their routes at random, so that caches help as little as they can, and match the same number at every
+ * size. `life` prints what one route costs instead. In SPEC, $1 is the route's number, and $2 the next one.
  */
 #include "support.h"
 
@@ -18,7 +18,7 @@ enum {
     ROWS_A_TRANSACTION = 10,
     COLUMNS = 6,
     VALUE_BYTES = 48,
-    PAYLOAD_AT = 5,
+    BATCH_BYTES = 8192, /* What a walsender flushes at once. */
     MESSAGE_AT = 30,
     /* What malloc adds to each block. */
     BLOCK_OVERHEAD = 16
@@ -46,7 +46,7 @@ typedef struct {
 
 static walsift_error error;
 static size_t live_bytes;
-static bool by_payload;
+static bool in_batches;
 
 static void emit(capture *c, walsift_encoder *encoder, walsift_event event)
 {
@@ -156,8 +156,7 @@ static walsift_stream *make_stream(const char *text, size_t count, const walsift
                                    walsift_route **routes)
 {
     walsift_stream_options options = { sizeof options, WALSIFT_STREAM_ROUTER, .allocator = allocator,
-                                       .policy = WALSIFT_POLICY_FAIL,
-                                       .framing = by_payload ? WALSIFT_FRAMING_PAYLOAD : 0 };
+                                       .policy = WALSIFT_POLICY_FAIL };
     walsift_stream *stream;
     bench_check(walsift_stream_new(&options, &stream, &error), &error);
     for (size_t i = 0; i < count; i++) {
@@ -214,10 +213,15 @@ static double play(walsift_stream *stream, capture *c, size_t matches)
 {
     advance(c);
     double start = cpu_seconds();
-    if (!by_payload)
+    if (!in_batches)
         matches -= consume(stream, c->data, c->size);
-    for (const char *at = c->data; by_payload && at < c->data + c->size; at += frame_size(at))
-        matches -= consume(stream, at + PAYLOAD_AT, frame_size(at) - PAYLOAD_AT);
+    for (size_t at = 0, size; in_batches && at < c->size; at += size) {
+        static char batch[2 * BATCH_BYTES];
+        for (size = 0; size < BATCH_BYTES && at + size < c->size;)
+            size += frame_size(c->data + at + size);
+        memcpy(batch, c->data + at, size);
+        matches -= consume(stream, batch, size);
+    }
     if (matches != 0)
         bench_fail("the rows did not match as expected");
     return cpu_seconds() - start;
@@ -295,11 +299,11 @@ static void measure_life(const settings *given)
 int main(int argc, char **argv)
 {
     if (argc <= FIRST_SIZE_ARGUMENT || argc > FIRST_SIZE_ARGUMENT + MOST_SIZES)
-        bench_fail("usage: router frames|payloads|life SPEC ROWS ROUNDS ROUTES...");
+        bench_fail("usage: router frames|batches|life SPEC ROWS ROUNDS ROUTES...");
     settings given = { argv[2], bench_number(argv[3]), .rounds = bench_number(argv[4]) };
     for (int i = FIRST_SIZE_ARGUMENT; i < argc; i++)
         given.sizes[given.size_count++] = bench_number(argv[i]);
-    by_payload = strcmp(argv[1], "payloads") == 0;
+    in_batches = strcmp(argv[1], "batches") == 0;
     if (strcmp(argv[1], "life") == 0)
         measure_life(&given);
     else

@@ -17,7 +17,7 @@ from harness.workloads import WORKLOADS, Workload
 
 
 @contextmanager
-def _server_with_tcp(bench: Bench) -> Iterator[Server]:
+def server_with_tcp(bench: Bench) -> Iterator[Server]:
     """Other users of the machine can reach the port, so it asks for a password."""
     rules = bench.work / "pg_hba.conf"
     rules.write_text("local all all trust\nlocal replication all trust\nhost all all 127.0.0.1/32 scram-sha-256\n")
@@ -30,11 +30,14 @@ def _server_with_tcp(bench: Bench) -> Iterator[Server]:
         yield server
 
 
+def recvlogical(server: Server, publication: str, end: str) -> list[str]:
+    command = [server.tool("pg_recvlogical"), "-d", server.conninfo, "-S", "copy", "--start", "-n"]
+    return [*command, "-o", "proto_version=1", "-o", f"publication_names={publication}", "-f", "-", "-E", end]
+
+
 def _readers(bench: Bench, server: Server, publication: str, end: str) -> dict[str, list[str]]:
-    recvlogical = [server.tool("pg_recvlogical"), "-d", server.conninfo, "-S", "copy", "--start", "-n"]
-    recvlogical += ["-o", "proto_version=1", "-o", f"publication_names={publication}", "-f", "-", "-E", end]
     return {
-        "pg_recvlogical": recvlogical,
+        "pg_recvlogical": recvlogical(server, publication, end),
         "walsift-tail --format capture": bench.tail(server, publication, end, "--format", "capture"),
         "walsift-tail --streaming": bench.tail(server, publication, end, "--streaming"),
     }
@@ -42,7 +45,7 @@ def _readers(bench: Bench, server: Server, publication: str, end: str) -> dict[s
 
 def _drains(bench: Bench, workload: Workload) -> dict[str, dict[str, Usage]]:
     """Each workload has its own server, because a reader may decode later WAL before it sees that it is done."""
-    with _server_with_tcp(bench) as server:
+    with server_with_tcp(bench) as server:
         end = workload.record(bench, server)
         over_tcp = replace(server, conninfo=server.conninfo + " host=127.0.0.1")
         ways = [("TCP", over_tcp, NOWHERE, 5), ("Unix socket", server, NOWHERE, 5)]

@@ -26,7 +26,7 @@ def _row_probes(bench: Bench, rounds: int) -> Iterator[Probe]:
     amounts = [str(number) for number in (bench.size(200_000), rounds, *_sizes(bench))]
     for title, spec in SPECS.items():
         yield Probe(title, "router", ["frames", spec, *amounts])
-    yield Probe("integer =, fed as on a live slot", "router", ["payloads", SPECS["integer ="], *amounts])
+    yield Probe("integer =, fed as on a live slot", "router", ["batches", SPECS["integer ="], *amounts])
 
 
 def _life_probes(bench: Bench) -> Iterator[Probe]:

@@ -22,6 +22,8 @@ enum {
     OPTION_ORIGIN,
     OPTION_STATE,
     OPTION_FETCH_UNCHANGED,
+    OPTION_CATCH_UP,
+    OPTION_CATCH_UP_RANGE,
     OPTION_CHECK,
     OPTION_DROP_SLOT,
     OPTION_METRICS,
@@ -47,7 +49,7 @@ const cli_option live_options[] = {
     { OPTION_TEMPORARY, "temporary", NULL, "create it as a temporary slot, which goes with the connection" },
     { OPTION_FAILOVER, "failover", NULL, "create it as a failover slot, which standbys can take over" },
     { 'E', "endpos", "LSN", "stop after all that commits up to this position" },
-    { 'j', "jobs", "WORKERS", "connections that copy tables (default 2)" },
+    { 'j', "jobs", "WORKERS", "connections that copy tables, or catch up (default 2)" },
     { OPTION_STREAMING, "streaming", NULL, "receive large transactions while they run" },
     { OPTION_BINARY, "binary", NULL, "receive values in binary form" },
     { OPTION_MESSAGES, "messages", NULL, "receive logical decoding messages" },
@@ -55,6 +57,10 @@ const cli_option live_options[] = {
       "with none, leave out changes that were replicated to the server" },
     { OPTION_STATE, "state", "DIR", "keep the checkpoint and row memory there" },
     { OPTION_FETCH_UNCHANGED, "fetch-unchanged", NULL, "fill in the TOAST values that the server left out" },
+    { OPTION_CATCH_UP, "catch-up", NULL,
+      "read a backlog through SQL, on up to -j connections, and then stream" },
+    { OPTION_CATCH_UP_RANGE, "catch-up-range", "SIZE",
+      "the most WAL that one of them decodes at once (default 256MB)" },
     { OPTION_CHECK, "check", NULL, "list every problem with its mend, create nothing, and exit" },
     { OPTION_DROP_SLOT, "drop-slot", NULL, "drop the slot, and exit" },
     { OPTION_METRICS, "metrics", "FILE", "keep the counters there, in Prometheus's text format" },
@@ -125,6 +131,12 @@ bool live_take_option(live_settings *settings, int id, const char *value)
     case OPTION_SCHEMA_CHANGES:
         settings->shared.stream.flags |=
             id == OPTION_SCHEMA_CHANGES ? WALSIFT_STREAM_SCHEMA_CHANGES : WALSIFT_STREAM_FETCH_UNCHANGED;
+        break;
+    case OPTION_CATCH_UP:
+        options->flags |= WALSIFT_CLIENT_CATCH_UP;
+        break;
+    case OPTION_CATCH_UP_RANGE:
+        options->catch_up_range_bytes = cli_bytes("--catch-up-range", value);
         break;
     case OPTION_CHECK:
         settings->checks = true;

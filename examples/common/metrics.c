@@ -53,6 +53,7 @@ static void put_stream(FILE *file, int64_t stalled_ms)
     const walsift_client_counters *c = &kept.client;
     const walsift_stream_counters *s = &kept.stream;
     PUT(file, { "replicating", "1 while replication runs", c->replicating },
+        { "catching_up", "1 while a backlog is read through SQL", c->catching_up },
         { "updated_timestamp_seconds", "When this file was written", (double)time(NULL) },
         { "lag_seconds", "The age of the oldest commit that is not acknowledged",
           (double)s->lag_microseconds / 1e6 + (double)stalled_ms / 1e3 },

@@ -94,7 +94,13 @@ enum walsift_client_flag {
      * Derives a missing publication from the specs or the routes, as walsift/publication.h does, and creates
      * it before a new slot. It needs WALSIFT_CLIENT_CREATE_SLOT, and refuses to do so for a slot that exists.
      */
-    WALSIFT_CLIENT_CREATE_PUBLICATION = 1 << 8
+    WALSIFT_CLIENT_CREATE_PUBLICATION = 1 << 8,
+    /**
+     * Reads a backlog through SQL, which is several times faster: in ranges, on temporary copies of the slot,
+     * and on up to `copy_workers` connections. The events are the same. Where it cannot, it streams and says
+     * why.
+     */
+    WALSIFT_CLIENT_CATCH_UP = 1 << 9
 };
 
 /**
@@ -144,6 +150,8 @@ typedef struct walsift_client_options {
     walsift_password_source password; /**< Overrides the conninfo's. */
     /** Without a checkpoint or table sync, leaves out for good what commits before this; 0 means nothing. */
     walsift_lsn start_lsn;
+    /** The most WAL in one range of a catch-up; 0 means 256 MiB. A backlog of a 64th of it is worth one. */
+    uint64_t catch_up_range_bytes;
 } walsift_client_options;
 
 /** What to wait for on a descriptor. */
@@ -177,6 +185,8 @@ typedef struct walsift_client_counters {
     uint64_t retained_wal_bytes;
     /** How much more WAL may be written before the server invalidates the slot; -1 without a bound. */
     int64_t wal_room_bytes;
+    uint32_t catching_up; /**< 1 while a backlog is read through SQL. */
+    uint32_t reserved;    /**< 0. */
 } walsift_client_counters;
 
 /** How bad a problem is. */

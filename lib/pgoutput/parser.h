@@ -210,8 +210,8 @@ static inline void parser_forget_table(walsift_parser *parser, uint32_t oid)
 /* Whether walsift_parser_next() would only ask for more input. */
 static inline bool parser_is_drained(const walsift_parser *parser)
 {
-    return parser->framing == WALSIFT_FRAMING_PAYLOAD && !parser->has_unit && !parser->finished &&
-           parser->failure.status == WALSIFT_OK;
+    return parser->at == parser->end && parser->framing <= WALSIFT_FRAMING_PAYLOAD && !parser->has_unit &&
+           !parser->carry.size && !parser->finished && parser->failure.status == WALSIFT_OK;
 }
 
 #endif

@@ -8,7 +8,8 @@
 /* What the last connection found. */
 typedef struct {
     bool is_standby;
-    bool is_synchronous;  /* Commits can wait for this client. */
+    bool needs_conversion; /* It has failed to convert some text, so the client does that. */
+    bool is_synchronous;   /* Commits can wait for this client. */
     uint32_t upgrade_xid; /* If this client has crossed an upgrade, the first transaction after it; else 0. */
 } server_role;
 
@@ -20,8 +21,9 @@ typedef struct {
     walsift_lsn end_lsn;
     walsift_heartbeat heartbeat; /* The caller's. */
     endpoint endpoint;
-    const char *publications;   /* As SQL literals with commas. */
-    const char *plugin_options; /* Those of START_REPLICATION that decide which transactions come. */
+    const char *publications;     /* As SQL literals with commas. */
+    const char *plugin_options;   /* Those of START_REPLICATION that decide which transactions come. */
+    const char *function_options; /* The same as arguments of the SQL functions that decode. */
 
     walsift_stream *stream;
     walsift_catalog *catalog;
@@ -50,9 +52,15 @@ static inline uint32_t context_publication_flags(const client_context *context)
     return context->options.flags & WALSIFT_CLIENT_CREATE_PUBLICATION ? WALSIFT_PUBLICATION_ALL_TABLES : 0U;
 }
 
-static inline bool context_is_replicating(const client_context *context)
+static inline bool context_has_walsender(const client_context *context)
 {
     return context->replication->state == SESSION_COPYING;
+}
+
+/* From the walsender, or in ranges. */
+static inline bool context_is_replicating(const client_context *context)
+{
+    return context_has_walsender(context) || context->replication->is_catching_up;
 }
 
 #endif

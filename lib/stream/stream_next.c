@@ -152,8 +152,11 @@ static walsift_status admit_keepalive(walsift_stream *stream, const walsift_even
         if (!stream_has_flag(stream, WALSIFT_STREAM_OFFLINE))
             walsift_router_skip(stream->router, event->lsn);
         note_received(stream, event->lsn);
-        stream->counters.send_delay_microseconds = 0;
-        stream->sent_at = event->send_time;
+        /* One without a time only ends a range of a backlog. */
+        if (event->send_time) {
+            stream->counters.send_delay_microseconds = 0;
+            stream->sent_at = event->send_time;
+        }
         if (!stream->queue.events)
             walsift_fetched_clear(&stream->router->matcher.fetched);
         /* Routes that have joined wait for a position past their copy. */

@@ -6,6 +6,7 @@ unit_sources += files(
 live_sources += files(
   'aborts_live.c',
   'acks_live.c',
+  'catch_up_live.c',
   'check_live.c',
   'combinations_live.c',
   'deployments_live.c',

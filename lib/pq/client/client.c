@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 enum {
-    KNOWN_FLAGS = (WALSIFT_CLIENT_CREATE_PUBLICATION << 1) - 1,
+    KNOWN_FLAGS = (WALSIFT_CLIENT_CATCH_UP << 1) - 1,
     FREE_TIMEOUT_MS = 1000
 };
 
@@ -26,6 +26,7 @@ static walsift_status load_options(walsift_client_options *options, const walsif
     options->poll_interval_ms = options->poll_interval_ms ? options->poll_interval_ms : 5000;
     options->copy_workers = options->copy_workers ? options->copy_workers : 2;
     options->copy_split_bytes = options->copy_split_bytes ? options->copy_split_bytes : 64 << 20;
+    options->catch_up_range_bytes = options->catch_up_range_bytes ? options->catch_up_range_bytes : 256 << 20;
     TRY(walsift_slot_check_name(options->slot, error));
     TRY(walsift_failure_check_conninfo(options->conninfo, error));
     if (options->publication_count == 0 || !options->publications)
@@ -74,6 +75,10 @@ static walsift_status keep_strings(client_context *context, buffer *strings, wal
     buffer_add_text(strings, context->stream_flags & WALSIFT_STREAM_TWO_PHASE ? ", two_phase 'on'" : "");
     buffer_add_text(strings, options->flags & WALSIFT_CLIENT_MESSAGES ? ", messages 'true'" : "");
     buffer_add_string(strings, options->flags & WALSIFT_CLIENT_ORIGIN_NONE ? ", origin 'none'" : "");
+    buffer_add_text(strings, "'publication_names', ");
+    buffer_add_literal(strings, buffer_text(&identifiers));
+    buffer_add_text(strings, options->flags & WALSIFT_CLIENT_MESSAGES ? ", 'messages', 'true'" : "");
+    buffer_add_string(strings, options->flags & WALSIFT_CLIENT_ORIGIN_NONE ? ", 'origin', 'none'" : "");
     bool failed = strings->failed || identifiers.failed;
     walsift_buffer_free(&identifiers);
     if (failed)
@@ -82,6 +87,7 @@ static walsift_status keep_strings(client_context *context, buffer *strings, wal
     context->options.slot = after(context->endpoint.conninfo);
     context->publications = after(context->options.slot);
     context->plugin_options = after(context->publications);
+    context->function_options = after(context->plugin_options);
     return WALSIFT_OK;
 }
 
@@ -103,7 +109,7 @@ static walsift_status make_stream(walsift_client *client, walsift_error *error)
     options.flags |= WALSIFT_STREAM_KEEPALIVES | WALSIFT_STREAM_ASK_FOR_FACTS | WALSIFT_STREAM_ASK_FOR_ABORTS;
     context->heartbeat = options.heartbeat;
     options.heartbeat = (walsift_heartbeat){ &client->feedback, walsift_feedback_beat };
-    options.framing = WALSIFT_FRAMING_PAYLOAD;
+    options.framing = WALSIFT_FRAMING_CAPTURE;
     options.allocator = &context->endpoint.allocator;
     options.catalog = context->catalog;
     TRY(walsift_stream_new(&options, &context->stream, error));
@@ -166,11 +172,14 @@ walsift_status walsift_client_new(const walsift_client_options *options, walsift
         .objects.allocator = &context->endpoint.allocator,
         .catalog = { .context = context, .fetch.snapshot.allocator = &context->endpoint.allocator },
         .lock = PTHREAD_MUTEX_INITIALIZER,
+        .intake.frames.allocator = &context->endpoint.allocator,
+        .catch_up.context = context,
         .recoder.out.allocator = &context->endpoint.allocator,
         .usage.room_bytes = -1,
         .startup = { .context = &client->context,
                      .catalog = &client->catalog,
                      .recoder = &client->recoder,
+                     .catch_up = &client->catch_up,
                      .problems = { .memory.allocator = &context->endpoint.allocator,
                                    .all.allocator = &context->endpoint.allocator },
                      .server = &client->server,
@@ -235,6 +244,7 @@ const walsift_client_counters *walsift_client_get_counters(walsift_client *clien
         .replicating = context_is_replicating(&client->context),
         .confirmed = client->feedback.confirmed,
         .reconnects = client->startup.starts ? client->startup.starts - 1 : 0,
+        .catching_up = client->catch_up.state == CATCH_UP_READING,
         .retained_wal_bytes = client->usage.retained_bytes,
         .wal_room_bytes = client->usage.room_bytes,
     };

@@ -26,6 +26,7 @@ typedef struct {
     bool waiting;       /* The last step gave WALSIFT_AGAIN. */
     bool more;          /* It did so only to take turns. */
     bool is_sides_turn; /* That of the poll and the copier. */
+    bool lags;          /* The server sends old commits, so a look at the end of the WAL is worth it. */
     bool ended;         /* The stream has, and wants no more input. */
 } loop_state;
 
@@ -35,8 +36,9 @@ typedef struct {
     atomic_bool sleeping;
     atomic_bool woken;
     atomic_bool interrupted;
-    /* For the workers, `sockets[0]`, and the replication, catalog, polling and exporting sessions. */
-    walsift_descriptor descriptors[MOST_WORKERS + 5];
+    /* For the workers, the readers of ranges, `sockets[0]`, and the replication, catalog, polling and
+     * exporting sessions. */
+    walsift_descriptor descriptors[2 * MOST_WORKERS + 5];
     walsift_watch watch;
 } wait_state;
 
@@ -55,6 +57,7 @@ struct walsift_client {
     startup startup;
     feedback feedback;
     intake intake;
+    catch_up catch_up;
     recoder recoder;
     slot_usage usage;
     backoff backoff;

@@ -68,6 +68,11 @@ static instant ping_interval(const feedback *f)
     return earlier(f->silence_limit_ms / 3 + 1, f->context->end_lsn ? END_PING_MS : NEVER);
 }
 
+void walsift_feedback_note_confirmed(feedback *f, walsift_lsn position)
+{
+    f->confirmed = position;
+}
+
 void walsift_feedback_start(feedback *f)
 {
     f->paced = false;
@@ -84,7 +89,7 @@ void walsift_feedback_take_keepalive(feedback *f, const walsift_event *keepalive
     /* It got through what may have silenced it. */
     if (keepalive->lsn > f->reported)
         f->silent_losses = 0;
-    if (!(keepalive->flags & WALSIFT_FLAG_REPLY_WANTED) || !context_is_replicating(f->context))
+    if (!(keepalive->flags & WALSIFT_FLAG_REPLY_WANTED) || !context_has_walsender(f->context))
         return;
     walsift_feedback_send(f, false);
     if (f->confirmed != keepalive->lsn)
@@ -129,7 +134,7 @@ static void report_if_due(feedback *f, instant now, bool dry)
 
 void walsift_feedback_tend(feedback *f, instant now)
 {
-    if (context_is_replicating(f->context))
+    if (context_has_walsender(f->context))
         report_if_due(f, now, false);
 }
 

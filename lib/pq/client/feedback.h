@@ -26,6 +26,8 @@ typedef struct {
 /* Takes the server's wal_sender_timeout, and whether it has synchronous standbys. */
 void walsift_feedback_configure(feedback *f, instant sender_timeout, bool synchronous);
 void walsift_feedback_start(feedback *f);
+/* For a slot that was moved without a report. */
+void walsift_feedback_note_confirmed(feedback *f, walsift_lsn position);
 /* Takes the stream's position, which only the thread that takes events may read. */
 void walsift_feedback_note_received(feedback *f);
 void walsift_feedback_send(feedback *f, bool reply_wanted);

@@ -1,21 +1,21 @@
 #include "pq/client/intake.h"
 
 #include "pq/connection/failure.h"
+#include "pq/connection/frames.h"
 
 #include <poll.h>
 
 enum {
     /* libpq reads at least this much when it is there, so a shorter read has emptied the socket. */
     FULL_READ_BYTES = 8000,
-    TAG_OFFSET = 25,
     FILL_PAUSE_MS = 20,
     RELEASE_WAIT_MS = 500
 };
 
 void walsift_intake_reset(intake *in)
 {
-    PQfreemem(in->payload);
-    *in = (intake){ 0 };
+    walsift_buffer_free(&in->frames);
+    *in = (intake){ .frames = in->frames };
 }
 
 static walsift_status fail_for_publication(walsift_error *error, const char *message)
@@ -64,45 +64,72 @@ static walsift_status run_dry(intake *in, feedback *f, walsift_error *error)
     return WALSIFT_AGAIN;
 }
 
-walsift_status walsift_intake_next(intake *in, feedback *f, unsigned *reads_left, walsift_error *error)
+/* It frees the payload. */
+static walsift_status add_payload(intake *in, recoder *r, char *data, size_t size, walsift_error *error)
+{
+    walsift_bytes payload = { data, size };
+    char tag = size > PAYLOAD_TAG_OFFSET ? data[PAYLOAD_TAG_OFFSET] : '\0';
+    in->bytes_of_read += size;
+    in->empty_reads = 0;
+    in->in_transaction = tag == 'B' || tag == 'b' || tag == 'S' || (in->in_transaction && !finishes(tag));
+    pacing_note_message(&in->pacing, size, !tag || finishes(tag));
+    walsift_status status = UNLIKELY(r->is_on) ? walsift_recode_payload(r, &payload, error) : WALSIFT_OK;
+    char *place = status == WALSIFT_OK ? frames_add(&in->frames, payload.size) : NULL;
+    if (place)
+        memcpy(place, payload.data, payload.size);
+    PQfreemem(data);
+    return place ? WALSIFT_OK : FAIL_NOMEM(error);
+}
+
+static walsift_status receive(intake *in, feedback *f, walsift_error *error)
+{
+    session *s = f->context->replication;
+    walsift_feedback_tend(f, clock_now());
+    in->bytes_of_read = 0;
+    in->has_read = true;
+    in->empty_reads++;
+    /* A failed write may have fetched the server's last words, so a closed connection goes round again. */
+    if (!walsift_session_receive(s) && PQstatus(s->connection) == CONNECTION_OK)
+        return walsift_failure_of_result(s->connection, NULL, error);
+    return WALSIFT_OK;
+}
+
+/* Whatever ends the stream, the frames before it go first, and the next call finds it again. */
+walsift_status walsift_intake_next(intake *in, feedback *f, recoder *r, bool to_boundary,
+                                   unsigned *reads_left, walsift_error *error)
 {
     session *s = f->context->replication;
     const walsift_error *skipped = &f->context->notices->skipped_publication;
+    frames_clear(&in->frames);
     while (s->state == SESSION_COPYING) {
-        PQfreemem(in->payload);
-        int size = PQgetCopyData(s->connection, &in->payload, 1);
+        char *payload = NULL;
+        int size = PQgetCopyData(s->connection, &payload, 1);
         /* Nothing after that warning may be acknowledged. */
-        if (skipped->status != WALSIFT_OK)
-            return fail_for_publication(error, skipped->message);
+        if (skipped->status != WALSIFT_OK) {
+            PQfreemem(payload);
+            return in->frames.size > 0 ? WALSIFT_OK : fail_for_publication(error, skipped->message);
+        }
         if (size > 0) {
-            in->size = (size_t)size;
-            in->bytes_of_read += in->size;
-            in->empty_reads = 0;
-            pacing_note_message(&in->pacing, in->size,
-                                size <= TAG_OFFSET || finishes(in->payload[TAG_OFFSET]));
-            return WALSIFT_OK;
+            TRY(add_payload(in, r, payload, (size_t)size, error));
+            if (in->frames.size >= ENOUGH_FRAME_BYTES || (to_boundary && !in->in_transaction))
+                return WALSIFT_OK;
+            continue;
         }
-        if (size == -2 || (size == 0 && PQstatus(s->connection) != CONNECTION_OK))
-            return walsift_failure_of_result(s->connection, NULL, error);
-        if (size == -1) {
+        if (size == -1)
             walsift_session_end_copy(s, deadline_after(s->connect_timeout_ms));
+        if (in->frames.size > 0)
+            return WALSIFT_OK;
+        if (size == -1)
             break;
-        }
-
+        if (size == -2 || PQstatus(s->connection) != CONNECTION_OK)
+            return walsift_failure_of_result(s->connection, NULL, error);
         walsift_feedback_note_read(f, in->bytes_of_read > 0);
         if (!should_read(in, s))
             return run_dry(in, f, error);
         if (*reads_left == 0)
             return WALSIFT_AGAIN;
         --*reads_left;
-        walsift_feedback_tend(f, clock_now());
-        in->bytes_of_read = 0;
-        in->has_read = true;
-        in->empty_reads++;
-        /* A failed write may have fetched the server's last words, so a closed connection goes round again.
-         */
-        if (!walsift_session_receive(s) && PQstatus(s->connection) == CONNECTION_OK)
-            return walsift_failure_of_result(s->connection, NULL, error);
+        TRY(receive(in, f, error));
     }
     return await_ending(s, error);
 }

@@ -1,6 +1,7 @@
 /* The step that takes an event without blocking, and what follows when the connection is lost or closed. */
 #include "pq/client/binary_mode.h"
 #include "pq/client/client.h"
+#include "pq/connection/frames.h"
 
 enum {
     /* Bounds one call while everything that arrives is filtered out. */
@@ -61,12 +62,16 @@ static walsift_status start_over(walsift_client *client, const walsift_error *ca
 static void keep_alive(walsift_client *client, instant now)
 {
     walsift_error cause;
-    if (walsift_startup_tend(&client->startup, &cause) != WALSIFT_OK)
+    if (walsift_startup_tend(&client->startup, &cause) != WALSIFT_OK ||
+        walsift_catch_up_tend(&client->catch_up, &cause) != WALSIFT_OK)
         lose(client, &cause);
+    if (client->catch_up.state != CATCH_UP_OFF)
+        walsift_feedback_note_confirmed(&client->feedback, client->catch_up.keeper.confirmed);
     if (!context_is_replicating(&client->context))
         return;
     walsift_feedback_tend(&client->feedback, now);
-    bool behind = now - client->feedback.dry_at >= BEHIND_AFTER_MS;
+    bool behind = client->loop.lags || (now - client->feedback.dry_at >= BEHIND_AFTER_MS &&
+                                        now - client->startup.started_at >= BEHIND_AFTER_MS);
     if (walsift_catalog_connection_tend(&client->catalog, now, behind, &cause) != WALSIFT_OK)
         lose(client, &cause);
 }
@@ -74,7 +79,12 @@ static void keep_alive(walsift_client *client, instant now)
 static void tend(walsift_client *client, instant now)
 {
     walsift_stream_set_time(client->context.stream, usage_server_time(&client->usage, now),
-                            !client->loop.waiting || client->loop.more);
+                            !client->loop.waiting || client->loop.more ||
+                                client->catch_up.state == CATCH_UP_READING);
+    client->loop.lags = (client->context.options.flags & WALSIFT_CLIENT_CATCH_UP) &&
+                        context_has_walsender(&client->context) &&
+                        walsift_stream_get_counters(client->context.stream)->send_delay_microseconds >=
+                            (int64_t)BEHIND_AFTER_MS * 1000;
     walsift_feedback_note_received(&client->feedback);
     if (context_is_replicating(&client->context))
         client->loop.more |= walsift_feedback_flush_idle(&client->feedback, now);
@@ -187,8 +197,48 @@ static void convert_from_now_on(walsift_client *client, walsift_error *cause)
         !walsift_recoder_start(&client->recoder, database->encoding))
         return;
     client->context.options.flags &= ~(uint32_t)WALSIFT_CLIENT_BINARY;
+    client->server.needs_conversion = true;
     (void)FAIL_SQL(cause, WALSIFT_ERR_RETRY, "22P05", "%.*s, so the client converts the text from here on",
                    (int)strcspn(cause->message, ";"), cause->message);
+}
+
+/* A client that is slower than its walsender would gain nothing, and a copy would have to start over. */
+static bool should_catch_up(walsift_client *client)
+{
+    const walsift_stream_counters *counters = walsift_stream_get_counters(client->context.stream);
+    return walsift_catch_up_is_due(&client->catch_up, counters->received) &&
+           counters->open_transactions == 0 && clock_now() - client->feedback.dry_at < BEHIND_AFTER_MS &&
+           !is_copying(client) && !walsift_stream_fetch_is_due(client->context.stream) &&
+           context_has_walsender(&client->context);
+}
+
+/* A connection that has streamed cannot do so again, so catching up takes a new one. */
+static walsift_status take_messages(walsift_client *client, unsigned *reads_left, walsift_error *cause)
+{
+    bool leaves = should_catch_up(client);
+    if (leaves && !client->intake.in_transaction) {
+        walsift_feedback_send(&client->feedback, false);
+        return FAIL(cause, WALSIFT_ERR_RETRY, "the stream has fallen behind, and is to catch up");
+    }
+    walsift_status status =
+        walsift_intake_next(&client->intake, &client->feedback, &client->recoder, leaves, reads_left, cause);
+    if (status < 0)
+        convert_from_now_on(client, cause);
+    return status;
+}
+
+static walsift_status take_ranges(walsift_client *client, unsigned *reads_left, walsift_error *cause)
+{
+    if (*reads_left == 0)
+        return WALSIFT_AGAIN;
+    frames_clear(&client->intake.frames);
+    walsift_status status = walsift_catch_up_next(&client->catch_up, &client->intake.frames, cause);
+    *reads_left -= status == WALSIFT_OK;
+    if (status != WALSIFT_END)
+        return status;
+    TRY(walsift_startup_stream_from(&client->startup, client->catch_up.given, cause));
+    client->loop.phase = PHASE_STARTING;
+    return CONTINUE;
 }
 
 /* The stream has nothing to give. */
@@ -205,7 +255,11 @@ static walsift_status supply(walsift_client *client, unsigned *reads_left, walsi
     if (!is_reading(client))
         return WALSIFT_AGAIN;
     walsift_error cause;
-    walsift_status status = walsift_intake_next(&client->intake, &client->feedback, reads_left, &cause);
+    walsift_status status = client->startup.step == STARTUP_CATCHING_UP
+                                ? take_ranges(client, reads_left, &cause)
+                                : take_messages(client, reads_left, &cause);
+    if (status == CONTINUE)
+        return status;
     /* Waiting for more changes would make the batch larger, but hold up those that have come. */
     if (status == WALSIFT_AGAIN && *reads_left > 0 && walsift_stream_fetch_is_due(client->context.stream)) {
         walsift_catalog_connection_request_values(&client->catalog);
@@ -213,15 +267,10 @@ static walsift_status supply(walsift_client *client, unsigned *reads_left, walsi
     }
     if (status != WALSIFT_OK) {
         client->loop.more |= *reads_left == 0;
-        if (status < 0)
-            convert_from_now_on(client, &cause);
         return status < 0 ? lose(client, &cause) : status;
     }
-    walsift_bytes payload = { client->intake.payload, client->intake.size };
-    if (UNLIKELY(client->recoder.is_on) &&
-        walsift_recode_payload(&client->recoder, &payload, &cause) != WALSIFT_OK)
-        return lose(client, &cause);
-    TRY(walsift_stream_feed(client->context.stream, payload.data, payload.size, error));
+    TRY(walsift_stream_feed(client->context.stream, client->intake.frames.data, client->intake.frames.size,
+                            error));
     return CONTINUE;
 }
 
@@ -353,7 +402,9 @@ void walsift_loop_watch(const walsift_client *client, wait_list *list)
         list->deadline = client->backoff.connect_at;
     else
         list->deadline = startup_due_at(&client->startup);
-    if (s->state != SESSION_CLOSED && s->state != SESSION_IDLE && is_reading(client))
+    if (client->startup.step == STARTUP_CATCHING_UP)
+        walsift_catch_up_watch(&client->catch_up, is_reading(client), list);
+    else if (s->state != SESSION_CLOSED && s->state != SESSION_IDLE && is_reading(client))
         walsift_session_watch(s, list);
     walsift_catalog_connection_watch(&client->catalog, list);
     if (sides_can_work(client))
@@ -377,12 +428,37 @@ int32_t walsift_client_keepalive(walsift_client *client)
     instant now = clock_now();
     keep_alive(client, now);
     client->loop.waiting = false;
-    instant next = now + (client->catalog.task == CATALOG_PROBING ? PROBE_STEP_MS : LONGEST_KEEPALIVE_MS);
-    if (context_is_replicating(&client->context))
+    instant next =
+        now + (client->catalog.task == CATALOG_PROBING || client->catch_up.keeper.state != KEEPER_IDLE
+                   ? PROBE_STEP_MS
+                   : LONGEST_KEEPALIVE_MS);
+    if (context_has_walsender(&client->context))
         next = earlier(walsift_feedback_deadline(&client->feedback, false), next);
     next = earlier(startup_due_at(&client->startup), next);
     pthread_mutex_unlock(&client->lock);
     return clock_until(next) > 0 ? clock_until(next) : 1;
+}
+
+/* A walsender takes a position at once, where moving the slot by SQL would read the WAL up to it. */
+static walsift_status confirm_after_catch_up(walsift_client *client, instant deadline, walsift_error *error)
+{
+    session *s = &client->replication;
+    walsift_error cause;
+    walsift_status status = WALSIFT_OK;
+    walsift_catch_up_stop(&client->catch_up);
+    if (client->startup.step == STARTUP_CATCHING_UP) {
+        walsift_session_set_deadline(s, deadline);
+        status = walsift_session_finish(s, &cause);
+    }
+    if (status == WALSIFT_OK && client->startup.step == STARTUP_CATCHING_UP)
+        status = walsift_startup_stream_from(&client->startup, client->catch_up.given, &cause);
+    while (status >= 0 && (status = walsift_startup_run(&client->startup, &cause)) == WALSIFT_AGAIN) {
+        if (!walsift_session_block(s, deadline))
+            status =
+                FAIL(&cause, WALSIFT_ERR_TIMEOUT, "the server did not answer the last confirmation in time");
+    }
+    return status == WALSIFT_OK ? walsift_intake_end(&client->feedback, deadline, error)
+                                : repeat_failure(error, &cause);
 }
 
 walsift_status walsift_client_close(walsift_client *client, int32_t timeout_ms, walsift_error *error)
@@ -390,9 +466,11 @@ walsift_status walsift_client_close(walsift_client *client, int32_t timeout_ms, 
     walsift_stream *stream = client->context.stream;
     walsift_status status = WALSIFT_OK;
     pthread_mutex_lock(&client->lock);
-    if (context_is_replicating(&client->context))
-        status =
-            walsift_intake_end(&client->feedback, timeout_ms < 0 ? NEVER : clock_now() + timeout_ms, error);
+    instant deadline = timeout_ms < 0 ? NEVER : clock_now() + timeout_ms;
+    if (context_has_walsender(&client->context))
+        status = walsift_intake_end(&client->feedback, deadline, error);
+    else if (context_is_replicating(&client->context))
+        status = confirm_after_catch_up(client, deadline, error);
     else if (client->startup.starts > 0 && walsift_stream_position(stream) > client->feedback.confirmed)
         status = FAIL_SQL(error, WALSIFT_ERR_RETRY, "08003",
                           "there is no connection to confirm the last changes on, so they will come again");

@@ -1,12 +1,12 @@
 #include "pq/client/recode.h"
 
 #include "base/cursor.h"
+#include "pq/connection/frames.h"
 
 #include <libpq-fe.h>
 #include <stdio.h>
 
 enum {
-    TAG_OFFSET = 25,
     LONGEST_FORM = 16,
     NO_FORM_MARK = 0xFF
 };
@@ -166,11 +166,11 @@ static void convert_message(recoder *r, cursor *in, uint8_t tag)
 
 walsift_status walsift_recode_payload(recoder *r, walsift_bytes *payload, walsift_error *error)
 {
-    if (payload->size <= TAG_OFFSET || *payload->data != 'w')
+    if (payload->size <= PAYLOAD_TAG_OFFSET || *payload->data != 'w')
         return WALSIFT_OK;
     cursor in = cursor_over(payload->data, payload->size);
     buffer_clear(&r->out);
-    convert_message(r, &in, copy_bytes(r, &in, TAG_OFFSET + 1)[TAG_OFFSET]);
+    convert_message(r, &in, copy_bytes(r, &in, PAYLOAD_TAG_OFFSET + 1)[PAYLOAD_TAG_OFFSET]);
     copy_bytes(r, &in, cursor_left(&in));
     if (r->out.failed)
         return FAIL_NOMEM(error);

@@ -213,11 +213,31 @@ walsift_status walsift_startup_tend(startup *s, walsift_error *error)
     return status < 0 && s->session->state != SESSION_IDLE ? status : WALSIFT_OK;
 }
 
+walsift_status walsift_startup_stream_from(startup *s, walsift_lsn position, walsift_error *error)
+{
+    s->start = position;
+    return start_replication(s, error);
+}
+
+static void count_start(startup *s)
+{
+    s->created_slot = false;
+    s->started_at = clock_now();
+    if (s->starts++ > 0)
+        walsift_notify(s->context->notices, "", "connected again");
+}
+
 static walsift_status await_copy(startup *s, walsift_error *error)
 {
     TRY(walsift_startup_tend(s, error));
     if ((s->copier && s->copier->first) || s->session->state != SESSION_IDLE)
         return WALSIFT_AGAIN;
+    if (walsift_catch_up_start(s->catch_up, s->start, s->source.slot_position)) {
+        s->step = STARTUP_CATCHING_UP;
+        session_set_catching_up(s->session, true);
+        count_start(s);
+        return WALSIFT_OK;
+    }
     if (!s->recoder->is_on)
         return start_replication(s, error);
     return await(
@@ -285,11 +305,10 @@ static walsift_status begin_streaming(startup *s, walsift_error *error)
     if (s->session->state != SESSION_COPYING)
         return FAIL(error, WALSIFT_ERR_PROTOCOL, "the server did not start replication");
     s->step = STARTUP_DONE;
-    s->created_slot = s->omits_streaming = false;
-    s->started_at = clock_now();
-
-    if (s->starts++ > 0)
-        walsift_notify(s->context->notices, "", "connected again");
+    s->omits_streaming = false;
+    if (!s->session->is_catching_up)
+        count_start(s);
+    session_set_catching_up(s->session, false);
     walsift_feedback_start(s->feedback);
     return WALSIFT_OK;
 }
@@ -405,7 +424,7 @@ static walsift_status advance(startup *s, walsift_error *error)
 
 walsift_status walsift_startup_run(startup *s, walsift_error *error)
 {
-    while (s->step != STARTUP_DONE)
+    while (s->step != STARTUP_DONE && s->step != STARTUP_CATCHING_UP)
         TRY(advance(s, error));
     return WALSIFT_OK;
 }
@@ -423,5 +442,6 @@ void walsift_startup_close(startup *s, bool final)
     /* By the next connection, a slot of this name may be somebody else's. */
     s->created_slot = false;
     s->step = STARTUP_CLOSED;
+    walsift_catch_up_stop(s->catch_up);
     walsift_session_close(s->session);
 }

@@ -3,6 +3,7 @@
 #define WALSIFT_PQ_CLIENT_STARTUP_H
 
 #include "pq/catalog/catalog_connection.h"
+#include "pq/catch_up/catch_up.h"
 #include "pq/check/problems.h"
 #include "pq/client/feedback.h"
 #include "pq/client/host_search.h"
@@ -24,7 +25,8 @@ typedef enum {
     STARTUP_EXPORTING, /* The copier makes the slot. */
     STARTUP_IDENTIFYING,
     STARTUP_READING_HISTORY,
-    STARTUP_COPYING, /* Nothing would come of streaming while every table is being copied. */
+    STARTUP_COPYING,     /* Nothing would come of streaming while every table is being copied. */
+    STARTUP_CATCHING_UP, /* The changes come already, but not from this connection. */
     STARTUP_SETTING_ENCODING,
     STARTUP_STARTING,
     STARTUP_DONE
@@ -39,6 +41,7 @@ typedef struct {
     copier *copier; /* NULL without table sync. */
     catalog_connection *catalog;
     const recoder *recoder;
+    catch_up *catch_up;
     startup_step step;
     host_search search;
     problem_list problems;
@@ -55,8 +58,11 @@ typedef struct {
     instant started_at;
 } startup;
 
-/* WALSIFT_OK once replication runs. `error` is required. */
+/* WALSIFT_OK once replication runs, or the catch-up does. `error` is required. */
 walsift_status walsift_startup_run(startup *s, walsift_error *error);
+
+/* Ends the catch-up, on a connection that is idle. Run it again afterwards. */
+walsift_status walsift_startup_stream_from(startup *s, walsift_lsn position, walsift_error *error);
 
 /* The first part of that: WALSIFT_OK once the session has the inspection of the host with the slot. */
 walsift_status walsift_startup_inspect(startup *s, bool replication, walsift_error *error);

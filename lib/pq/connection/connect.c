@@ -129,7 +129,7 @@ walsift_status walsift_session_open_beside(session *s, const session *other, boo
     PQsetNoticeReceiver(s->connection, ignore_notice, NULL);
     walsift_session_note_monetary(s, other->monetary);
     s->checks_client = other->checks_client;
-    s->serves_stream = other->replication && other->state == SESSION_COPYING;
+    s->serves_stream = other->is_catching_up || (other->replication && other->state == SESSION_COPYING);
     return WALSIFT_OK;
 }
 

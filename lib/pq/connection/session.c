@@ -160,13 +160,14 @@ static walsift_status collect(session *s, walsift_error *error)
 {
     while (!PQisBusy(s->connection)) {
         PGresult *result = PQgetResult(s->connection);
+        bool starts_stream = PQresultStatus(result) == PGRES_COPY_BOTH;
         if (result && !keep_result(s, result))
             continue;
         s->state = result ? SESSION_COPYING : SESSION_IDLE;
         s->deadline = NEVER;
         s->reads = 0;
         /* The stream has its own rule for silence. */
-        if (!result || s->replication)
+        if (!result || starts_stream)
             walsift_liveness_stop(s);
         if (result || !s->refusal)
             return WALSIFT_OK;

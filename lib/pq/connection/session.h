@@ -74,6 +74,7 @@ typedef struct session {
     bool serves_stream; /* It was opened beside running replication. */
     bool checks_client; /* The server can look whether we are still there while it waits. */
     bool is_choosy;     /* The conninfo takes only some kinds of host. */
+    bool is_catching_up; /* Others read its slot's changes meanwhile. */
     bool timed_out;
     uint32_t backend;    /* The server's process, as it says itself; 0 until the settings are pinned. */
     unsigned host_count; /* In the conninfo. */
@@ -198,6 +199,11 @@ static inline result_row session_row(const session *s, size_t result)
 static inline int session_major_version(const session *s)
 {
     return PQserverVersion(s->connection) / 10000;
+}
+
+static inline void session_set_catching_up(session *s, bool is_catching_up)
+{
+    s->is_catching_up = is_catching_up;
 }
 
 static inline bool session_is_working(const session *s)
