@@ -7,6 +7,7 @@
 
 /* What the last connection found. */
 typedef struct {
+    instant sender_timeout_ms; /* 0 for none. */
     bool is_standby;
     bool needs_conversion; /* It has failed to convert some text, so the client does that. */
     bool is_synchronous;   /* Commits can wait for this client. */

@@ -132,6 +132,12 @@ Test(catch_up, streams_and_says_why_where_it_cannot_or_should_not)
               r->notices.data);
     reader_free(r);
 
+    server_sql(s, "REVOKE EXECUTE ON FUNCTION pg_replication_slot_advance FROM public");
+    r = READER(s, .client = { CATCHING_UP(8 << 20), .conninfo = format_text("%s user=u", s->conninfo) });
+    expect_backlog(r, 0, 200);
+    cr_expect(strstr(r->notices.data, "may not call pg_replication_slot_advance"), "%s", r->notices.data);
+    reader_free(r);
+
     r = READER(s, .client.catch_up_range_bytes = 4 << 20);
     expect_backlog(r, 0, 200);
     cr_expect_eq(count_matches(r->notices.data, "--catch-up would read that faster"), 1, "%s",
@@ -142,6 +148,32 @@ Test(catch_up, streams_and_says_why_where_it_cannot_or_should_not)
     r = READER(s, .client = { CATCHING_UP(8 << 20) }, .stream.flags = WALSIFT_STREAM_TWO_PHASE);
     expect_backlog(r, 0, 200);
     cr_expect(strstr(r->notices.data, "prepared transactions"), "%s", r->notices.data);
+    reader_free(r);
+}
+
+Test(catch_up, lets_go_of_the_server_while_the_consumer_stalls)
+{
+    test_server *s = source_new("wal_sender_timeout = 1s");
+    write_backlog(s, 0, 200);
+    reader *r = READER(s, .client = { CATCHING_UP(8 << 20), .copy_workers = 1 });
+    expect_backlog(r, 0, 1);
+    for (deadline d = deadline_in(PATIENCE); *server_value(s, ONLY_OUR_SLOT) != 't';
+         walsift_client_keepalive(r->client))
+        cr_assert(deadline_pause(&d));
+    reader_catch_up(r);
+    cr_expect(strstr(r->notices.data, "too slow to catch up"), "%s", r->notices.data);
+    cr_expect_eq(reader_count(r)->transactions_kept, 200);
+    cr_expect_eq(count_matches(r->notices.data, "catching up on"), 1, "%s", r->notices.data);
+    reader_free(r);
+}
+
+Test(catch_up, streams_where_compressed_values_would_fill_the_servers_disk)
+{
+    test_server *s = source_new("work_mem = 64kB");
+    server_sql(s, "INSERT INTO t SELECT g, repeat('x', 150000) FROM generate_series(1, 100) g");
+    reader *r = READER(s, .client = { CATCHING_UP(1 << 20) });
+    EXPECT_TAKES(r, 1, "B 1..100 C");
+    cr_expect(strstr(r->notices.data, "temp_file_limit"), "%s", r->notices.data);
     reader_free(r);
 }
 

@@ -77,6 +77,47 @@ Test(live_specs, cover_a_partition_that_is_detached_before_its_rows_are_read)
     reader_free(r);
 }
 
+Test(live_specs, read_a_backlog_under_the_names_and_columns_of_its_time)
+{
+    test_server *s = source_without_slot(NULL);
+    server_sql(s, "ALTER TABLE t ADD n int DEFAULT 1%s",
+               s->version >= 18 ? ", ADD g int GENERATED ALWAYS AS (id) VIRTUAL" : "");
+    source_add_slot(s);
+    source_insert(s, 1, 1);
+    server_sql(s,
+               "ALTER TABLE t ALTER n TYPE text, REPLICA IDENTITY FULL; ALTER SCHEMA public RENAME TO later");
+    reader *r = READER(s, .stream.end_lsn = server_lsn(s));
+    const walsift_event *event;
+    do
+        cr_assert_eq(walsift_client_wait(r->client, PATIENCE * 1000, &event, &r->error), WALSIFT_OK, "%s",
+                     r->error.message);
+    while (event->kind != WALSIFT_EVENT_INSERT);
+    cr_expect_str_eq(event->relation->schema, "public");
+    cr_expect_eq(event->relation->identity, WALSIFT_IDENTITY_DEFAULT);
+    cr_expect_eq(event->relation->columns[2]->type_oid, 23);
+    reader_free(r);
+}
+
+Test(live_specs, a_failover_slot_starts_while_its_standby_is_missing)
+{
+    test_server *s = source_without_slot(NULL);
+    if (s->version < 17)
+        cr_skip_test("failover slots need PostgreSQL 17");
+    server_sql(s, "SELECT pg_create_logical_replication_slot('s', 'pgoutput', failover => true)");
+    server_sql(s, "SELECT pg_create_physical_replication_slot('standby')");
+    server_sql(s, "ALTER SYSTEM SET synchronized_standby_slots = 'standby'");
+    server_sql(s, "SELECT pg_reload_conf()");
+    server_await(s, "SELECT current_setting('synchronized_standby_slots') = 'standby'");
+    source_insert(s, 1, 1);
+    reader *r = READER(s, .spec = "t");
+    reader_await(r, "SELECT count(*) = 1 FROM pg_stat_activity WHERE query LIKE 'START_REPLICATION%%'");
+    server_sql(s, "ALTER SYSTEM RESET synchronized_standby_slots");
+    server_sql(s, "SELECT pg_reload_conf()");
+    EXPECT_TAKES(r, 1, "B 1 C");
+    cr_expect_eq(reader_reconnects(r), 0, "%s", r->notices.data);
+    reader_free(r);
+}
+
 Test(live_specs, follow_a_rename_also_through_a_reconnect)
 {
     test_server *s = source_new(NULL);

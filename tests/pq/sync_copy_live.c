@@ -45,7 +45,8 @@ Test(sync, workers_are_reused_and_share_the_largest_table_first)
 /* One worker is still busy with the first table while the second, whose turn is next, changes. */
 static void start_and_interfere(follower *f, const char *sql)
 {
-    server_sql(f->server, "DROP TABLE IF EXISTS t, old, other; CREATE TABLE other (id int, v text)");
+    server_sql(f->server,
+               "DROP TABLE IF EXISTS t, old, other; CREATE TABLE other (id int PRIMARY KEY, v text)");
     make_table(f->server, "t", 3);
     f->options.copy_workers = 1;
     follower_start(f);
@@ -132,18 +133,19 @@ Test(sync, refuses_to_copy_less_than_everything)
         const char *spec;
         uint32_t flags;
         const char *message; /* NULL if it succeeds. */
+        const char *mend;    /* What the only notice says; NULL for none. */
     } rows[] = {
-        { "no privilege", "SELECT", NULL, 0, "needs SELECT" },
-        { "column privileges", "GRANT SELECT (id, v) ON t TO reader", NULL, 0, NULL },
+        { "no privilege", "SELECT", NULL, 0, "needs SELECT", "GRANT SELECT ON public.t" },
+        { "column privileges", "GRANT SELECT (id, v) ON t TO reader", NULL, 0, NULL, NULL },
         { "row-level security",
           "ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON t USING (id < 3)", NULL, 0,
-          "BYPASSRLS" },
-        { "bypassed", "ALTER ROLE reader BYPASSRLS", NULL, 0, NULL },
+          "BYPASSRLS", "ALTER ROLE reader BYPASSRLS" },
+        { "bypassed", "ALTER ROLE reader BYPASSRLS", NULL, 0, NULL, NULL },
         { "a filter on a column that is not sent", "ALTER TABLE t ADD g int GENERATED ALWAYS AS (id) STORED",
-          "t WHERE (g > 1)", 0, "\"g\"" },
+          "t WHERE (g > 1)", 0, "\"g\"", NULL },
         { "an array without a binary form",
           "ALTER TABLE t ADD a aclitem[] DEFAULT '{=r/postgres}'; GRANT SELECT ON t TO reader", NULL,
-          WALSIFT_CLIENT_BINARY, "binary" },
+          WALSIFT_CLIENT_BINARY, "binary", NULL },
     };
     test_server *s = server_new(NULL);
     make_table(s, "t", 500);
@@ -159,7 +161,9 @@ Test(sync, refuses_to_copy_less_than_everything)
         if (rows[i].message) {
             cr_expect(status < 0 && strstr(f.error.message, rows[i].message), "%s: %s", rows[i].name,
                       f.error.message);
-            cr_expect_str_eq(f.notices.data, "", "%s", rows[i].name);
+            cr_expect(count_matches(f.notices.data, "\n") == (rows[i].mend != NULL) &&
+                          (!rows[i].mend || strstr(f.notices.data, rows[i].mend)),
+                      "%s: %s", rows[i].name, f.notices.data);
             server_await(s, "SELECT count(*) = 0 FROM pg_replication_slots");
         } else {
             cr_expect_eq(status, WALSIFT_END, "%s: %s", rows[i].name, f.error.message);

@@ -10,7 +10,9 @@ enum {
     RECONNECTING_BACKLOG_PART = 8,
     /* Where a range's messages are less than this part of its WAL, a walsender is as fast. */
     LEAST_MESSAGE_PART = 50,
-    KEEPALIVE_PAYLOAD_BYTES = 18
+    KEEPALIVE_PAYLOAD_BYTES = 18,
+    TEND_INTERVAL_MS = 500,
+    LONGEST_HOLD_MS = 60000
 };
 
 static uint64_t most_range(const catch_up *c)
@@ -50,7 +52,7 @@ static bool is_wanted(catch_up *c, uint64_t bytes)
         c->was_mentioned = true;
         walsift_notify(context->notices, "",
                        "slot \"%s\" is %" PRIu64 " MB behind; --catch-up would read that faster",
-                       context->options.slot, bytes >> 20);
+                       context->options.slot, megabytes(bytes));
     }
     return false;
 }
@@ -71,7 +73,8 @@ bool walsift_catch_up_start(catch_up *c, walsift_lsn start, walsift_lsn slot_pos
     walsift_keeper_start(&c->keeper, context, slot_position);
     c->state = CATCH_UP_DECIDING;
     c->given = c->assigned = start;
-    c->stop_at = c->resume_at = 0;
+    c->stop_at = c->resume_at = c->expansion = 0;
+    c->held_ms = 0;
     return true;
 }
 
@@ -149,7 +152,7 @@ static walsift_lsn next_range_end(const catch_up *c)
         return 0;
     uint64_t readers = count_readers(c, READER_CONNECTING),
              waiting = readers - count_readers(c, READER_ADVANCING);
-    uint64_t ranges = (left - 1) / most_range(c) + 1;
+    uint64_t ranges = (left - 1) * (c->expansion ? c->expansion : 1) / most_range(c) + 1;
     ranges = ranges <= waiting ? waiting : (ranges + readers - 1) / readers * readers;
     ranges = ranges > left / least_range(c) ? left / least_range(c) : ranges;
     return c->assigned + (ranges > 1 ? (left - 1) / ranges + 1 : left);
@@ -171,6 +174,17 @@ static void step_readers(catch_up *c)
     }
 }
 
+static const char *find_obstacle_in_slot(const catch_up *c, uint64_t bytes)
+{
+    if (!c->keeper.may_advance)
+        return "the user may not call pg_replication_slot_advance()";
+    if (bytes < least_range(c))
+        return "the synchronized standbys have not confirmed the backlog";
+    return (c->keeper.confirmed - c->keeper.restart) / MOST_REREAD_RANGES > bytes
+               ? "the server would read more WAL again than the backlog has"
+               : NULL;
+}
+
 static walsift_status decide(catch_up *c, walsift_error *error)
 {
     const client_context *context = c->context;
@@ -180,10 +194,10 @@ static walsift_status decide(catch_up *c, walsift_error *error)
     if (bytes < least_range(c) && backlog(c, c->given, context->usage->flushed) < 2 * least_range(c))
         return WALSIFT_OK;
     c->state = CATCH_UP_READING;
-    if (bytes < least_range(c) || (c->keeper.confirmed - c->keeper.restart) / MOST_REREAD_RANGES > bytes) {
-        (void)FAIL(&cause, WALSIFT_ERR_LIMIT, "%s",
-                   bytes < least_range(c) ? "the synchronized standbys have not confirmed the backlog"
-                                          : "the server would read more WAL again than the backlog has");
+    c->tended_at = clock_now();
+    const char *obstacle = find_obstacle_in_slot(c, bytes);
+    if (obstacle) {
+        (void)FAIL(&cause, WALSIFT_ERR_LIMIT, "%s", obstacle);
         hinder(c, c->given, &cause);
         return WALSIFT_OK;
     }
@@ -196,7 +210,8 @@ static walsift_status decide(catch_up *c, walsift_error *error)
         if (walsift_reader_open(&c->readers[i], context, &cause) != WALSIFT_OK)
             give_up_reader(c, &c->readers[i], &cause);
     }
-    walsift_notify(context->notices, "", "catching up on %" PRIu64 " MB of WAL through SQL", bytes >> 20);
+    walsift_notify(context->notices, "", "catching up on %" PRIu64 " MB of WAL through SQL",
+                   megabytes(bytes));
     return WALSIFT_OK;
 }
 
@@ -219,6 +234,8 @@ static void end_range(catch_up *c, const range_reader *r, buffer *frames)
         store_u64(keepalive + 1, r->end);
     }
     c->given = r->end;
+    c->expansion = r->bytes / (r->end - r->start);
+    c->held_ms = 0;
     keeper_doubt(&c->keeper);
     if (r->bytes < (r->end - r->start) / LEAST_MESSAGE_PART && r->end - r->start > most_range(c) / 2 &&
         backlog(c, c->assigned, c->keeper.readable) >= least_range(c)) {
@@ -300,8 +317,28 @@ walsift_status walsift_catch_up_next(catch_up *c, buffer *frames, walsift_error 
     return WALSIFT_END;
 }
 
-walsift_status walsift_catch_up_tend(catch_up *c, walsift_error *error)
+/* Until it has sent its range, a reader holds back vacuum, and its slot holds WAL. */
+static walsift_status limit_hold(catch_up *c, instant now, walsift_error *error)
 {
+    if (now - c->tended_at < TEND_INTERVAL_MS)
+        return WALSIFT_OK;
+    step_readers(c);
+    const range_reader *r = current_reader(c);
+    c->held_ms = r && r->state >= READER_SENDING ? c->held_ms + now - c->tended_at : 0;
+    c->tended_at = now;
+    instant timeout_ms = c->context->server->sender_timeout_ms;
+    if (c->held_ms < earlier(timeout_ms ? timeout_ms : NEVER, LONGEST_HOLD_MS))
+        return WALSIFT_OK;
+    (void)FAIL(error, WALSIFT_ERR_RETRY,
+               "the reader is too slow to catch up through SQL, which holds back vacuum; it streams instead");
+    hinder(c, c->given, error);
+    return WALSIFT_ERR_RETRY;
+}
+
+walsift_status walsift_catch_up_tend(catch_up *c, instant now, walsift_error *error)
+{
+    if (c->state == CATCH_UP_READING)
+        TRY(limit_hold(c, now, error));
     return c->state == CATCH_UP_OFF ? WALSIFT_OK : walsift_keeper_tend(&c->keeper, error);
 }
 

@@ -26,6 +26,9 @@ typedef struct {
     walsift_lsn stop_at; /* Why it goes no further than this is in `hindrance`; 0 if nothing hinders it. */
     walsift_error hindrance;
     walsift_lsn resume_at; /* After a hindrance, it is not tried again before the stream is here. */
+    uint64_t expansion;    /* How many times larger than its WAL the last range's messages were, or 0. */
+    instant tended_at;
+    instant held_ms; /* How long the server has had the current range ready. */
     bool awaits_look;
     bool was_mentioned; /* To a client without the option. */
 } catch_up;
@@ -43,8 +46,9 @@ bool walsift_catch_up_is_due(catch_up *c, walsift_lsn received);
  */
 walsift_status walsift_catch_up_next(catch_up *c, buffer *frames, walsift_error *error);
 
-/* Keeps the slot up with the acknowledgements. Any thread that has the client's lock. */
-walsift_status walsift_catch_up_tend(catch_up *c, walsift_error *error);
+/* Keeps the slot up with the acknowledgements, and gives up on a slow consumer. Any thread that has the
+ * client's lock. */
+walsift_status walsift_catch_up_tend(catch_up *c, instant now, walsift_error *error);
 
 void walsift_catch_up_watch(const catch_up *c, bool is_reading, wait_list *list);
 

@@ -12,11 +12,18 @@ enum {
      * message. */
     ROW_LSN_OFFSET = 6,
     ROW_MESSAGE_OFFSET = 18,
-    BEGIN_PAYLOAD_BYTES = PAYLOAD_TAG_OFFSET + 21
+    BEGIN_PAYLOAD_BYTES = PAYLOAD_TAG_OFFSET + 21,
+    FIRST_WITH_SETTING_GRANTS = 15
 };
 
 #define POSITIONS_SQL                                                                                        \
     "SELECT confirmed_flush_lsn, restart_lsn FROM pg_replication_slots WHERE slot_name = '%s'"
+
+/* A lower limit stays, and so does any that the user may not set. */
+#define LIMIT_FILES_SQL                                                                                      \
+    "SELECT set_config(name, least(nullif(setting::int, -1), %" PRIu64                                       \
+    "::bigint * 1024, 2147483647)::text, false)"                                                             \
+    " FROM pg_settings WHERE name = 'temp_file_limit' AND %s;"
 
 /* From 18 on the server only warns when it leaves out a publication. The walsender deals with any warning. */
 static void note_warning(void *context, const PGresult *notice)
@@ -64,8 +71,9 @@ static walsift_status decode(range_reader *r, const client_context *context, wal
 {
     if (reread_bytes(r) / MOST_REREAD_RANGES > context->options.catch_up_range_bytes)
         return FAIL(error, WALSIFT_ERR_LIMIT,
-                    "a long transaction would make the server read %" PRIu64 " MB again for each range",
-                    reread_bytes(r) >> 20);
+                    "the server would read %" PRIu64
+                    " MB again for each range, as it does past a long transaction",
+                    megabytes(reread_bytes(r)));
     char end[WALSIFT_LSN_TEXT_SIZE];
     r->state = READER_DECODING;
     return walsift_session_send_format(
@@ -117,11 +125,16 @@ static walsift_status take_answer(range_reader *r, const client_context *context
         snprintf(r->slot, sizeof r->slot, "walsift_catch_up_%" PRIu32, r->session.backend);
         r->state = READER_COPYING_SLOT;
         return walsift_session_send_format(
-            &r->session, error, "SELECT pg_copy_logical_replication_slot('%s', '%s', true);" POSITIONS_SQL,
+            &r->session, error,
+            LIMIT_FILES_SQL "SELECT pg_copy_logical_replication_slot('%s', '%s', true);" POSITIONS_SQL,
+            megabytes(context->options.catch_up_range_bytes) * MOST_RESULT_RANGES,
+            session_major_version(&r->session) >= FIRST_WITH_SETTING_GRANTS
+                ? "has_parameter_privilege(name, 'SET')"
+                : "current_setting('is_superuser')::bool",
             context->options.slot, r->slot, r->slot);
     case READER_COPYING_SLOT:
         r->state = READER_FREE;
-        return take_positions(r, 2, error);
+        return take_positions(r, 3, error);
     case READER_ADVANCING:
         return take_advance(r, context, error);
     default:

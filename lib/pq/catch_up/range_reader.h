@@ -11,13 +11,20 @@
 enum {
     /* This bounds the work for each range, and with the range's own size the result that the server holds. */
     MOST_REREAD_RANGES = 2,
-    LEAST_RANGE_PART = 64
+    LEAST_RANGE_PART = 64,
+    /* Compressed values can make a result much larger than its WAL. */
+    MOST_RESULT_RANGES = 4
 };
 
 /* Less WAL than this is not worth a command of its own. */
 static inline uint64_t catch_up_least_range(const client_context *context)
 {
     return context->options.catch_up_range_bytes / LEAST_RANGE_PART + 1;
+}
+
+static inline uint64_t megabytes(uint64_t bytes)
+{
+    return (bytes + (1 << 20) - 1) >> 20;
 }
 
 typedef enum {

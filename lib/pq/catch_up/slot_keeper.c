@@ -30,7 +30,8 @@ static walsift_status look(slot_keeper *k, walsift_error *error)
     buffer command = session_new_command(s);
     walsift_buffer_format(&command,
                           "SELECT confirmed_flush_lsn, restart_lsn, active_pid, least(" FLUSHED_WAL_SQL
-                          "%s) AS readable"
+                          "%s) AS readable, has_function_privilege('pg_replication_slot_advance(name, "
+                          "pg_lsn)', 'EXECUTE') AS may_advance"
                           " FROM pg_replication_slots WHERE slot_name = '%s' AND wal_status <> 'lost'",
                           session_major_version(s) < FIRST_WITH_FAILOVER
                               ? ""
@@ -80,6 +81,7 @@ static walsift_status take_look(slot_keeper *k, result_row slot, walsift_error *
                         row_string(slot, "confirmed_flush_lsn"));
     k->round_trip_ms = earlier(k->has_looked ? k->round_trip_ms : NEVER, clock_now() - k->sent_at);
     k->has_looked = true;
+    k->may_advance = row_bool(slot, "may_advance");
     k->confirmed = confirmed;
     k->restart = row_lsn(slot, "restart_lsn");
     k->readable = row_lsn(slot, "readable");
@@ -114,6 +116,8 @@ static instant look_age(const slot_keeper *k, instant now)
 
 static instant advance_due_at(const slot_keeper *k)
 {
+    if (!k->may_advance)
+        return NEVER;
     return k->advances_due                                              ? 0
            : walsift_stream_position(k->context->stream) > k->confirmed ? k->advance_at
                                                                         : NEVER;

@@ -18,6 +18,7 @@ typedef struct {
     const client_context *context;
     keeper_state state;
     bool has_looked;
+    bool may_advance;      /* The user has the right to. */
     walsift_lsn confirmed; /* Where the slot stands. Until the first look, it may stand earlier. */
     walsift_lsn restart;
     walsift_lsn readable; /* Up to here the WAL is flushed and, for a failover slot, on the standbys. */

@@ -63,7 +63,7 @@ static void keep_alive(walsift_client *client, instant now)
 {
     walsift_error cause;
     if (walsift_startup_tend(&client->startup, &cause) != WALSIFT_OK ||
-        walsift_catch_up_tend(&client->catch_up, &cause) != WALSIFT_OK)
+        walsift_catch_up_tend(&client->catch_up, now, &cause) != WALSIFT_OK)
         lose(client, &cause);
     if (client->catch_up.state != CATCH_UP_OFF)
         walsift_feedback_note_confirmed(&client->feedback, client->catch_up.keeper.confirmed);

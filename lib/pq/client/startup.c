@@ -9,7 +9,8 @@
 
 enum {
     FIRST_WITH_IDLE_SLOT_TIMEOUT = 18,
-    LONGEST_SLOT_REST_MS = 10000
+    LONGEST_SLOT_REST_MS = 10000,
+    LONGEST_STANDBY_WAIT_MS = 2000
 };
 
 static bool wants(const startup *s, uint32_t flag)
@@ -35,8 +36,8 @@ static walsift_status take_settings(startup *s, walsift_error *error)
 {
     result_row settings = session_row(s->session, INSPECTED_SETTINGS);
     bool standby = row_bool(settings, "standby");
-    walsift_feedback_configure(s->feedback, (instant)row_number(settings, "wal_sender_timeout"),
-                               row_bool(settings, "synchronous"));
+    s->server->sender_timeout_ms = (instant)row_number(settings, "wal_sender_timeout");
+    walsift_feedback_configure(s->feedback, s->server->sender_timeout_ms, row_bool(settings, "synchronous"));
     s->server->is_standby = standby;
     s->server->is_synchronous = !standby && row_bool(settings, "awaited");
     instant idle_ms = (instant)row_number(settings, "idle_replication_slot_timeout") * 1000;
@@ -79,6 +80,7 @@ static walsift_status take_slot(startup *s, result_row slot, walsift_error *erro
             options->slot);
     s->source.slot_position = row_lsn(slot, "confirmed_flush_lsn");
     s->slot_xmin = row_u32(slot, "catalog_xmin");
+    s->is_failover = row_bool(slot, "failover");
     if (!resumes && options->start_lsn > s->source.wal_end)
         return FAIL_SQL(error, WALSIFT_ERR_SERVER, "22023",
                         "the position to start at, %s, is past the end of the WAL, %s",
@@ -152,7 +154,8 @@ static walsift_status take_inspection(startup *s, walsift_error *error)
         return create_publication(s, planned, error);
     walsift_problems_notify(&s->problems, s->context->notices);
     walsift_binary_check_catalog(s->context);
-    if (!row_text(slot, NULL))
+    s->has_backlog = row_text(slot, NULL);
+    if (!s->has_backlog)
         return create_slot(s, error);
     TRY(take_slot(s, slot, error));
     return catalog_connection_has_leftover(s->catalog)
@@ -197,6 +200,35 @@ static walsift_status start_replication(startup *s, walsift_error *error)
     return await(s, STARTUP_STARTING, walsift_session_send(s->session, &command, error));
 }
 
+static walsift_status set_encoding(startup *s, walsift_error *error)
+{
+    if (!s->recoder->is_on)
+        return start_replication(s, error);
+    return await(
+        s, STARTUP_SETTING_ENCODING,
+        walsift_session_send_format(s->session, error,
+                                    "SELECT set_config('client_encoding', getdatabaseencoding(), false)"));
+}
+
+/*
+ * Our queries have filled the walsender's caches with today's catalog, and it would decode the backlog by
+ * them: it would drop the rows of a partition that is detached by now, for one. A peek empties the caches,
+ * even if it reads nothing or is cancelled. On a failover slot it waits for standbys that may not exist.
+ */
+static walsift_status clear_caches(startup *s, walsift_error *error)
+{
+    if (!s->has_backlog)
+        return set_encoding(s, error);
+    memcpy(s->last_sender, s->sender, sizeof s->sender);
+    return await(
+        s, STARTUP_CLEARING_CACHES,
+        walsift_session_send_format(
+            s->session, error,
+            "SET LOCAL statement_timeout = %d; SELECT count(*) FROM pg_logical_slot_peek_binary_changes("
+            "'%s', '0/1', NULL, 'proto_version', '1', 'publication_names', 'none')",
+            s->is_failover ? LONGEST_STANDBY_WAIT_MS : 0, s->context->options.slot));
+}
+
 /* Moving the slot to where it stands counts as using it. A refusal of that leaves things as they were. */
 walsift_status walsift_startup_tend(startup *s, walsift_error *error)
 {
@@ -216,7 +248,7 @@ walsift_status walsift_startup_tend(startup *s, walsift_error *error)
 walsift_status walsift_startup_stream_from(startup *s, walsift_lsn position, walsift_error *error)
 {
     s->start = position;
-    return start_replication(s, error);
+    return clear_caches(s, error);
 }
 
 static void count_start(startup *s)
@@ -238,12 +270,7 @@ static walsift_status await_copy(startup *s, walsift_error *error)
         count_start(s);
         return WALSIFT_OK;
     }
-    if (!s->recoder->is_on)
-        return start_replication(s, error);
-    return await(
-        s, STARTUP_SETTING_ENCODING,
-        walsift_session_send_format(s->session, error,
-                                    "SELECT set_config('client_encoding', getdatabaseencoding(), false)"));
+    return clear_caches(s, error);
 }
 
 /* An upgrade keeps the OIDs of all tables. */
@@ -319,8 +346,12 @@ static walsift_status await_answer(startup *s, walsift_error *error)
     if (status == WALSIFT_ERR_TIMEOUT)
         return FAIL_SQL(error, WALSIFT_ERR_RETRY, "08006",
                         "the server stopped answering while replication was set up");
+    if (status < 0 && s->step == STARTUP_CLEARING_CACHES && s->is_failover &&
+        strcmp(error->sqlstate, "57014") == 0)
+        return WALSIFT_OK;
     /* The slot was dropped or invalidated since we looked. */
-    if (status == WALSIFT_ERR_SERVER && s->step == STARTUP_STARTING && strstr(error->message, "slot") &&
+    if (status == WALSIFT_ERR_SERVER && s->step >= STARTUP_CLEARING_CACHES &&
+        strstr(error->message, "slot") &&
         (strcmp(error->sqlstate, "42704") == 0 || strcmp(error->sqlstate, "55000") == 0)) {
         walsift_error_prefix(error, "resync needed: ");
         status = error->status = WALSIFT_ERR_RESYNC;
@@ -415,6 +446,8 @@ static walsift_status advance(startup *s, walsift_error *error)
     case STARTUP_READING_HISTORY:
         TRY(walsift_session_expect(s->session, 1, error));
         return attach(s, row_text(session_row(s->session, 0), "content"), error);
+    case STARTUP_CLEARING_CACHES:
+        return set_encoding(s, error);
     case STARTUP_SETTING_ENCODING:
         return start_replication(s, error);
     default:

@@ -27,6 +27,7 @@ typedef enum {
     STARTUP_READING_HISTORY,
     STARTUP_COPYING,     /* Nothing would come of streaming while every table is being copied. */
     STARTUP_CATCHING_UP, /* The changes come already, but not from this connection. */
+    STARTUP_CLEARING_CACHES,
     STARTUP_SETTING_ENCODING,
     STARTUP_STARTING,
     STARTUP_DONE
@@ -46,8 +47,10 @@ typedef struct {
     host_search search;
     problem_list problems;
     walsift_source source;
-    walsift_lsn start;    /* Where the stream wants replication to start. */
-    bool created_slot;    /* And has not streamed from it yet. */
+    walsift_lsn start; /* Where the stream wants replication to start. */
+    bool created_slot; /* And has not streamed from it yet. */
+    bool has_backlog;  /* The slot is older than this connection. */
+    bool is_failover;
     bool omits_streaming; /* At the next start only. */
     uint32_t slot_xmin;
     instant slot_rest_ms; /* How long the slot may go unused during the first copy; 0 for any time. */
