@@ -8,4 +8,5 @@ unit_sources += files(
 live_sources += files(
   'choice_live.c',
   'filter_live.c',
+  'subqueries_live.c',
 )
