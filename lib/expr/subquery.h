@@ -21,11 +21,12 @@
 
 /* What all sets of a stream share. It starts as zero but for the allocators. */
 typedef struct {
-    map members;        /* By their set's address and their key. */
-    map keys;           /* Of shared_key. */
-    list_link *changed; /* The members whose `rows` may no longer agree with `is_visible`. */
-    buffer sought;      /* A set's address and a key. */
-    buffer emitted;     /* The same, for the row that a subquery's program last passed. */
+    map members;                     /* By their set's address and their key. */
+    map keys;                        /* Of shared_key. */
+    list_link *changed;              /* The members whose `rows` may no longer agree with `is_visible`. */
+    buffer sought;                   /* A set's address and a key. */
+    buffer emitted;                  /* The same, for the row that a subquery's program last passed. */
+    const struct set_member *recent; /* The index found it, so a filter is about to ask for it. */
 } subquery_results;
 
 /* It starts as zero but for `results`. */
@@ -43,7 +44,7 @@ typedef struct {
     list_link *members;
 } shared_key;
 
-typedef struct {
+typedef struct set_member {
     list_link in_key;
     subquery_set *set;
     bool is_visible; /* Programs go by this alone, so that a set changes only where its owner looks. */

@@ -434,6 +434,7 @@ static NOINLINE void look_up_in_sets(const column_index *c, const walsift_value 
     }
     const shared_key *shared = walsift_map_get(&results->keys, key->data, key->size);
     LIST_FOREACH(const set_member, member, shared ? shared->members : NULL, in_key) {
+        results->recent = member;
         LIST_FOREACH(const set_posting, found, member->is_visible ? member->set->postings : NULL, in_set) {
             if (found->posting.index == c)
                 note_hit(search, &found->posting);

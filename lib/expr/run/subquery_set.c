@@ -135,6 +135,14 @@ static bool some_may_match(const subquery_site *site, walsift_bytes key, list_li
     return false;
 }
 
+static const set_member *find_member(const subquery_results *results, const buffer *bytes)
+{
+    const set_member *recent = results->recent;
+    return recent && recent->size == bytes->size && memcmp(recent->bytes, bytes->data, bytes->size) == 0
+               ? recent
+               : walsift_map_get(&results->members, bytes->data, bytes->size);
+}
+
 /* As on the server, the answer is NULL if no row is equal but one may be, were its NULLs or ours known. */
 static walsift_status look_up(const datum *arguments, datum *out, function_call *call)
 {
@@ -148,8 +156,7 @@ static walsift_status look_up(const datum *arguments, datum *out, function_call 
     uint32_t first_null = write_key(sought, arguments, call);
     if (sought->failed)
         return FAIL_NOMEM(call->context.error);
-    const set_member *member =
-        first_null == site->width ? walsift_map_get(&results->members, sought->data, sought->size) : NULL;
+    const set_member *member = first_null == site->width ? find_member(results, sought) : NULL;
     out->integer = member && member->is_visible;
     if (out->integer || !site->sees_nulls || first_null < site->correlated)
         return WALSIFT_OK;
@@ -184,6 +191,7 @@ static void free_member(set_member *member)
 {
     subquery_results *results = member->set->results;
     walsift_bytes key = member_key(member);
+    results->recent = NULL;
     if (member->shared)
         walsift_list_remove(&member->shared->members, &member->in_key);
     if (member->shared && !member->shared->members)
@@ -276,6 +284,7 @@ void walsift_results_clear(subquery_results *results)
     walsift_map_free_values(&results->members);
     walsift_map_free_values(&results->keys);
     results->changed = NULL;
+    results->recent = NULL;
     walsift_buffer_free(&results->sought);
     walsift_buffer_free(&results->emitted);
 }

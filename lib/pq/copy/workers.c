@@ -85,9 +85,9 @@ walsift_status walsift_workers_start(copy_workers *p, copied_table *tables, size
         uint64_t parts = copied->has_failed ? 0 : part_count(p, copied);
         copy_job *jobs =
             walsift_grow(p->import.allocator, p->jobs, &capacity, p->job_count + parts, sizeof *jobs);
+        p->jobs = jobs ? jobs : p->jobs;
         if (!jobs || p->import.failed)
             return FAIL_NOMEM(error);
-        p->jobs = jobs;
         copied->jobs_left = (uint32_t)parts;
         p->unordered_left += copied->is_in_order ? 0 : parts;
         for (uint64_t part = 0; part < parts; part++)
