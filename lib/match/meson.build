@@ -7,6 +7,7 @@ core_sources += files(
   'holders.c',
   'identity_advice.c',
   'index_prefetch.c',
+  'index_search.c',
   'inner_rows.c',
   'inner_tables.c',
   'labels.c',
