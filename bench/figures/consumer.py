@@ -11,7 +11,7 @@ TABLE = "CREATE TABLE t (id int PRIMARY KEY, total bigint, note text); CREATE PU
 
 @figure("consumer", "a consumer's steps with reads by name, beside raw events with reads by index")
 def view(bench: Bench) -> None:
-    table, rows = [], bench.size(1_000_000)
+    table, rows = [], bench.size(300_000)
     with start_server() as server:
         server.sql(TABLE)
         for each in (1, 100):
@@ -21,7 +21,7 @@ def view(bench: Bench) -> None:
             commands = {
                 mode: [bench.program("consumer"), mode, server.conninfo, "copy", end] for mode in ("raw", "view")
             }
-            raw, steps = best_of(bench.rounds(5), commands, partial(server.drain, "s")).values()
+            raw, steps = best_of(bench.rounds(3), commands, partial(server.drain, "s")).values()
             table.append([f"{each}", f"{raw.cpu:.2f}", f"{steps.cpu:.2f}", f"{steps.cpu / raw.cpu:.2f}"])
             server.drop_slot("s")
     print_table(f"CPU seconds for {rows:,} inserts", ["Rows a transaction", "Raw events", "Consumer", "Times"], table)
@@ -41,9 +41,9 @@ def fetch(bench: Bench) -> None:
         end = server.record("s", lambda: server.sql(in_own_transactions(rows // 100, update), "VACUUM t"))
         modes = ("view-unfetched", "view")
         commands = {mode: [bench.program("consumer"), mode, server.conninfo, "copy", end] for mode in modes}
-        without, fetching = best_of(bench.rounds(5), commands, partial(server.drain, "s")).values()
+        without, fetching = best_of(bench.rounds(3), commands, partial(server.drain, "s")).values()
         psql = [server.tool("psql"), "-X", server.conninfo, "-c", "COPY (SELECT id, note FROM t) TO STDOUT"]
-        select = min(measure(psql).wall for _ in range(bench.rounds(5)))
+        select = min(measure(psql).wall for _ in range(bench.rounds(3)))
     added = fetching.wall - without.wall
     print_table(
         f"Seconds for {rows:,} updates that leave a value of 3,200 bytes unchanged",

@@ -6,20 +6,16 @@ from harness.bench import Bench, Probe, comparison, figure, print_table
 from harness.build import ROOT, install
 from harness.charts import draw_bars
 from harness.process import named_values, output
-from harness.server import start_server
-from harness.workloads import WORKLOADS
+from harness.workloads import capture_workloads
 
 PEER = "pg-logical-replication"
 GOALS = {"parser": "1.5", "parser, filter and suppressor": "2.5", "parser and JSON": "10"}
 
 
 def _probes(bench: Bench, rounds: int) -> list[Probe]:
-    """The server has stopped by the time that they run."""
-    with start_server() as server:
-        captures = [bench.capture(server, each.name, each.record(bench, server)) for each in WORKLOADS]
     return [
         Probe(workload.title, "decode", [str(capture), workload.spec, str(rounds)], list(GOALS))
-        for workload, capture in zip(WORKLOADS, captures)
+        for workload, capture in capture_workloads(bench).items()
     ]
 
 

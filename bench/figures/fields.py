@@ -2,8 +2,7 @@
 
 from harness.bench import Bench, figure, print_table
 from harness.process import named_values
-from harness.server import start_server
-from harness.workloads import WORKLOADS
+from harness.workloads import capture_workloads
 
 # Two integer columns and a text column of each workload.
 COLUMNS = {"narrow": ["id", "quantity", "label"], "wide": ["c21", "c26", "c27"], "many": ["id", "quantity", "label"]}
@@ -11,8 +10,7 @@ COLUMNS = {"narrow": ["id", "quantity", "label"], "wide": ["c21", "c26", "c27"],
 
 @figure("fields", "three reads by name, beside three by index")
 def fields(bench: Bench) -> None:
-    with start_server() as server:
-        captures = {w: bench.capture(server, w.name, w.record(bench, server)) for w in WORKLOADS if w.name in COLUMNS}
+    captures = {each: capture for each, capture in capture_workloads(bench).items() if each.name in COLUMNS}
     table = []
     for workload, capture in captures.items():
         values = named_values([bench.program("fields"), str(capture), "20", *COLUMNS[workload.name]])

@@ -2,8 +2,7 @@
 
 from harness.bench import Bench, figure, print_table
 from harness.process import named_values
-from harness.server import start_server
-from harness.workloads import WORKLOADS
+from harness.workloads import WORKLOADS, capture_workloads
 
 BASELINE = "our own lines"
 GOALS = {"wal2json's format 1": "0.5", "Debezium without schemas": "0.5", "Debezium with schemas": ""}
@@ -11,8 +10,7 @@ GOALS = {"wal2json's format 1": "0.5", "Debezium without schemas": "0.5", "Debez
 
 @figure("formats", "wal2json's format 1 and Debezium's records, beside our own lines")
 def formats(bench: Bench) -> None:
-    with start_server() as server:
-        captures = [bench.capture(server, each.name, each.record(bench, server)) for each in WORKLOADS]
+    captures = capture_workloads(bench).values()
     rates = [named_values([bench.program("formats"), str(capture), str(bench.rounds(12))]) for capture in captures]
 
     table = [[f"{BASELINE}, GB a CPU second", "", *(f"{row[BASELINE] / 1e9:.2f}" for row in rates)]]

@@ -76,7 +76,7 @@ def resume(bench: Bench) -> None:
             "in order": [server.tool("psql"), "-X", server.conninfo, "-c", "COPY (TABLE t ORDER BY id) TO STDOUT"],
             "consumer": [bench.program("consumer"), "copy", server.conninfo, "s", "0/1"],
         }
-        psql, in_order, consumer = best_of(bench.rounds(5), commands, partial(server.copy, "s")).values()
+        psql, in_order, consumer = best_of(bench.rounds(3), commands, partial(server.copy, "s")).values()
 
         before = _rows_read(server)
         tail = [
@@ -130,7 +130,7 @@ def row_memory(bench: Bench) -> None:
             server.sql(in_own_transactions(1, update))
             copy += _run_routes(bench, server, server.flushed_position(), routes)[0]
             drains = []
-            for _ in range(bench.rounds(4)):
+            for _ in range(bench.rounds(2)):
                 server.sql(in_own_transactions(updates // 100, update), "CHECKPOINT")
                 drains.append(_run_routes(bench, server, server.flushed_position(), routes))
             stored = sum(file.stat().st_size for file in (bench.work / "state").iterdir()) / 2**20

@@ -1,14 +1,13 @@
 """Long runs that create and drop tables, and the largest value, on a live server."""
 
 import hashlib
-import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from harness.bench import Bench, figure, print_table
 from harness.growth import GROWTH_HEADER, growth
-from harness.process import Measured, Usage, measure, wait_until
+from harness.process import Measured, Usage, wait_until
 from harness.server import Server, in_own_transactions, start_server
 
 TABLES_AT_A_TIME = 100
@@ -55,7 +54,7 @@ def _follow_turns(bench: Bench, options: list[str], mark: bytes, count: int) -> 
 
 @figure("table-churn", "walsift-tail while tables are created and dropped")
 def table_churn(bench: Bench) -> None:
-    count = bench.size(1000)
+    count = bench.size(500)
     runs: dict[str, tuple[list[str], bytes]] = {
         "a capture, with a filter": (["--format", "capture", *POLICY, "--table", "t WHERE (id > 0)"], b"t\0\0\0\2ok"),
         "JSON": ([], b'"action":"I"'),
@@ -65,26 +64,6 @@ def table_churn(bench: Bench) -> None:
         for title, how in runs.items()
     ]
     print_table(f"Creating and dropping {count:,} → {count * 10:,} tables", ["Output", *GROWTH_HEADER], table)
-
-
-def _mirror(bench: Bench, count: int) -> Usage:
-    path = bench.work / f"mirror-{count}.db"
-    with _publishing_server() as server:
-        make = "EXECUTE format('CREATE TABLE t%s (id int PRIMARY KEY, v int); INSERT INTO t%s VALUES (1)', g, g)"
-        server.sql(in_own_transactions(count, make))
-        options = [*server.reader_options("limits", "limits"), "-E", server.flushed_position()]
-        usage = measure([bench.program("walsift-mirror"), *options, str(path)])
-    with closing(sqlite3.connect(path)) as mirror:
-        if any(mirror.execute(f"SELECT id FROM t{i + 1}").fetchall() != [(1,)] for i in range(count)):
-            raise SystemExit("the mirror has lost rows")
-    return usage
-
-
-@figure("mirror-tables", "a mirror's first copy of many tables", ["libsqlite3-dev"])
-def mirror_tables(bench: Bench) -> None:
-    count = bench.size(500)
-    row = growth(_mirror(bench, count), _mirror(bench, count * 10))
-    print_table(f"A mirror's first copy of {count:,} → {count * 10:,} tables", GROWTH_HEADER, [row])
 
 
 def _digest_of_value(path: Path, size: int) -> str:

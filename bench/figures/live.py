@@ -11,7 +11,7 @@ from functools import partial
 
 from harness.bench import Bench, figure, print_table
 from harness.charts import draw_bars
-from harness.process import NOWHERE, Usage, best_of, free_ports
+from harness.process import Usage, best_of, free_ports
 from harness.server import Server, start_server
 from harness.workloads import WORKLOADS, Workload
 
@@ -48,15 +48,11 @@ def _drains(bench: Bench, workload: Workload) -> dict[str, dict[str, Usage]]:
     with server_with_tcp(bench) as server:
         end = workload.record(bench, server)
         over_tcp = replace(server, conninfo=server.conninfo + " host=127.0.0.1")
-        ways = [("TCP", over_tcp, NOWHERE, 5), ("Unix socket", server, NOWHERE, 5)]
-        if workload.name == "narrow":
-            ways.append(("Unix socket, into a file", server, bench.work / "out", 3))
-        costs = {}
-        for way, address, into, rounds in ways:
-            commands = _readers(bench, address, workload.name, end)
-            run = partial(server.drain, workload.name, into=into)
-            costs[f"{workload.title}, {way}"] = best_of(bench.rounds(rounds), commands, run)
-        return costs
+        run = partial(server.drain, workload.name)
+        return {
+            f"{workload.title}, {way}": best_of(bench.rounds(2), _readers(bench, address, workload.name, end), run)
+            for way, address in (("TCP", over_tcp), ("Unix socket", server))
+        }
 
 
 @figure("drain", "walsift-tail on a live slot, beside pg_recvlogical")
@@ -95,7 +91,7 @@ def latency(bench: Bench) -> None:
     delays: dict[str, list[int]] = {"libpq": [], "walsift": []}
     with start_server("synchronous_commit = on") as server:
         server.sql("CREATE TABLE latency (id int, label text)", "CREATE PUBLICATION latency FOR TABLE latency")
-        for _ in range(bench.size(20)):
+        for _ in range(bench.size(10)):
             for reader, gathered in delays.items():
                 gathered += _delays(bench, server, reader, 200)
     table = []

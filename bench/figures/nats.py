@@ -51,7 +51,7 @@ def _publish(bench: Bench, server: Server, nodes: int, partitions: int, start: s
 
 @figure("nats", "walsift-nats on one node and on three", ["libnats-dev", "nats-server"])
 def nats(bench: Bench) -> None:
-    rows = bench.size(100_000)
+    rows = bench.size(30_000)
     insert = f"""INSERT INTO orders SELECT i, i % 1000, i % 9999 / 10.0, md5(i::text)
         FROM generate_series((g - 1) * {ROWS_A_TRANSACTION}, g * {ROWS_A_TRANSACTION} - 1) i"""
     cases = [(nodes, partitions) for nodes in (1, 3) for partitions in (1, 16, 256)]
@@ -63,7 +63,7 @@ def nats(bench: Bench) -> None:
         start = server.create_slot("start")
         server.sql(in_own_transactions(rows // ROWS_A_TRANSACTION, insert), "CHECKPOINT")
         end = server.flushed_position()
-        turns = [[_publish(bench, server, *case, start, end) for case in cases] for _ in range(bench.rounds(3))]
+        turns = [[_publish(bench, server, *case, start, end) for case in cases] for _ in range(bench.rounds(2))]
     table = []
     for case, runs in zip(cases, zip(*turns)):
         fastest = min(runs, key=lambda usage: float(usage.wall))

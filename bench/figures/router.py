@@ -45,7 +45,7 @@ comparison("route-life")(_life_probes)
 @figure("router", "a row among 10 to 100,000 routes")
 def router(bench: Bench) -> None:
     table = []
-    for probe in _row_probes(bench, 7):
+    for probe in _row_probes(bench, 5):
         values = named_values([bench.program(probe.program), *probe.arguments])
         for change in ("insert", "update", "move"):
             first, *others = (values[f"{change}, {size} routes"] for size in _sizes(bench))
@@ -101,7 +101,7 @@ def router_slots(bench: Bench) -> None:
             *(f"CREATE PUBLICATION tenant_{i} FOR TABLE {spec}" for i, spec in enumerate(specs)),
         )
         end = server.record("original", lambda: server.sql(in_own_transactions(transactions, writes), "CHECKPOINT"))
-        turns = [[_consume(bench, server, end, slots) for slots in ways.values()] for _ in range(bench.rounds(3))]
+        turns = [[_consume(bench, server, end, slots) for slots in ways.values()] for _ in range(bench.rounds(2))]
     table = [[title, *(f"{seconds:.2f}" for seconds in min(runs))] for title, runs in zip(ways, zip(*turns))]
     title = f"{transactions * 10:,} row changes as JSON to {CONSUMERS} consumers, in CPU seconds"
     print_table(title, ["", "Total", "Server", "Clients"], table)

@@ -10,7 +10,7 @@ from harness.charts import draw_bars
 from harness.process import best_of, named_values
 from harness.server import Server, in_own_transactions, start_server
 
-PASSING = (100, 75, 50, 25, 0)
+PASSING = (100, 50, 0)
 ROW = "g, g % 100, 'item ' || g"
 
 
@@ -35,7 +35,7 @@ def _workloads(bench: Bench) -> list[Workload]:
         ),
         Workload("(b) small transactions", 1, in_own_transactions(bench.size(30000), insert)),
         Workload("(c) over 100 tables", 100, in_own_transactions(bench.size(30000), spread)),
-        Workload("(d) DDL between changes", 1, in_own_transactions(bench.size(3000), f"{insert}; COMMIT; {alter}")),
+        Workload("(d) DDL between changes", 1, in_own_transactions(bench.size(1000), f"{insert}; COMMIT; {alter}")),
     ]
 
 
@@ -77,7 +77,7 @@ def row_filters(bench: Bench) -> None:
                 commands[f"server {passing}"] = bench.tail(server, f"p{passing}", end, "--format", "capture")
                 ours = ["--policy", "fail", "--table", workload.spec(passing)]
                 commands[f"walsift {passing}"] = commands["none"] + ours
-            costs = best_of(bench.rounds(5), commands, partial(server.drain, "filters"))
+            costs = best_of(bench.rounds(3), commands, partial(server.drain, "filters"))
             probe = _replay(bench, server, end, workload)
 
         base = costs["none"]
@@ -86,7 +86,7 @@ def row_filters(bench: Bench) -> None:
             table.append(
                 [workload.title, side, f"{base.wall:.2f} s", *(f"{shares[f'{side} {p}']:.2f}" for p in PASSING)]
             )
-        for passing in (100, 50, 0):
+        for passing in PASSING:
             chart[f"{workload.title}, {passing}% pass"] = {s: shares[f"{s} {passing}"] for s in ("walsift", "server")}
         replayed = named_values([bench.program(probe.program), *probe.arguments])
         extras = (

@@ -9,7 +9,7 @@ from harness.bench import Bench, figure, print_table
 from harness.process import best_of
 from harness.server import Server, start_server
 
-WORKERS = (2, 4, 8, 16)
+WORKERS = (2, 8)
 HEADER = ["Tables", *(f"{count} workers" for count in WORKERS)]
 # Finished workers leave their slots and origins a little after the next ones start.
 SETTINGS = [
@@ -55,7 +55,7 @@ def builtin(bench: Bench) -> None:
         subscriber = replace(server, conninfo=server.conninfo + " dbname=subscriber")
         table = [
             [f"{count:,}", *(f"{_subscribe(server, subscriber, workers) * 1000:,.0f}" for workers in WORKERS)]
-            for count in _growing_tables([10] if bench.quick else [10, 100, 1000, 2000], server, subscriber)
+            for count in _growing_tables([10] if bench.quick else [10, 100, 1000], server, subscriber)
         ]
     print_table("CREATE SUBSCRIPTION, in ms, one run. It also writes to a subscriber.", HEADER, table)
 
@@ -66,11 +66,11 @@ def _snapshot(bench: Bench, server: Server, *options: str) -> list[str]:
 
 @figure("sync-tables", "walsift-tail --snapshot on up to 10,000 empty tables")
 def tables(bench: Bench) -> None:
-    table, rounds = [], bench.rounds(5)
+    table, rounds = [], bench.rounds(3)
     with start_server(*SETTINGS, "synchronous_commit = on") as server:
         server.sql(PUBLISH)
         commands = {workers: _snapshot(bench, server, "-j", str(workers)) for workers in WORKERS}
-        for count in _growing_tables([10, 100] if bench.quick else [10, 100, 1000, 2000, 10000], server):
+        for count in _growing_tables([10, 100] if bench.quick else [10, 100, 1000, 10000], server):
             before = server.cpu()
             costs = best_of(rounds, commands, partial(server.copy, "s")).values()
             server_cpu = (server.cpu() - before) / rounds / len(WORKERS)
@@ -88,7 +88,7 @@ def rows(bench: Bench) -> None:
             PUBLISH, "CREATE TABLE big (id bigint, account int, amount numeric(12,2), note text, at timestamptz)"
         )
         commands = {"psql": [server.tool("psql"), "-X", server.conninfo, "-c", "COPY big TO STDOUT"]}
-        for options in ("-j 1", "-j 2", "-j 1 --format capture", "-j 2 --format capture"):
+        for options in ("-j 1", "-j 2", "-j 2 --format capture"):
             commands[options] = _snapshot(bench, server, *options.split())
         for have, want in zip([0, *counts], counts):
             server.sql(
@@ -97,6 +97,6 @@ def rows(bench: Bench) -> None:
                 "VACUUM (FREEZE, ANALYZE) big",
                 "CHECKPOINT",
             )
-            for name, cost in best_of(bench.rounds(5), commands, partial(server.copy, "s")).items():
+            for name, cost in best_of(bench.rounds(3), commands, partial(server.copy, "s")).items():
                 table.append([f"{want:,}", name, f"{cost.wall * 1000:,.0f}", f"{cost.mebibytes:.1f}"])
     print_table("Copying one table to /dev/null", ["Rows", "Program", "Time, ms", "Memory, MiB"], table)

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from harness.bench import Bench
-from harness.server import Server, in_own_transactions
+from harness.server import Server, in_own_transactions, start_server
 
 NARROW = "(id int PRIMARY KEY, quantity int, label text)"
 NARROW_ROW = "g, abs(hashint4(g) % 100), 'item ' || g % 1000"
@@ -94,3 +95,13 @@ WORKLOADS = [
         ),
     ),
 ]
+
+_captures: dict[Workload, Path] = {}
+
+
+def capture_workloads(bench: Bench) -> dict[Workload, Path]:
+    """Several figures read them, so they are made once. The server has stopped by the time that this returns."""
+    if not _captures:
+        with start_server() as server:
+            _captures.update({each: bench.capture(server, each.name, each.record(bench, server)) for each in WORKLOADS})
+    return _captures
