@@ -8,7 +8,7 @@ from harness.server import Server, in_own_transactions, start_server
 
 TABLE = "CREATE TABLE orders (tenant int, id int, total int, label text, PRIMARY KEY (tenant, id))"
 ROW = "g % 20, g, g % 100, 'item ' || g"
-SPEC = ["--table", "orders WHERE (tenant = 7 AND total % 2 = 1)"]
+SPEC = ["--table", "orders WHERE (tenant = 7 AND id % 3 = 1)"]
 
 
 def _bytes_sent(server: Server, publication: str) -> int:
