@@ -101,7 +101,7 @@ time_unit walsift_time_unit(walsift_bytes name)
 static walsift_status fail_unit(time_unit unit, uint32_t oid, type_context *context)
 {
     const char *type_name = walsift_type_by_oid(oid)->display_name;
-    if (unit == UNIT_NONE || (oid == OID_TIME && !server_at_least(context, 15)))
+    if (unit == UNIT_NONE || ((oid == OID_TIME || oid == OID_TIMETZ) && !server_at_least(context, 15)))
         return FAIL_VALUE(context, "22023", "unit not recognized for type %s", type_name);
     return FAIL_VALUE(context, "0A000", "unit not supported for type %s", type_name);
 }

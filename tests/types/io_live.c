@@ -31,7 +31,11 @@ static walsift_status reprint(server_comparison *c, const sql_type *type, walsif
                               walsift_bytes *out)
 {
     datum value;
-    TRY(type_read_text(type, text, &value, &c->context));
+    /* A stream's intervals are read whole. Before version 15, the largest are refused as a user's literals.
+     */
+    type_context reading = c->context;
+    reading.session = scalar_of(type)->oid == OID_INTERVAL ? NULL : reading.session;
+    TRY(type_read_text(type, text, &value, &reading));
     return type->print(&value, out, &c->context);
 }
 
