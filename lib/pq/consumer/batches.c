@@ -30,6 +30,7 @@ static walsift_status give_own(walsift_consumer *c, uint32_t kind, const walsift
 static void end_batch(walsift_consumer *c)
 {
     c->began_at = 0;
+    c->has_commit = false;
     c->bytes = c->position = c->earlier_position = 0;
 }
 
@@ -80,6 +81,7 @@ static walsift_status hand_on(walsift_consumer *c, const walsift_event *event)
         c->bytes += values[i].size;
     c->bytes += ROW_OVERHEAD_BYTES;
     c->had_position = event->position != 0;
+    c->has_commit |= event->position && event->kind != WALSIFT_EVENT_POSITION;
     c->position = event->position ? event->position : c->position;
     c->is_replaying = event->kind == WALSIFT_EVENT_COPY_END ||
                       (c->is_replaying && !event->position && !(event->flags & WALSIFT_FLAG_COPIED));
@@ -157,7 +159,10 @@ static instant batch_end(const walsift_consumer *c)
 /* A copy pauses whenever its server is slower, and nobody waits for its commits. */
 static int32_t time_to_commit(const walsift_consumer *c)
 {
-    if (!c->position && is_copying(c))
+    bool may_wait =
+        !c->position || (!c->has_commit && batch_end(c) > c->began_at + c->batch_ms &&
+                         !(walsift_stream_get_source(c->stream)->flags & WALSIFT_SOURCE_SYNCHRONOUS));
+    if (may_wait && is_copying(c))
         return clock_until(batch_end(c));
     return has_flag(c, WALSIFT_CONSUMER_EVENTS) ? 0 : PAUSE_MS;
 }

@@ -38,6 +38,7 @@ struct walsift_consumer {
     instant began_at;                   /* 0 while it is empty. */
     instant commit_began_at, commit_ms; /* Of the last commit. */
     bool stretches;                     /* During a copy, slow commits make batches longer than `batch_ms`. */
+    bool has_commit;                    /* Of the source, and not just a position without changes. */
     uint64_t bytes;
     walsift_lsn position;
     walsift_lsn earlier_position; /* That from before the event whose steps are being given. */
