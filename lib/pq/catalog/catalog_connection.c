@@ -1,7 +1,6 @@
 #include "pq/catalog/catalog_connection.h"
 
 #include "pq/catalog/facts.h"
-#include "pq/connection/slot.h"
 
 #include <inttypes.h>
 
@@ -152,7 +151,6 @@ walsift_status walsift_catalog_connection_send_leftover(const catalog_connection
 {
     buffer command = session_new_command(s);
     add_facts_queries(c, s, c->leftover.xid, (table_scope){ c->leftover.table, false }, &command);
-    walsift_slot_add_cache_reset(&command, c->context->options.slot);
     return walsift_session_send(s, &command, error);
 }
 
@@ -160,7 +158,7 @@ walsift_status walsift_catalog_connection_send_leftover(const catalog_connection
 walsift_status walsift_catalog_connection_take_leftover(catalog_connection *c, const session *s,
                                                         walsift_error *error)
 {
-    TRY(walsift_session_expect(s, 1 + FACTS_RESULTS + 1, error));
+    TRY(walsift_session_expect(s, 1 + FACTS_RESULTS, error));
     facts_read read = describe_read(s);
     TRY(walsift_facts_store(c->context, s, &read, error));
     if (!walsift_objects_note_read(c->context->objects, c->leftover.table, &read))

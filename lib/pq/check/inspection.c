@@ -1,6 +1,5 @@
 #include "pq/check/inspection.h"
 
-#include "pq/connection/slot.h"
 #include "pq/connection/slot_usage.h"
 
 enum {
@@ -153,10 +152,6 @@ walsift_status walsift_inspection_send(session *s, const client_context *context
     add_unsafe_rules(&command, s, context->publications);
     walsift_facts_add_queries(&command, s, context->publications, (table_scope){ 0 });
     usage_add_query(&command, context->options.slot);
-    if (s->replication && !(context->options.flags & CLIENT_ONLY_CHECKS))
-        walsift_slot_add_cache_reset(&command, context->options.slot);
-    else
-        buffer_add_text(&command, "SELECT;");
     /* That undoes the settings, which would otherwise stay in a pooler's session. */
     buffer_add_text(&command, s->replication ? "" : "ROLLBACK");
     return walsift_session_send(s, &command, error);

@@ -15,13 +15,7 @@ enum {
     INSPECTED_RULES,
     INSPECTED_FACTS,
     INSPECTED_SLOT_USAGE = INSPECTED_FACTS + FACTS_RESULTS,
-    INSPECTED_CACHE_RESET,
     INSPECTION_RESULTS
-};
-
-/* Among a client's flags while it only checks, and so must not take the slot even for a moment. */
-enum {
-    CLIENT_ONLY_CHECKS = 1 << 30
 };
 
 walsift_status walsift_inspection_send(session *s, const client_context *context, walsift_error *error);

@@ -6,10 +6,8 @@
 static walsift_status inspect(walsift_client *client, bool replication, walsift_error *error)
 {
     walsift_status status;
-    client->context.options.flags |= CLIENT_ONLY_CHECKS;
     while ((status = walsift_startup_inspect(&client->startup, replication, error)) == WALSIFT_AGAIN)
         walsift_session_block(&client->replication, session_due_at(&client->replication));
-    client->context.options.flags &= ~(uint32_t)CLIENT_ONLY_CHECKS;
     return status;
 }
 

@@ -186,18 +186,3 @@ walsift_status walsift_slot_drop(const walsift_slot_options *options, walsift_er
     walsift_session_close(&s);
     return status;
 }
-
-/* Decoding through SQL empties those caches, and this stops after one record. The checks refuse the slots
- * that it passes over. */
-void walsift_slot_add_cache_reset(buffer *command, const char *slot)
-{
-    walsift_buffer_format(
-        command,
-        "SELECT (SELECT count(*) FROM pg_logical_slot_peek_binary_changes(slot_name, '0/1', NULL,"
-        " 'proto_version', '1', 'publication_names', 'none')) FROM pg_replication_slots s, to_jsonb(s) j"
-        " WHERE slot_name = '%s' AND plugin = 'pgoutput' AND database = current_database() AND NOT active"
-        " AND wal_status <> 'lost' AND j ->> 'invalidation_reason' IS NULL AND j ->> 'conflicting' IS "
-        "DISTINCT FROM 'true'"
-        " AND NOT (pg_is_in_recovery() AND j ->> 'synced' IS NOT DISTINCT FROM 'true');",
-        slot);
-}

@@ -34,10 +34,4 @@ void walsift_slot_describe_wait(const server_wait *wait, bool is_standby, char o
  */
 void walsift_slot_abandon(session *s, const char *slot);
 
-/*
- * Adds a statement, with one result, that has to follow any query about tables on a replication connection. A
- * walsender decodes with what is in its catalog caches, so it would judge the backlog by today's catalog.
- */
-void walsift_slot_add_cache_reset(buffer *command, const char *slot);
-
 #endif
