@@ -4,6 +4,8 @@
  */
 #include "expr/bind.h"
 
+#include "types/range.h"
+
 static bool is_constant(const bound_node *node)
 {
     return node->kind == NODE_CONSTANT && !node->late;
@@ -80,6 +82,18 @@ static bound_node *compute_call(binding *b, bound_node *node, bool late)
     return constant;
 }
 
+/* From version 17 on, an empty range holds nothing and an unbounded one everything, even a NULL. */
+static const range_set *range_that_decides(const binding *b, const bound_node *node)
+{
+    const sql_function *function = node->call->function;
+    size_t side = function->arguments[0] == OID_ANYELEMENT;
+    if (function->arguments[side] != OID_ANYRANGE || function->arguments[!side] != OID_ANYELEMENT ||
+        !server_at_least(&b->context, 17) || !is_constant(node->operands[side]))
+        return NULL;
+    const range_set *range = &node->operands[side]->value.range;
+    return !range->count || (range->spans->lower.infinite && range->spans->upper.infinite) ? range : NULL;
+}
+
 NOINLINE static bound_node *fold_call(binding *b, bound_node *node)
 {
     const function_call *call = node->call;
@@ -99,6 +113,9 @@ NOINLINE static bound_node *fold_call(binding *b, bound_node *node)
     }
     if (!walsift_bind_check_settings(b, node))
         return NULL;
+    const range_set *range = range_that_decides(b, node);
+    if (range)
+        return truth_constant(b, node, range->count > 0);
     if (call_is(call, INTRINSIC_NULLIF) && !server_at_least(&b->context, 14))
         return node;
     if (call_is(call, INTRINSIC_NULLIF) &&
