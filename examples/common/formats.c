@@ -122,6 +122,16 @@ static uint32_t read_list(const char *name, const char *value, const char *const
     return bits;
 }
 
+/* The plugin's options that we lack ask for nothing at their defaults. */
+static bool is_plugin_default(const char *name, const char *value)
+{
+    if (strcmp(name, "include-origin") == 0)
+        return *value && !read_truth(name, value);
+    if (strcmp(name, "add-tables") == 0)
+        return strcmp(value, "*.*") == 0;
+    return !*value && (strcmp(name, "filter-tables") == 0 || strcmp(name, "filter-origins") == 0);
+}
+
 static void take_valued(walsift_json_options *json, const char *name, const char *value)
 {
     static const char *const actions[] = { "insert", "update", "delete", "truncate", NULL };
@@ -144,7 +154,7 @@ static void take_valued(walsift_json_options *json, const char *name, const char
         json->topic_prefix = value;
     } else if (strcmp(name, "database.dbname") == 0) {
         json->database = value;
-    } else {
+    } else if (!is_plugin_default(name, value)) {
         cli_usage_error("-o has no option \"%s\"%s", name,
                         strstr(name, "table")    ? "; choose tables with --table, or in the publication"
                         : strstr(name, "origin") ? "; the stream lacks the ids of origins, but see --origin"
@@ -210,8 +220,8 @@ void format_finish_options(walsift_json_options *json, bool is_offline)
     const char *misplaced = is_debezium ? given.of_wal2json : given.of_debezium;
     if (misplaced)
         cli_usage_error("-o %s is %s --format debezium", misplaced, is_debezium ? "not for" : "for");
-    if (json->format != WALSIFT_FORMAT_LINES && (json->flags & OWN_FLAGS))
-        cli_usage_error("--mark-copied, --nested-values and --changed-only are for JSON lines");
+    if (format_output_form(json) != OUTPUT_EVENT_LINES && (json->flags & OWN_FLAGS))
+        cli_usage_error("--mark-copied, --nested-values and --changed-only are for plain JSON lines");
     if (is_debezium && (json->flags & WALSIFT_JSON_NUMBERS_AS_STRINGS))
         cli_usage_error("Debezium's format quotes numbers with -o decimal.handling.mode=string");
     if (given.is_plugin && !(given.flags & WALSIFT_JSON_DOMAIN_NAMES))

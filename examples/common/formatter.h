@@ -30,7 +30,9 @@ typedef struct {
 void formatter_open(formatter *f, const stream_settings *settings, bool capture);
 void formatter_close(formatter *f);
 
-/* Hands the event's bytes to `put`, now or at the Commit. They are made once if they serve all destinations.
+/*
+ * Hands the event's bytes to `put`, now or at the Commit; unless `put` can cut, they then come with the
+ * Commit as their event. They are made once if they serve all destinations.
  */
 walsift_status formatter_write(formatter *f, void *destination, const walsift_event *event,
                                walsift_error *error);

@@ -167,6 +167,11 @@ void live_use_events(live_settings *settings, bool capture)
     if ((shared->stream.flags & WALSIFT_STREAM_SCHEMA_CHANGES) && capture)
         cli_usage_error("--schema-changes needs JSON, since a capture has no form for such a change");
     stream_check_format(shared, capture);
+    /* A value that an update left alone is not shown, so only a row that is new to the reader needs it. */
+    if (!capture && (shared->json.flags & WALSIFT_JSON_CHANGED_ONLY) &&
+        (shared->stream.flags & WALSIFT_STREAM_FETCH_UNCHANGED))
+        shared->stream.flags = (shared->stream.flags & ~(uint32_t)WALSIFT_STREAM_FETCH_UNCHANGED) |
+                               WALSIFT_STREAM_FETCH_ENTERING;
     if (!(shared->json.flags & ~(uint32_t)FLAGS_WITHOUT_FACTS) &&
         stream_output_form(shared, capture) != OUTPUT_RECORDS)
         settings->client.flags |= WALSIFT_CLIENT_FEW_FACTS;

@@ -149,6 +149,12 @@ int stream_report(walsift_stream *stream, const walsift_error *error)
         walsift_filter_failed_row(walsift_stream_filter(stream)))
         cli_say("to get past this row, mend the filter, or give --on-error skip or pass%s",
                 strstr(error->message, "; the row has (") ? "" : "; --keys-in-errors names its key");
+    else if (error->status == WALSIFT_ERR_VALUE && strstr(error->message, "a message's") == error->message)
+        cli_say(
+            "to get past this message, name its prefix in -o filter-msg-prefixes (for Debezium's format, -o "
+            "message.prefix.exclude.list), or give --on-error skip");
+    else if (error->status == WALSIFT_ERR_UNSUPPORTED && strcmp(error->sqlstate, "22000") == 0)
+        cli_say("to drop this row instead, give --on-error skip");
     else if (error->status == WALSIFT_ERR_VALUE && strcmp(error->sqlstate, "22021") == 0)
         cli_say(
             "to get past this row, leave the column or the row out with --table, or give --on-error skip");

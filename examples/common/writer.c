@@ -17,6 +17,9 @@ void writer_open(event_writer *w, walsift_client *client, const stream_settings 
                                      .can_cut = to_files,
                                      .is_routed = settings->stream.flags & WALSIFT_STREAM_ROUTER } };
     formatter_open(&w->format, settings, capture);
+    if (!capture)
+        walsift_json_set_position(w->format.json,
+                                  walsift_stream_get_counters(walsift_client_stream(client))->delivered);
 }
 
 void writer_close(event_writer *w)

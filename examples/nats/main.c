@@ -43,7 +43,7 @@ const cli_program program = {
     .synopsis = LIVE_SYNOPSIS " --nats URL --stream NAME [OPTION]...",
     .about = "Publishes each row change of a PostgreSQL change stream to NATS JetStream, in order per key.",
     .options = { connection_options, live_options, feed_options, own_options, spec_options, filter_options,
-format_options,                  json_options, spill_options, recvlogical_options },
+                 format_options, json_options, spill_options, recvlogical_options },
 };
 
 static bool take_option(broker_settings *settings, int id, const char *value)
@@ -131,8 +131,11 @@ static walsift_status run(walsift_consumer *consumer, const broker *b, walsift_j
     walsift_value_reader_options reader_settings = WALSIFT_INIT(walsift_value_reader_options);
     reader_settings.catalog = json_settings.catalog = walsift_client_catalog(p.client);
     walsift_status status = walsift_json_new(&json_settings, &p.json, error);
-    if (status == WALSIFT_OK)
+    if (status == WALSIFT_OK) {
+        walsift_json_set_position(p.json,
+                                  walsift_stream_get_counters(walsift_client_stream(p.client))->delivered);
         status = walsift_value_reader_new(&reader_settings, &p.reader, error);
+    }
     if (status == WALSIFT_OK)
         status = outbox_new(b, p.client, &p.outbox, error);
     if (status == WALSIFT_OK)

@@ -151,6 +151,10 @@ typedef struct walsift_table_facts {
      */
     const char *derived_publication;
     const char *derived_filter; /**< Its row filter there, as `pg_get_expr()` prints it; NULL without one. */
+    /** The transaction that made its primary key; 0 if that came with the table, or it is unknown. */
+    uint32_t key_xid;
+    /** With a `key_xid`: no transaction from this one on had ended when the facts were read; 0 if unknown. */
+    uint32_t unfinished_xid;
 } walsift_table_facts;
 
 /** A column of a table that is already set. */

@@ -121,6 +121,12 @@ WALSIFT_API void walsift_json_free(walsift_json *json);
 WALSIFT_API void walsift_json_set_time(walsift_json *json, walsift_time now);
 
 /**
+ * Says where a stream resumes, such as the `delivered` of its counters. Until the next Commit, that is the
+ * first LSN in the `source.sequence` of Debezium's records, which is otherwise null.
+ */
+WALSIFT_API void walsift_json_set_position(walsift_json *json, walsift_lsn position);
+
+/**
  * Writes one event. After a failure the writer can be used again. A Reset is written as a Truncate.
  *
  * In wal2json's format 1 a Begin opens an object, and its Commit closes it. A copied row, or a change outside

@@ -56,8 +56,8 @@ enum walsift_column_flag {
     WALSIFT_COLUMN_IDENTITY = 1,
     /**
      * Part of a primary key that names one row at every moment. Known under the default identity, or from the
-     * catalog facts. A key that is deferrable, or that the stream sends only in part, does not have this
-     * flag.
+     * catalog facts. A key that is deferrable, that is sent only in part, or that the facts show to be newer
+     * than the change, does not have this flag.
      */
     WALSIFT_COLUMN_PRIMARY_KEY = 2,
     /** Some partition leaves it out of old rows, whatever this table's identity says. From the facts. */
@@ -67,8 +67,7 @@ enum walsift_column_flag {
     WALSIFT_COLUMN_DEFERRABLE_KEY = 8,
     /** A generated column, which the stream leaves out unless it is published. Only in the facts. */
     WALSIFT_COLUMN_GENERATED = 16,
-    /** Part of a replica identity that has a generated column which is not sent, so it names no single row.
-     */
+    /** Part of a replica identity that lacks a generated or an unlisted column, so it names no single row. */
     WALSIFT_COLUMN_PARTIAL_KEY = 32,
     /** The table has no replica identity, but that of each of its partitions has this. From the facts. */
     WALSIFT_COLUMN_PARTITION_KEY = 64,

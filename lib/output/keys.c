@@ -28,11 +28,22 @@ void walsift_json_add_lsn(buffer *line, const char *key, walsift_lsn lsn)
     buffer_add_text(line, "\"");
 }
 
-walsift_status walsift_json_add_text(walsift_json *json, const char *key, walsift_bytes text, const char *what,
-                               walsift_error *error)
+walsift_status walsift_json_add_text(walsift_json *json, const char *key, walsift_bytes text,
+                                     const char *what, walsift_error *error)
 {
     buffer_add_text(&json->line, key);
     if (!walsift_json_add_string(&json->line, json->escape, text))
         return FAIL_SQL(error, WALSIFT_ERR_VALUE, "22021", "%s is not UTF-8, which JSON needs", what);
+    return WALSIFT_OK;
+}
+
+walsift_status walsift_json_add_content(walsift_json *json, const char *key, const walsift_event *message,
+                                        walsift_error *error)
+{
+    buffer_add_text(&json->line, key);
+    if (!walsift_json_add_string(&json->line, json->escape, message_content(json, message)))
+        return FAIL_SQL(error, WALSIFT_ERR_VALUE, "22021",
+                        "a message's content is not UTF-8, which JSON needs; its prefix is \"%s\"",
+                        message->name);
     return WALSIFT_OK;
 }

@@ -167,7 +167,7 @@ static walsift_status write_message(walsift_json *json, const walsift_event *eve
 
     walsift_bytes content = message_content(json, event);
     if (imitates_wal2json(json) || walsift_json_is_utf8(content.data, content.size))
-        TRY(walsift_json_add_text(json, ",\"content\":", content, "a message's content", error));
+        TRY(walsift_json_add_content(json, ",\"content\":", event, error));
     else
         add_hex_content(&json->line, content);
     close_line(json, event);

@@ -10,6 +10,7 @@ typedef struct {
     walsift_json *json;
     type_context context;
     uint8_t style;
+    uint8_t inner_arrays;
     const array *elements;
     uint32_t next;
 } nester;
@@ -19,6 +20,7 @@ bool walsift_json_nested_type(const walsift_json *json, const walsift_column *co
     value_type type = walsift_json_value_type(column, json->catalog);
     bool is_json = type.builtin_oid == OID_JSON || type.builtin_oid == OID_JSONB;
     out->is_array = type.is_array;
+    out->inner_arrays = type.inner_arrays;
     out->style = (uint8_t)(is_json ? STYLE_NESTED : walsift_json_style_of(json, type.builtin_oid));
     return type.is_array ? type.delimiter == ',' : is_json;
 }
@@ -46,7 +48,19 @@ static walsift_status add_scalar(nester *n, walsift_bytes text)
     return WALSIFT_OK;
 }
 
-/* The recursion ends at ARRAY_MAX_DIMENSIONS. */
+static walsift_status add_array(nester *n, walsift_bytes text);
+
+static walsift_status add_element(nester *n, walsift_bytes text)
+{
+    if (n->inner_arrays == 0)
+        return add_scalar(n, text);
+    nester inner = {
+        .json = n->json, .context = n->context, .style = n->style, .inner_arrays = n->inner_arrays - 1
+    };
+    return add_array(&inner, text);
+}
+
+/* The recursion ends at ARRAY_MAX_DIMENSIONS in each of the type's levels. */
 static walsift_status add_list(nester *n, uint32_t dimension)
 {
     const array *a = n->elements;
@@ -59,7 +73,7 @@ static walsift_status add_list(nester *n, uint32_t dimension)
         else if (a->nulls[n->next++])
             buffer_add_text(out, "null");
         else
-            TRY(add_scalar(n, a->items[n->next - 1].bytes));
+            TRY(add_element(n, a->items[n->next - 1].bytes));
     }
     buffer_add_text(out, "]");
     return WALSIFT_OK;
@@ -71,7 +85,8 @@ static walsift_status add_array(nester *n, walsift_bytes text)
     datum value;
     TRY(walsift_array_read_text(&walsift_type_text, text, &value, &n->context));
     const array *a = n->elements = value.array;
-    bool fits = text.data[0] != '[';
+    /* In an array of arrays, a further level of lists could belong to either. */
+    bool fits = text.data[0] != '[' && (n->inner_arrays == 0 || a->dimension_count <= 1);
     for (uint32_t i = 0; n->style == STYLE_NESTED && i < a->count; i++)
         fits &= a->nulls[i] || !is_json_null(a->items[i].bytes);
     n->style = fits ? n->style : STYLE_STRING;
@@ -81,7 +96,10 @@ static walsift_status add_array(nester *n, walsift_bytes text)
 walsift_status walsift_json_nest_value(walsift_json *json, nested_type type, walsift_value *value,
                                        walsift_error *error)
 {
-    nester n = { .json = json, .context = { .arena = &json->scratch, .error = error }, .style = type.style };
+    nester n = { .json = json,
+                 .context = { .arena = &json->scratch, .error = error },
+                 .style = type.style,
+                 .inner_arrays = type.inner_arrays };
     buffer *out = &json->spare;
     walsift_bytes text = value_bytes(value);
     buffer_clear(out);

@@ -6,6 +6,7 @@
 
 typedef struct {
     bool is_array;
+    uint8_t inner_arrays;
     uint8_t style; /* Of the value, or of each element. STYLE_NESTED stands for json and jsonb. */
 } nested_type;
 

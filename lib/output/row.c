@@ -6,6 +6,7 @@
 #include "output/text_row.h"
 #include "output/type_name.h"
 #include "pgoutput/event.h"
+#include "pgoutput/relation.h"
 
 #include <inttypes.h>
 
@@ -39,7 +40,7 @@ static size_t add_name_and_type(table_builder *b, const walsift_column *column)
     return size;
 }
 
-/* Under another replica identity only the facts know the key, so without them it is null. */
+/* Under another replica identity only the facts know the key, so it is null where they do not. */
 static void add_primary_key(table_builder *b)
 {
     const walsift_relation *relation = b->relation;
@@ -51,15 +52,17 @@ static void add_primary_key(table_builder *b)
             separator = "},";
         }
     }
-    bool is_known =
-        relation->identity == WALSIFT_IDENTITY_DEFAULT || walsift_catalog_get_table(b->json->catalog, relation->oid);
+    bool is_known = relation->identity == WALSIFT_IDENTITY_DEFAULT ||
+                    (walsift_catalog_get_table(b->json->catalog, relation->oid) &&
+                     (!relation_key_known_from(relation) || imitates_wal2json(b->json)));
     buffer_add_text(&b->text, separator[0] == '}' ? "}]" : is_known ? ",\"pk\":[]" : ",\"pk\":null");
 }
 
 static void describe_details(table_builder *b)
 {
     uint32_t flags = b->json->flags, count = b->relation->column_count;
-    line_details *details = walsift_builder_make_details(b, sizeof *details + count * sizeof details->columns[0]);
+    line_details *details =
+        walsift_builder_make_details(b, sizeof *details + count * sizeof details->columns[0]);
     if (!details)
         return;
     if (flags & WALSIFT_JSON_PRIMARY_KEY)
@@ -156,7 +159,8 @@ static char *put_unchanged_names(char *at, const json_table *table, const walsif
     return close_list(at, ']');
 }
 
-static walsift_status nest_row(walsift_json *json, const json_table *table, text_row *row, walsift_error *error)
+static walsift_status nest_row(walsift_json *json, const json_table *table, text_row *row,
+                               walsift_error *error)
 {
     const line_details *details = table->details;
     if (!row->values || !details->has_nested)
@@ -178,8 +182,8 @@ static walsift_status nest_row(walsift_json *json, const json_table *table, text
 }
 
 /* An update that may have to be inserted keeps its whole row. */
-static walsift_status drop_unchanged(walsift_json *json, const walsift_event *event, const text_change *change,
-                                     text_row *shown, walsift_error *error)
+static walsift_status drop_unchanged(walsift_json *json, const walsift_event *event,
+                                     const text_change *change, text_row *shown, walsift_error *error)
 {
     if (event->kind != WALSIFT_EVENT_UPDATE || (event->flags & WALSIFT_FLAG_UNCERTAIN))
         return WALSIFT_OK;
@@ -202,7 +206,8 @@ NOINLINE static walsift_status apply_details(walsift_json *json, const walsift_e
     TRY(nest_row(json, change->table, &change->new_row, error));
     TRY(nest_row(json, change->table, &change->old_row, error));
     *shown = change->new_row;
-    return json->flags & WALSIFT_JSON_CHANGED_ONLY ? drop_unchanged(json, event, change, shown, error) : WALSIFT_OK;
+    return json->flags & WALSIFT_JSON_CHANGED_ONLY ? drop_unchanged(json, event, change, shown, error)
+                                                   : WALSIFT_OK;
 }
 
 walsift_status walsift_json_add_row(walsift_json *json, const walsift_event *event, walsift_error *error)

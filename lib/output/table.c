@@ -56,13 +56,17 @@ bool walsift_builder_seal(table_builder *b)
 static void describe_table(table_builder *b)
 {
     const walsift_relation *relation = b->relation;
+    /* Whatever a root's identity says, it is a partition's that decides whether an update has an old row. */
+    uint32_t key_flags = relation->identity != WALSIFT_IDENTITY_FULL
+                             ? WALSIFT_COLUMN_IDENTITY | WALSIFT_COLUMN_PARTITION_KEY
+                         : walsift_relation_sends_primary_key(relation) ? WALSIFT_COLUMN_PRIMARY_KEY
+                                                                        : 0;
     for (uint32_t i = 0; i < relation->column_count; i++) {
         json_column *c = &b->table->columns[i];
         column_type type = walsift_json_column_type(relation->columns[i], b->json->catalog);
         uint32_t oid = type.is_array ? 0 : type.builtin_oid;
         c->binary_is_text = oid == OID_TEXT || oid == OID_VARCHAR || oid == OID_BPCHAR || oid == OID_JSON;
-        c->in_key = relation->identity != WALSIFT_IDENTITY_FULL &&
-                    relation->columns[i]->flags & WALSIFT_COLUMN_IDENTITY;
+        c->in_key = relation->columns[i]->flags & key_flags;
         b->table->has_key |= c->in_key;
     }
     if (b->json->format == WALSIFT_FORMAT_LINES)
@@ -109,7 +113,8 @@ walsift_status walsift_json_prepare_table(walsift_json *json, const walsift_rela
     b.text.allocator = b.fragments.allocator = &json->allocator;
     describe_table(&b);
     json_table *replaced = oid_map_get(&json->tables, relation->oid);
-    bool is_kept = !b.not_utf8 && walsift_builder_seal(&b) && walsift_oid_map_put(&json->tables, relation->oid, table);
+    bool is_kept =
+        !b.not_utf8 && walsift_builder_seal(&b) && walsift_oid_map_put(&json->tables, relation->oid, table);
     walsift_buffer_free(&b.text);
     walsift_buffer_free(&b.fragments);
     json->table_bytes += table->size;

@@ -70,11 +70,12 @@ static inline walsift_status read_change(walsift_json *json, const walsift_event
     TRY(read_row(json, out->table, event->new_values, &out->new_row, error));
     TRY(read_row(json, out->table, event->old_values, &out->old_row, error));
 
-    /* In those formats a column that an insert leaves out would be read as NULL. An outdated row goes again. */
-    if (UNLIKELY(out->new_row.has_unchanged) && event->kind == WALSIFT_EVENT_INSERT && imitates_wal2json(json) &&
-        !(event->flags & WALSIFT_FLAG_OUTDATED))
-        return FAIL(
-            error, WALSIFT_ERR_UNSUPPORTED,
+    /* In those formats a column that an insert leaves out would be read as NULL. An outdated row goes again.
+     */
+    if (UNLIKELY(out->new_row.has_unchanged) && event->kind == WALSIFT_EVENT_INSERT &&
+        imitates_wal2json(json) && !(event->flags & WALSIFT_FLAG_OUTDATED))
+        return FAIL_SQL(
+            error, WALSIFT_ERR_UNSUPPORTED, "22000",
             "wal2json's format cannot say that an insert of %s.%s lacks a TOAST value which the server "
             "left out; fetch it (--fetch-unchanged), or write plain JSON lines, which name the column. For "
             "later changes, REPLICA IDENTITY FULL avoids it",

@@ -185,17 +185,21 @@ static void follow_facts(value_type *out, const walsift_catalog *catalog, uint32
 {
     for (int depth = 0; (out->facts = walsift_catalog_get_type(catalog, oid)) != NULL; depth++) {
         bool is_domain = out->facts->kind == WALSIFT_TYPE_DOMAIN;
-        if (depth == MOST_DOMAINS || (!is_domain && (out->facts->kind != WALSIFT_TYPE_ARRAY || out->is_array))) {
+        if (depth == MOST_DOMAINS || (!is_domain && out->facts->kind != WALSIFT_TYPE_ARRAY)) {
             out->extension_name = out->facts->kind == WALSIFT_TYPE_OTHER ? out->facts->name : "";
             return;
         }
+        if (out->is_array && !is_domain)
+            out->inner_arrays++;
         out->is_array |= !is_domain;
         out->typmod = is_domain && out->typmod < 0 ? out->facts->base_typmod : out->typmod;
         oid = out->facts->base_oid;
     }
     const builtin_type *builtin = builtin_by_either_oid(oid);
-    if (builtin && (builtin->oid == oid || !out->is_array)) {
+    if (builtin) {
         out->builtin_oid = builtin->oid;
+        if (out->is_array && builtin->oid != oid)
+            out->inner_arrays++;
         out->is_array |= builtin->oid != oid;
     }
 }
@@ -211,7 +215,8 @@ value_type walsift_json_value_type(const walsift_column *column, const walsift_c
         out.is_array = type.is_array;
         out.extension_name = type.name && !type.builtin_oid ? type.name : "";
     }
-    bool is_postgis = strcmp(out.extension_name, "geometry") == 0 || strcmp(out.extension_name, "geography") == 0;
+    bool is_postgis =
+        strcmp(out.extension_name, "geometry") == 0 || strcmp(out.extension_name, "geography") == 0;
     out.delimiter = (char)(out.builtin_oid == OID_BOX ? ';' : is_postgis ? ':' : ',');
     return out;
 }
@@ -332,8 +337,9 @@ static void add_identifier(buffer *out, const char *name)
 /* Without its schema where the default search path would find it. */
 static void add_user_name(buffer *out, const column_type *type)
 {
-    bool visible = strcmp(type->schema, "pg_catalog") == 0 ||
-                   (strcmp(type->schema, "public") == 0 && !type->names_public && !builtin_by_name(type->name));
+    bool visible =
+        strcmp(type->schema, "pg_catalog") == 0 ||
+        (strcmp(type->schema, "public") == 0 && !type->names_public && !builtin_by_name(type->name));
     if (!visible) {
         add_identifier(out, type->schema);
         buffer_add_text(out, ".");

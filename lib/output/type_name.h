@@ -33,7 +33,8 @@ typedef struct {
     uint32_t builtin_oid; /* 0 if it is not a built-in type that we know. */
     int32_t typmod;
     bool is_array;
-    char delimiter;                  /* Between its array's elements. */
+    uint8_t inner_arrays; /* The further levels of an array whose elements are a domain over an array. */
+    char delimiter;       /* Between its array's elements. */
     const char *extension_name;      /* Of a type that may be an extension's; else "". It is borrowed. */
     const walsift_type_facts *facts; /* NULL if it is built in, or unknown. */
 } value_type;

@@ -62,7 +62,7 @@ static walsift_status add_message(walsift_json *json, const walsift_event *event
     add_member(json, &json->line, ',', 3, "prefix");
     TRY(walsift_json_add_text(json, "", bytes_of(event->name), "a message's prefix", error));
     add_member(json, &json->line, ',', 3, "content");
-    return walsift_json_add_text(json, "", message_content(json, event), "a message's content", error);
+    return walsift_json_add_content(json, "", event, error);
 }
 
 static walsift_status add_truncate(walsift_json *json, const walsift_relation *relation, walsift_error *error)
@@ -130,7 +130,8 @@ walsift_status walsift_json_write_wal2json_1(walsift_json *json, const open_tran
     case WALSIFT_EVENT_SCHEMA_CHANGE:
     case WALSIFT_EVENT_PARTITION_CHANGE:
     case WALSIFT_EVENT_TRUNCATE:
-        return add_changes(json, transaction, event, event->kind == WALSIFT_EVENT_TRUNCATE ? event->relation_count : 1, error);
+        return add_changes(json, transaction, event,
+                           event->kind == WALSIFT_EVENT_TRUNCATE ? event->relation_count : 1, error);
     case WALSIFT_EVENT_BEGIN:
     case WALSIFT_EVENT_DISCARD:
         if (transaction->is_open && !in_chunks)
@@ -144,7 +145,8 @@ walsift_status walsift_json_write_wal2json_1(walsift_json *json, const open_tran
     case WALSIFT_EVENT_COMMIT:
         if (transaction->is_open)
             close_object(json, in_chunks,
-                         transaction->lacks_end_lsn && (json->flags & WALSIFT_JSON_LSNS) ? event->end_lsn : 0);
+                         transaction->lacks_end_lsn && (json->flags & WALSIFT_JSON_LSNS) ? event->end_lsn
+                                                                                         : 0);
         return WALSIFT_OK;
     default:
         return WALSIFT_OK;

@@ -38,7 +38,8 @@ static inline bool is_listed(const walsift_json *json, const json_table *table, 
     if (part == PRIMARY_KEY)
         return is_in_primary_key(json, table->relation->columns[i]);
     if (!values)
-        return part == NEW_ROW || !table->has_key || table->columns[i].in_key;
+        return part == NEW_ROW || !table->has_key || table->relation->identity == WALSIFT_IDENTITY_FULL ||
+               table->columns[i].in_key;
     if (part == KEY_IN_NEW_ROW && !table->columns[i].in_key)
         return false;
     return values[i].kind == WALSIFT_VALUE_TEXT || (part == NEW_ROW && values[i].kind == WALSIFT_VALUE_NULL);

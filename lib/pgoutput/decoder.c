@@ -1,5 +1,6 @@
 #include "pgoutput/decoder.h"
 
+#include "base/catalog.h"
 #include "base/error.h"
 #include "pgoutput/event.h"
 #include "pgoutput/wire.h"
@@ -226,6 +227,41 @@ static walsift_status read_relation(decoder *d, cursor *c, walsift_event *event,
         return FAIL_NOMEM(error);
     event->changes = walsift_relation_changes(event->previous_relation, event->relation);
     return WALSIFT_OK;
+}
+
+void walsift_decoder_await_key(decoder *d, const walsift_relation *relation)
+{
+    uint32_t xid = relation_key_known_from(relation);
+    if (xid && (!d->keys_known_from || xid_may_be_earlier(xid, d->keys_known_from)))
+        d->keys_known_from = xid;
+}
+
+/* Without the memory the definition stays, and the next transaction tries again. */
+static void renew_key(decoder *d, const walsift_relation *old, uint32_t xid)
+{
+    walsift_relation_options options = { sizeof options,    old->oid,     d->allocator,
+                                         old->schema,       old->name,    old->identity,
+                                         old->column_count, old->columns, d->catalog };
+    walsift_event event = { .xid = xid };
+    if (walsift_relation_new(&options, &event.relation, NULL) != WALSIFT_OK)
+        return;
+    walsift_relation_settle_facts(&event, d->catalog);
+    walsift_definitions_replace(&d->definitions, event.relation);
+    walsift_relation_release(event.relation);
+}
+
+void walsift_decoder_renew_keys(decoder *d, uint32_t xid)
+{
+    if (!xid_may_be_earlier(d->keys_known_from, xid))
+        return;
+    d->keys_known_from = 0;
+    const definition *known;
+    MAP_FOREACH(known, &d->definitions.committed.entries) {
+        uint32_t from = relation_key_known_from(known->relation);
+        if (from && xid_may_be_earlier(from, xid))
+            renew_key(d, known->relation, xid);
+        walsift_decoder_await_key(d, known->relation);
+    }
 }
 
 static walsift_status read_type(decoder *d, cursor *c, walsift_event *event, walsift_error *error)

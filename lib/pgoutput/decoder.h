@@ -21,6 +21,7 @@ typedef struct {
     decoder_place place;
     walsift_value *values;
     definitions definitions;
+    uint32_t keys_known_from; /* The earliest `key_known_from` among the definitions, or 0. */
     walsift_event begin;
     walsift_event commit;
     walsift_event other;
@@ -52,8 +53,17 @@ walsift_status walsift_decoder_read(decoder *d, cursor *c, walsift_event **out, 
 /* Fails if input that ends here ends inside a transaction. */
 walsift_status walsift_decoder_check_end(const decoder *d, walsift_error *error);
 
+/*
+ * For a relation whose facts are settled. If they left its primary key in doubt, a later transaction gets a
+ * definition with that key, since the server need not describe the table again.
+ */
+void walsift_decoder_await_key(decoder *d, const walsift_relation *relation);
+COLD void walsift_decoder_renew_keys(decoder *d, uint32_t xid);
+
 static inline void decoder_open(decoder *d, decoder_place place, const walsift_event *opener)
 {
+    if (UNLIKELY(d->keys_known_from))
+        walsift_decoder_renew_keys(d, opener->xid);
     d->place = place;
     d->row.xid = opener->xid;
     d->row.commit_lsn = opener->commit_lsn;

@@ -109,7 +109,9 @@ bool walsift_definitions_add(definitions *d, const walsift_relation **relation,
     const definition *known = walsift_definitions_find(d, parsed->oid);
     walsift_relation_release(d->replaced);
     *previous = d->replaced = walsift_relation_retain(known ? known->relation : NULL);
-    if (walsift_relation_same(*previous, parsed))
+    /* The same message can stand for another primary key, which only newer facts will show. */
+    if (walsift_relation_same(*previous, parsed) &&
+        (!((const relation_object *)*previous)->facts_settled || walsift_relation_names_primary_key(parsed)))
         *relation = *previous;
     uint64_t arrival = ++d->arrivals;
     bool stored =
@@ -118,6 +120,13 @@ bool walsift_definitions_add(definitions *d, const walsift_relation **relation,
     if (stored && walsift_map_count(&d->types.entries) > MOST_KEPT_TYPES)
         clear_types(d);
     return stored;
+}
+
+void walsift_definitions_replace(definitions *d, const walsift_relation *relation)
+{
+    const definition *known = oid_map_get(&d->committed, relation->oid);
+    head_cache_forget(&d->heads, relation->oid);
+    store(&d->committed, relation, known->arrival);
 }
 
 void walsift_definitions_forget(definitions *d, uint32_t oid)

@@ -44,6 +44,9 @@ const definition *walsift_definitions_find(definitions *d, uint32_t oid);
 bool walsift_definitions_add(definitions *d, const walsift_relation **relation,
                              const walsift_relation **previous);
 
+/* Puts a relation in the place of the committed one of its table, which must exist. */
+void walsift_definitions_replace(definitions *d, const walsift_relation *relation);
+
 /* Running streamed transactions keep their own. */
 void walsift_definitions_forget(definitions *d, uint32_t oid);
 

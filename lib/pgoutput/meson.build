@@ -1,5 +1,6 @@
 core_sources += files(
   'relation_emitter.c',
+  'column_flags.c',
   'column_numbers.c',
   'copy_reader.c',
   'decoder.c',

@@ -9,73 +9,6 @@
 
 #include <inttypes.h>
 
-enum {
-    FACT_FLAGS = WALSIFT_COLUMN_PRIMARY_KEY | WALSIFT_COLUMN_PARTITION_OMITS | WALSIFT_COLUMN_DEFERRABLE_KEY |
-                 WALSIFT_COLUMN_PARTITION_KEY,
-    PRIMARY_KEY_FLAGS = WALSIFT_COLUMN_PRIMARY_KEY | WALSIFT_COLUMN_DEFERRABLE_KEY
-};
-
-/* The flags of the generated columns that the stream leaves out. */
-static uint32_t flags_not_sent(const walsift_relation *relation, const walsift_catalog *catalog)
-{
-    uint32_t flags = 0;
-    for (const walsift_column_facts *facts = NULL;
-         (facts = walsift_catalog_next_column(catalog, relation->oid, facts)) != NULL;) {
-        if ((facts->flags & WALSIFT_COLUMN_GENERATED) &&
-            walsift_relation_find_column(relation, facts->name) < 0)
-            flags |= facts->flags;
-    }
-    return flags;
-}
-
-/* Part of a key is no key. Under FULL the columns that are sent determine the generated ones. */
-static void mark_partial_keys(relation_object *object, const walsift_catalog *catalog)
-{
-    const walsift_relation *relation = &object->public;
-    const walsift_table_facts *table = walsift_catalog_get_table(catalog, relation->oid);
-    uint32_t missing = flags_not_sent(relation, catalog);
-    if (relation->identity == WALSIFT_IDENTITY_DEFAULT)
-        object->identity_is_partial = missing & WALSIFT_COLUMN_PRIMARY_KEY;
-    else if (relation->identity == WALSIFT_IDENTITY_INDEX && table)
-        object->identity_is_partial =
-            (missing & WALSIFT_COLUMN_IDENTITY) && table->identity == WALSIFT_IDENTITY_INDEX;
-    for (uint32_t i = 0; i < relation->column_count; i++) {
-        walsift_column *column = (walsift_column *)relation->columns[i];
-        if (object->identity_is_partial && (column->flags & WALSIFT_COLUMN_IDENTITY))
-            column->flags |= WALSIFT_COLUMN_PARTIAL_KEY;
-        if ((missing & PRIMARY_KEY_FLAGS) ||
-            (relation->identity == WALSIFT_IDENTITY_DEFAULT && (column->flags & WALSIFT_COLUMN_PARTIAL_KEY)))
-            column->flags &= ~(uint32_t)PRIMARY_KEY_FLAGS;
-    }
-}
-
-static void derive_flags(relation_object *object, const walsift_catalog *catalog)
-{
-    const walsift_relation *relation = &object->public;
-    for (uint32_t i = 0; i < relation->column_count; i++) {
-        walsift_column *column = (walsift_column *)relation->columns[i];
-        const walsift_column_facts *facts = walsift_catalog_describe_column(catalog, relation->oid, column);
-        if (facts)
-            column->flags = (column->flags & ~(uint32_t)FACT_FLAGS) | (facts->flags & FACT_FLAGS);
-        object->old_null_kinds[0][i] =
-            column->flags & WALSIFT_COLUMN_PARTITION_OMITS ? WALSIFT_VALUE_NOT_SENT : WALSIFT_VALUE_NULL;
-        /* The columns of a key are never NULL, so a null marker in a key always means "not sent". */
-        object->old_null_kinds[1][i] = WALSIFT_VALUE_NOT_SENT;
-    }
-
-    /* Under the default identity the stream names the primary key, and it is never out of date. */
-    bool stream_names_key = false;
-    for (uint32_t i = 0; i < relation->column_count && relation->identity == WALSIFT_IDENTITY_DEFAULT; i++)
-        stream_names_key |= (relation->columns[i]->flags & WALSIFT_COLUMN_IDENTITY) != 0;
-    for (uint32_t i = 0; i < relation->column_count && stream_names_key; i++) {
-        walsift_column *column = (walsift_column *)relation->columns[i];
-        column->flags &= ~(uint32_t)PRIMARY_KEY_FLAGS;
-        if (column->flags & WALSIFT_COLUMN_IDENTITY)
-            column->flags |= WALSIFT_COLUMN_PRIMARY_KEY;
-    }
-    mark_partial_keys(object, catalog);
-}
-
 static void pack_relation(pack *p, const walsift_relation_options *options)
 {
     uint32_t count = options->column_count;
@@ -112,11 +45,11 @@ static void pack_relation(pack *p, const walsift_relation_options *options)
     object->old_null_kinds[1] = null_kinds + count;
     atomic_init(&object->references, 1);
     object->allocator = allocator_or_default(options->allocator);
-    object->described_by = 0;
+    object->described_by = object->key_known_from = 0;
     object->facts_settled = object->identity_is_partial = false;
     if (count > 0 && columns[0].number == 0)
         walsift_relation_number_columns(&object->public, options->catalog, 0);
-    derive_flags(object, options->catalog);
+    walsift_relation_derive_flags(object, options->catalog);
 }
 
 walsift_status walsift_relation_new(const walsift_relation_options *options, const walsift_relation **out,
@@ -159,7 +92,10 @@ void walsift_relation_settle_facts(const walsift_event *event, const walsift_cat
     object->described_by = event->xid;
     if (!object->facts_settled) {
         walsift_relation_number_columns(event->relation, catalog, event->xid);
-        derive_flags(object, catalog);
+        /* Older facts may have shown another key. */
+        for (uint32_t i = 0; i < event->relation->column_count; i++)
+            ((walsift_column *)event->relation->columns[i])->flags &= ~(uint32_t)WALSIFT_COLUMN_PARTIAL_KEY;
+        walsift_relation_derive_flags(object, catalog);
         object->facts_settled = true;
     }
 }
@@ -301,5 +237,14 @@ walsift_status walsift_relation_with_columns(const walsift_relation *table,
                                          .identity = table->identity,
                                          .column_count = count,
                                          .columns = columns };
-    return walsift_relation_new(&options, out, error);
+    TRY(walsift_relation_new(&options, out, error));
+    uint32_t missing = 0;
+    for (uint32_t i = 0, next = 0; i < table->column_count; i++) {
+        int32_t index = find_from(*out, table->columns[i]->name, next);
+        missing |= index < 0 ? table->columns[i]->flags : 0U;
+        next = index < 0 ? next : (uint32_t)index + 1;
+    }
+    walsift_relation_mark_partial_keys(*out, missing);
+    ((relation_object *)*out)->key_known_from = relation_key_known_from(table);
+    return WALSIFT_OK;
 }

@@ -13,6 +13,12 @@ enum {
     MAX_COLUMNS = 1664
 };
 
+enum {
+    FACT_FLAGS = WALSIFT_COLUMN_PRIMARY_KEY | WALSIFT_COLUMN_PARTITION_OMITS | WALSIFT_COLUMN_DEFERRABLE_KEY |
+                 WALSIFT_COLUMN_PARTITION_KEY,
+    PRIMARY_KEY_FLAGS = WALSIFT_COLUMN_PRIMARY_KEY | WALSIFT_COLUMN_DEFERRABLE_KEY
+};
+
 typedef struct {
     walsift_relation public;
     /* Per column, the kind of value that the wire's null marker means in an old row: [0] whole, [1] key. */
@@ -20,6 +26,9 @@ typedef struct {
     atomic_size_t references;
     walsift_allocator allocator;
     uint32_t described_by; /* The transaction of its last Relation message; 0 if it is from the catalog. */
+    /* If the facts' primary key may be newer than that transaction: the first that is sure to have it. Else
+     * 0. */
+    uint32_t key_known_from;
     bool facts_settled;
     /* The replica identity has a generated column that the stream leaves out, so old rows are ambiguous. */
     bool identity_is_partial;
@@ -39,6 +48,19 @@ static inline uint32_t relation_xid(const walsift_relation *relation)
 {
     return ((const relation_object *)relation)->described_by;
 }
+
+static inline uint32_t relation_key_known_from(const walsift_relation *relation)
+{
+    return ((const relation_object *)relation)->key_known_from;
+}
+
+/* Whether the stream itself names the primary key. Otherwise only the facts can. */
+bool walsift_relation_names_primary_key(const walsift_relation *relation);
+
+/* These two are for a relation that nobody has seen yet. */
+void walsift_relation_derive_flags(relation_object *object, const walsift_catalog *catalog);
+/* Part of a key is no key. `missing` has the flags of the columns that the relation lacks. */
+void walsift_relation_mark_partial_keys(const walsift_relation *relation, uint32_t missing);
 
 static inline bool column_is_in_old_rows(const walsift_column *column)
 {
@@ -78,7 +100,7 @@ void walsift_relation_settle_facts(const walsift_event *event, const walsift_cat
 void walsift_relation_number_columns(const walsift_relation *relation, const walsift_catalog *catalog,
                                      uint32_t xid);
 
-/* Makes a relation for the same table, with these columns. */
+/* Makes a relation for the same table, with these columns. A key that loses a column is none. */
 walsift_status walsift_relation_with_columns(const walsift_relation *table,
                                              const walsift_column *const *columns, uint32_t count,
                                              const walsift_allocator *allocator, const walsift_relation **out,

@@ -134,6 +134,7 @@ static walsift_status admit_relation(walsift_stream *stream, const walsift_event
                                      const walsift_event **out)
 {
     if (!stream->asked && (!catalog_describes(stream->catalog, event->relation) ||
+                           !walsift_relation_names_primary_key(event->relation) ||
                            walsift_matcher_wants_facts(&stream->router->matcher, event->relation) ||
                            (event->changes & ~(uint32_t)WALSIFT_CHANGE_NEW))) {
         *out = stream->asked = event;
@@ -141,6 +142,7 @@ static walsift_status admit_relation(walsift_stream *stream, const walsift_event
     }
     stream->asked = NULL;
     walsift_relation_settle_facts(event, stream->catalog);
+    walsift_decoder_await_key(&stream->parser->decoder, event->relation);
     stream->doubts_are_old = stream->doubt_until != 0;
     return pass_gate(stream, event, false);
 }
@@ -324,8 +326,11 @@ static walsift_status from_sync(walsift_stream *stream, const walsift_event **ou
     cohort_set audience;
     walsift_sync *sync = stream->sync;
     route_matcher *matcher = &stream->router->matcher;
-    bool is_own = !sync->input && !sync_is_replaying(sync), is_lookup = sync->active && copy_is_lookup(sync->active);
-    matcher_set_origin(matcher, is_lookup ? FROM_LOOKUP : sync_is_replaying(sync) ? FROM_REPLAY : FROM_STREAM_OR_COPY);
+    bool is_own = !sync->input && !sync_is_replaying(sync),
+         is_lookup = sync->active && copy_is_lookup(sync->active);
+    matcher_set_origin(matcher, is_lookup                 ? FROM_LOOKUP
+                                : sync_is_replaying(sync) ? FROM_REPLAY
+                                                          : FROM_STREAM_OR_COPY);
     stream_place place = walsift_stream_place(stream);
     TRY(is_lookup ? walsift_stream_from_lookup(stream, &event, &audience, error)
                   : walsift_tables_next(sync, &place, &event, &audience, error));
@@ -506,7 +511,8 @@ static walsift_status step(walsift_stream *stream, const walsift_event **out, wa
     if (!stream->arrived.event && stream->queue.events)
         stream->arrived = walsift_queue_take(&stream->queue);
     walsift_status status = stream->arrived.event ? MOVED : from_input(stream, out, error);
-    if (UNLIKELY(stream->held.is_open) && stream->arrived.event && stream->arrived.event->kind == WALSIFT_EVENT_COMMIT)
+    if (UNLIKELY(stream->held.is_open) && stream->arrived.event &&
+        stream->arrived.event->kind == WALSIFT_EVENT_COMMIT)
         return is_keepalive_due(stream) ? give_keepalive(stream, out) : walsift_stream_release(stream, error);
     return stream->arrived.event ? admit_arrived(stream, out, error) : status;
 }
@@ -516,8 +522,8 @@ bool walsift_stream_is_empty(const walsift_stream *stream)
     /* What the assembler holds after the end is never given. */
     return stream_is_settled(stream) &&
            (stream->ended || !(stream->assembler->input || stream->queue.events || stream->arrived.event)) &&
-           !stream->asked && !stream->held.input && !(stream->router->discard_due && stream->router->open_count) &&
-           !is_sync_busy(stream);
+           !stream->asked && !stream->held.input &&
+           !(stream->router->discard_due && stream->router->open_count) && !is_sync_busy(stream);
 }
 
 static bool is_clear(const walsift_stream *stream)

@@ -1,6 +1,7 @@
 /* Debezium's records from a real server. The wanted values are worked out from Debezium's source. */
 #include "output/plugin_fixture.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define PLAIN(type) "{\"type\":\"" type "\",\"optional\":true"
@@ -92,6 +93,9 @@ static const struct {
     { "boolean[]", "{}", "[]", ARRAY_OF(PLAIN("boolean")) },
     { "timestamptz[]", "{2024-02-29}", "[\"2024-02-29T00:00:00.000000Z\"]", ARRAY_OF(ZONED) },
     { "price[]", "{1.5}", "[\"AJY=\"]", ARRAY_OF(DIGITS(6, 2)) },
+    { "prices[]", "{\"{1.5,NULL}\",NULL,\"{}\"}", "[[\"AJY=\",null],null,[]]",
+      ARRAY_OF(ARRAY_OF(DIGITS(6, 2))) },
+    { "words[]", "{\"{\\\"a,b\\\"}\"}", "[[\"a,b\"]]", ARRAY_OF(ARRAY_OF(PLAIN("string"))) },
     { "mood[]", "{sad}", "[\"sad\"]", ARRAY_OF(MOOD) },
     { "point", "(1.5,-2)", POINT, STRUCT("geometry.Point", 1, "Geometry (POINT)") },
     { "circle", "<(1.5,-2),3>", "{\"center\":" POINT ",\"radius\":3.0}",
@@ -162,7 +166,8 @@ Test(debezium, each_mapping_gives_its_value_and_its_schema)
     test_server *s = server_with(
         "CREATE EXTENSION hstore; CREATE EXTENSION ltree; CREATE EXTENSION citext; CREATE TYPE mood AS ENUM "
         "('sad', 'ok');"
-        "CREATE DOMAIN price AS numeric(6,2); CREATE TYPE pair AS (a int, b text); CREATE TABLE t ()");
+        "CREATE DOMAIN price AS numeric(6,2); CREATE DOMAIN prices AS price[]; CREATE DOMAIN words AS text[];"
+        "CREATE TYPE pair AS (a int, b text); CREATE TABLE t ()");
     for (size_t i = 0; i < COUNT_OF(mappings); i++)
         server_sql(s, "ALTER TABLE t ADD c%zu %s DEFAULT $$%s$$", i, mappings[i].type, mappings[i].literal);
     server_sql(s, "ALTER TABLE t ADD last int; INSERT INTO t DEFAULT VALUES");
@@ -311,6 +316,43 @@ Test(debezium, an_old_key_is_filled_up_with_defaults)
     expect_has("NOT NULL", records, "{\"type\":\"int32\",\"optional\":false,\"default\":-5,\"field\":\"a\"}");
     expect_has("nullable", records, "{\"type\":\"int32\",\"optional\":true,\"field\":\"c\"}");
     expect_has("an expression", records, "{\"type\":\"int32\",\"optional\":false,\"field\":\"g\"}");
+}
+
+Test(debezium, a_default_is_what_the_column_would_hold)
+{
+    test_server *s = server_with(
+        "CREATE DOMAIN code AS char(2); CREATE TABLE t (id int PRIMARY KEY, a timestamp(0) NOT NULL DEFAULT "
+        "'1970-01-01 00:00:01.7', b char(3) NOT NULL DEFAULT 'x', c numeric(4,1) NOT NULL DEFAULT 1.26,"
+        "d time(1) NOT NULL DEFAULT '00:00:00.26', e timestamptz(0) NOT NULL DEFAULT '1970-01-01 "
+        "00:00:01.7+00',"
+        "f interval(0) NOT NULL DEFAULT '1.7 s', g code NOT NULL DEFAULT 'y', h varchar(2) NOT NULL DEFAULT "
+        "'z   ')");
+    server_sql(s, "INSERT INTO t VALUES (1); DELETE FROM t");
+    const char *records = brief_records(s, "");
+    const char *row = "{id:1,a:2000,b:x  ,c:DQ==,d:300,e:1970-01-01T00:00:02Z,f:2000000,g:y ,h:z }";
+    expect_has("the server's row", records, format_text("after:%s", row));
+    expect_has("the defaults", records, format_text("before:%s", row));
+    expect_has("the schema", checked_records(s, ""), "\"default\":\"x  \"");
+}
+
+Test(debezium, the_sequence_goes_on_after_a_restart)
+{
+    test_server *s = server_with("CREATE TABLE t (id int PRIMARY KEY)");
+    for (int id = 1; id <= 2; id++) {
+        server_sql(s, "INSERT INTO t VALUES (%d)", id);
+        process_require_success("run",
+                                shell_run("walsift-tail -d '%s' -S ours --publication everything --format "
+                                          "debezium -o schemas.enable=false --file '%s' -E %s",
+                                          s->conninfo, scratch_path("out"), server_lsn_text(s)));
+    }
+    const char *second = strchr(file_read(scratch_path("out")).data, '\n');
+    const char *key = "\"sequence\":\"[\\\"", *sequence = strstr(second, key);
+    cr_assert(sequence, "%s", second);
+    unsigned long long resumed = strtoull(sequence + strlen(key), NULL, 10);
+    cr_expect_gt(
+        resumed,
+        strtoull(strstr(file_read(scratch_path("out")).data, "\"lsn\":") + strlen("\"lsn\":"), NULL, 10));
+    cr_expect_leq(resumed, strtoull(strstr(second, "\"lsn\":") + strlen("\"lsn\":"), NULL, 10));
 }
 
 Test(debezium, an_unchanged_value_is_a_placeholder_unless_it_is_known_or_fetched)

@@ -9,7 +9,9 @@ unit_sources += files(
 live_sources += files(
   'debezium_live.c',
   'files_live.c',
+  'keys_live.c',
   'lines_live.c',
   'plugin_fixture.c',
   'plugin_live.c',
+  'refusals_live.c',
 )

@@ -28,11 +28,15 @@
 #define EPOCH "1970-01-01"
 
 #define SIMPLE(type, annotations, convert, filler, generated, style)                                         \
-    { type, "", annotations, walsift_convert_##convert, filler, generated, STYLE_##style }
+    {                                                                                                        \
+        type, "", annotations, walsift_convert_##convert, filler, generated, STYLE_##style                   \
+    }
 #define STRING(annotations, generated) SIMPLE("string", annotations, string, "", generated, STRING)
 #define TIME(type, name, convert, zero) SIMPLE(type, NAME("time." name), convert, zero, zero, CONVERTED)
 #define COMPOUND(type, contents, annotations, convert, filler)                                               \
-    { type, contents, annotations, walsift_convert_##convert, filler, NULL, STYLE_CONVERTED }
+    {                                                                                                        \
+        type, contents, annotations, walsift_convert_##convert, filler, NULL, STYLE_CONVERTED                \
+    }
 #define GEOMETRY(convert, filler) COMPOUND("struct", GEOMETRY_FIELDS, GEOMETRY_NAME, convert, filler)
 
 enum {
@@ -49,7 +53,8 @@ enum {
 };
 
 static const mapping text_mapping = STRING("", ""), other_mapping = STRING("", NULL),
-                     json_mapping = STRING(NAME("data.Json"), "{}"), enum_mapping = STRING(NAME("data.Enum"), ""),
+                     json_mapping = STRING(NAME("data.Json"), "{}"),
+                     enum_mapping = STRING(NAME("data.Enum"), ""),
                      uuid_mapping = STRING(NAME("data.Uuid"), "00000000-0000-0000-0000-000000000000");
 static const mapping int64_mapping = SIMPLE("int64", "", integer, "0", "0", NUMBER);
 static const mapping double_mapping = SIMPLE("double", "", float, "0", "0", FLOAT);
@@ -61,9 +66,9 @@ static const mapping millis_mapping = TIME("int64", "Timestamp", millis, EPOCH);
 static const mapping decimal_mapping =
     SIMPLE("bytes", SCHEMA_NAME("org.apache.kafka.connect.data.Decimal", 1), decimal, "0", "0", DECIMAL);
 static const mapping decimal_string_mapping = SIMPLE("string", "", decimal_string, "0", "0", CONVERTED);
-static const mapping variable_decimal_mapping =
-    COMPOUND("struct", FIELDS(SCHEMA_FIELD("int32", false, "scale") "," SCHEMA_FIELD("bytes", false, "value")),
-             NAME("data.VariableScaleDecimal") DOC("Variable scaled decimal"), variable_decimal, "0");
+static const mapping variable_decimal_mapping = COMPOUND(
+    "struct", FIELDS(SCHEMA_FIELD("int32", false, "scale") "," SCHEMA_FIELD("bytes", false, "value")),
+    NAME("data.VariableScaleDecimal") DOC("Variable scaled decimal"), variable_decimal, "0");
 static const mapping hstore_mapping = SIMPLE("string", NAME("data.Json"), hstore, "", NULL, CONVERTED);
 
 /* A built-in type by its OID, or an extension's by its name. */
@@ -93,7 +98,8 @@ static const struct {
     { OID_TIME, NULL, OWN(TIME("int64", "MicroTime", micros_of_day, "00:00")) },
     { OID_TIMESTAMP, NULL, OWN(TIME("int64", "MicroTimestamp", micros, EPOCH)) },
     { OID_INTERVAL, NULL, OWN(TIME("int64", "MicroDuration", interval, "00:00")) },
-    { OID_TIMETZ, NULL, OWN(SIMPLE("string", NAME("time.ZonedTime"), zoned_time, "00:00+00", NULL, CONVERTED)) },
+    { OID_TIMETZ, NULL,
+      OWN(SIMPLE("string", NAME("time.ZonedTime"), zoned_time, "00:00+00", NULL, CONVERTED)) },
     { OID_TIMESTAMPTZ, NULL,
       OWN(SIMPLE("string", NAME("time.ZonedTimestamp"), zoned_timestamp, EPOCH, EPOCH, ZONED_TIMESTAMP)) },
     { OID_POINT, NULL, OWN(COMPOUND("struct", POINT_FIELDS, POINT_NAME, point, "(0,0)")) },
@@ -102,8 +108,8 @@ static const struct {
     { OID_PATH, NULL, OWN(GEOMETRY(path, "[(0,0),(1,0)]")) },
     { OID_POLYGON, NULL, OWN(GEOMETRY(polygon, "((0,0),(1,0),(0,1))")) },
     { OID_CIRCLE, NULL,
-      OWN(COMPOUND("struct", FIELDS(CENTER "," DOUBLE("radius")), NAME("data.geometry.Circle") DOC("Geometry (CIRCLE)"),
-                   circle, "<(0,0),0>")) },
+      OWN(COMPOUND("struct", FIELDS(CENTER "," DOUBLE("radius")),
+                   NAME("data.geometry.Circle") DOC("Geometry (CIRCLE)"), circle, "<(0,0),0>")) },
     { OID_LINE, NULL,
       OWN(COMPOUND("struct", FIELDS(DOUBLE("a") "," DOUBLE("b") "," DOUBLE("c")),
                    NAME("data.geometry.Line") DOC("Geometry (LINE)"), line, "{0,1,0}")) },
@@ -111,18 +117,22 @@ static const struct {
     { 0, "ltree", OWN(STRING(NAME("data.Ltree"), NULL)) },
     { 0, "geometry", OWN(GEOMETRY(geometry, EMPTY_COLLECTION)) },
     { 0, "geography",
-      OWN(COMPOUND("struct", FIELDS(WKB), NAME("data.geometry.Geography") DOC("Geography"), geography, EMPTY_COLLECTION)) },
+      OWN(COMPOUND("struct", FIELDS(WKB), NAME("data.geometry.Geography") DOC("Geography"), geography,
+                   EMPTY_COLLECTION)) },
     { 0, "vector", OWN(COMPOUND("array", ITEMS("double"), NAME("data.DoubleVector"), vector, "[]")) },
     { 0, "halfvec", OWN(COMPOUND("array", ITEMS("float"), NAME("data.FloatVector"), vector, "[]")) },
     { 0, "sparsevec",
-      OWN(COMPOUND("struct", FIELDS(SCHEMA_FIELD("int16", false, "dimensions") "," MAP("int16", "double", false, "vector")),
-                   NAME("data.SparseDoubleVector") DOC("Sparse double vector"), sparse_vector, "{}/0")) },
+      OWN(COMPOUND(
+          "struct",
+          FIELDS(SCHEMA_FIELD("int16", false, "dimensions") "," MAP("int16", "double", false, "vector")),
+          NAME("data.SparseDoubleVector") DOC("Sparse double vector"), sparse_vector, "{}/0")) },
 };
 
 static const mapping *find_mapping(const value_type *type)
 {
     for (size_t i = 0; i < COUNT_OF(mappings); i++) {
-        if (mappings[i].name ? strcmp(mappings[i].name, type->extension_name) == 0 : mappings[i].oid == type->builtin_oid)
+        if (mappings[i].name ? strcmp(mappings[i].name, type->extension_name) == 0
+                             : mappings[i].oid == type->builtin_oid)
             return mappings[i].mapping;
     }
     return type->facts && type->facts->kind == WALSIFT_TYPE_ENUM ? &enum_mapping : &other_mapping;
@@ -156,7 +166,10 @@ static void map_decimal(const walsift_json *json, const value_type *type, mapped
 
 mapped_type walsift_debezium_map_type(const walsift_json *json, const value_type *type)
 {
-    mapped_type out = { .mapping = find_mapping(type), .is_array = type->is_array, .delimiter = type->delimiter };
+    mapped_type out = { .mapping = find_mapping(type),
+                        .is_array = type->is_array,
+                        .inner_arrays = type->inner_arrays,
+                        .delimiter = type->delimiter };
     uint32_t oid = type->builtin_oid;
     bool has_millis = type->typmod >= 0 && type->typmod <= 3;
     if (oid == OID_BOX && type->is_array) {
@@ -201,11 +214,12 @@ bool walsift_debezium_add_parameters(walsift_json *json, buffer *out, const mapp
 
 static bool add_scalar(value_writer *w, const mapped_type *type, walsift_bytes text)
 {
-    return type->is_money ? walsift_convert_money(w, text, type->mapping->convert) : type->mapping->convert(w, text);
+    return type->is_money ? walsift_convert_money(w, text, type->mapping->convert)
+                          : type->mapping->convert(w, text);
 }
 
 /* Its arrays have one dimension. */
-static bool add_array(value_writer *w, const mapped_type *type, walsift_bytes text)
+static bool add_array(value_writer *w, const mapped_type *type, walsift_bytes text, int inner_arrays)
 {
     if (type->delimiter != ',') {
         char *copy = walsift_convert_alloc(w, text.size);
@@ -223,7 +237,8 @@ static bool add_array(value_writer *w, const mapped_type *type, walsift_bytes te
         buffer_add_text(w->out, i ? "," : "");
         if (value.array->nulls[i])
             buffer_add_text(w->out, "null");
-        else if (!add_scalar(w, type, value.array->items[i].bytes))
+        else if (inner_arrays ? !add_array(w, type, value.array->items[i].bytes, inner_arrays - 1)
+                              : !add_scalar(w, type, value.array->items[i].bytes))
             return false;
     }
     buffer_add_text(w->out, "]");
@@ -234,7 +249,7 @@ bool walsift_debezium_add_value(walsift_json *json, buffer *out, const mapped_ty
 {
     value_writer w = { json, out, type->scale };
     size_t start = out->size;
-    bool fits = type->is_array ? add_array(&w, type, text) : add_scalar(&w, type, text);
+    bool fits = type->is_array ? add_array(&w, type, text, type->inner_arrays) : add_scalar(&w, type, text);
     out->size = fits ? out->size : start;
     return fits;
 }
@@ -242,7 +257,8 @@ bool walsift_debezium_add_value(walsift_json *json, buffer *out, const mapped_ty
 bool walsift_debezium_add_filler(walsift_json *json, buffer *out, const mapped_type *type)
 {
     mapped_type plain = { .mapping = type->mapping, .is_array = type->is_array, .delimiter = ',' };
-    return walsift_debezium_add_value(json, out, &plain, bytes_of(type->is_array ? "{}" : type->mapping->filler));
+    return walsift_debezium_add_value(json, out, &plain,
+                                      bytes_of(type->is_array ? "{}" : type->mapping->filler));
 }
 
 static bool is_in_identifier(char c)
@@ -250,7 +266,8 @@ static bool is_in_identifier(char c)
     return ascii_is_letter(c) || ascii_is_digit(c) || c == '_' || c == '.';
 }
 
-/* The text of a literal such as 'it''s'::text, in the writer's spare buffer. False for a longer expression. */
+/* The text of a literal such as 'it''s'::text, in the writer's spare buffer. False for a longer expression.
+ */
 static bool read_literal(walsift_json *json, const char *quote, walsift_bytes *out)
 {
     const char *at = quote + 1;
@@ -261,8 +278,29 @@ static bool read_literal(walsift_json *json, const char *quote, walsift_bytes *o
     return *at && !strchr(at + 1, '\'');
 }
 
+/* pg_get_expr() hides the cast that rounds or pads a constant to the column's modifier. */
+static bool add_constant(walsift_json *json, buffer *out, const mapped_type *mapped,
+                         const value_type *declared, walsift_bytes text)
+{
+    const sql_type *type = declared->typmod >= 0 ? walsift_type_by_oid(declared->builtin_oid) : NULL;
+    if (type && type->apply_typmod) {
+        type_context context = { .arena = &json->scratch };
+        datum value;
+        walsift_status status = type_read_text(type, text, &value, &context);
+        if (status == WALSIFT_OK)
+            status = type->apply_typmod(&value, declared->typmod, &context);
+        if (status == WALSIFT_OK)
+            status = type->print(&value, &text, &context);
+        out->failed |= status == WALSIFT_ERR_NOMEM;
+        if (status != WALSIFT_OK)
+            return false;
+    }
+    return walsift_debezium_add_value(json, out, mapped, text);
+}
+
 /* pg_get_expr() puts parentheses around an operator or a cast of anything but a literal. */
-bool walsift_debezium_add_default(walsift_json *json, buffer *out, const mapped_type *type, const char *expression)
+bool walsift_debezium_add_default(walsift_json *json, buffer *out, const mapped_type *type,
+                                  const value_type *declared, const char *expression)
 {
     if (!expression || !type->mapping->generated || type->is_array || type->is_money)
         return false;
@@ -271,12 +309,14 @@ bool walsift_debezium_add_default(walsift_json *json, buffer *out, const mapped_
     if (expression[0] == '\'') {
         bool is_literal = read_literal(json, expression, &text);
         out->failed |= json->spare.failed;
-        return is_literal && walsift_debezium_add_value(json, out, type, text);
+        return is_literal && add_constant(json, out, type, declared, text);
     }
-    bool is_constant = scan_done(&s) && (walsift_json_is_number(text) || bytes_spell(text, "true") || bytes_spell(text, "false"));
+    bool is_constant = scan_done(&s) && (walsift_json_is_number(text) || bytes_spell(text, "true") ||
+                                         bytes_spell(text, "false"));
     bool is_call = text.size > 0 && !is_constant && (scan_done(&s) || scan_peek(&s) == '(');
-    return (is_constant || is_call) &&
-           walsift_debezium_add_value(json, out, type, is_call ? bytes_of(type->mapping->generated) : text);
+    return is_constant
+               ? add_constant(json, out, type, declared, text)
+               : is_call && walsift_debezium_add_value(json, out, type, bytes_of(type->mapping->generated));
 }
 
 bool walsift_debezium_add_placeholder(buffer *out, const mapped_type *type)
@@ -285,10 +325,12 @@ bool walsift_debezium_add_placeholder(buffer *out, const mapped_type *type)
     bool is_string = strcmp(m->type, "string") == 0, is_bytes = m == &bytea_mapping || m == &bits_mapping;
     bool is_number = m->convert == walsift_convert_float || strncmp(m->type, "int", strlen("int")) == 0;
     bool fits = is_string || is_bytes || (is_number && type->is_array), in_list = fits && type->is_array;
-    buffer_add_text(out, in_list ? "[" : "");
+    for (int i = 0; in_list && i <= type->inner_arrays; i++)
+        buffer_add_text(out, "[");
     if (is_number && fits) {
         for (size_t i = 0; i < strlen(PLACEHOLDER); i++)
-            walsift_buffer_format(out, "%s%d%s", i ? "," : "", PLACEHOLDER[i], m->style == STYLE_FLOAT ? ".0" : "");
+            walsift_buffer_format(out, "%s%d%s", i ? "," : "", PLACEHOLDER[i],
+                                  m->style == STYLE_FLOAT ? ".0" : "");
     } else if (is_bytes) {
         walsift_convert_add_base64(out, PLACEHOLDER, strlen(PLACEHOLDER));
     } else {
@@ -296,6 +338,7 @@ bool walsift_debezium_add_placeholder(buffer *out, const mapped_type *type)
                              : m == &uuid_mapping ? "\"" PLACEHOLDER_UUID "\""
                                                   : "\"" PLACEHOLDER "\"");
     }
-    buffer_add_text(out, in_list ? "]" : "");
+    for (int i = 0; in_list && i <= type->inner_arrays; i++)
+        buffer_add_text(out, "]");
     return fits;
 }

@@ -6,7 +6,8 @@
 #include "output/type_name.h"
 
 /* Of a schema in Kafka Connect's JSON. */
-#define SCHEMA_FIELD(type, optional, name) "{\"type\":\"" type "\",\"optional\":" #optional ",\"field\":\"" name "\"}"
+#define SCHEMA_FIELD(type, optional, name)                                                                   \
+    "{\"type\":\"" type "\",\"optional\":" #optional ",\"field\":\"" name "\"}"
 #define SCHEMA_NAME(name, version) ",\"name\":\"" name "\",\"version\":" #version
 
 typedef struct {
@@ -15,8 +16,9 @@ typedef struct {
     const char *annotations; /* Its "name" and what follows, likewise. */
     value_converter *convert;
     /* These two are text for the converter. */
-    const char *filler;    /* For a NOT NULL column that an old row lacks. */
-    const char *generated; /* For a default that a function makes. NULL if the type's defaults are not read. */
+    const char *filler; /* For a NOT NULL column that an old row lacks. */
+    const char
+        *generated; /* For a default that a function makes. NULL if the type's defaults are not read. */
     uint8_t style;
 } mapping;
 
@@ -26,6 +28,7 @@ typedef struct {
     int32_t scale;
     int32_t precision; /* Of a numeric, or the length of a bit string; else 0. */
     bool is_array;
+    uint8_t inner_arrays;
     bool is_money;
     char delimiter;
 } mapped_type;
@@ -39,7 +42,8 @@ bool walsift_debezium_add_parameters(walsift_json *json, buffer *out, const mapp
 /* Each adds a value, or else adds nothing and returns false. */
 bool walsift_debezium_add_value(walsift_json *json, buffer *out, const mapped_type *type, walsift_bytes text);
 bool walsift_debezium_add_filler(walsift_json *json, buffer *out, const mapped_type *type);
-bool walsift_debezium_add_default(walsift_json *json, buffer *out, const mapped_type *type, const char *expression);
+bool walsift_debezium_add_default(walsift_json *json, buffer *out, const mapped_type *type,
+                                  const value_type *declared, const char *expression);
 
 /* For a TOAST value that was left out. If the type has no placeholder, it adds a string and returns false. */
 bool walsift_debezium_add_placeholder(buffer *out, const mapped_type *type);

@@ -48,8 +48,9 @@ static void describe_names(table_builder *b, record_table *details)
 static void describe_schema(table_builder *b, field *f, const value_type *type)
 {
     const mapping *m = f->mapped.mapping;
-    walsift_buffer_format(&b->text, "%s{\"type\":\"%s\"%s",
-                          f->mapped.is_array ? "{\"type\":\"array\",\"items\":" : "", m->type, m->contents);
+    for (int i = 0; f->mapped.is_array && i <= f->mapped.inner_arrays; i++)
+        buffer_add_text(&b->text, "{\"type\":\"array\",\"items\":");
+    walsift_buffer_format(&b->text, "{\"type\":\"%s\"%s", m->type, m->contents);
     if (f->mapped.is_array)
         buffer_add_text(&b->text, ",\"optional\":true");
     else
@@ -57,6 +58,8 @@ static void describe_schema(table_builder *b, field *f, const value_type *type)
     buffer_add_text(&b->text, m->annotations);
     b->not_utf8 |= !walsift_debezium_add_parameters(b->json, &b->text, &f->mapped, type);
     if (f->mapped.is_array) {
+        for (int i = 0; i < f->mapped.inner_arrays; i++)
+            buffer_add_text(&b->text, "},\"optional\":true");
         buffer_add_text(&b->text, "}");
         walsift_builder_end_fragment(b, &f->type);
     }
@@ -64,15 +67,15 @@ static void describe_schema(table_builder *b, field *f, const value_type *type)
 }
 
 /* Kafka Connect reads a null as the default, so a column that can be NULL declares none. */
-static void describe_default(table_builder *b, field *f, const char *expression)
+static void describe_default(table_builder *b, field *f, const value_type *type, const char *expression)
 {
     buffer_add_text(&b->text, ",\"default\":");
     bool has_default =
-        !f->is_optional && walsift_debezium_add_default(b->json, &b->text, &f->mapped, expression);
+        !f->is_optional && walsift_debezium_add_default(b->json, &b->text, &f->mapped, type, expression);
     b->text.size = has_default ? b->text.size : b->start;
     walsift_builder_end_fragment(b, &f->default_value);
     if (has_default)
-        walsift_debezium_add_default(b->json, &b->text, &f->mapped, expression);
+        walsift_debezium_add_default(b->json, &b->text, &f->mapped, type, expression);
     else if (f->is_optional || !walsift_debezium_add_filler(b->json, &b->text, &f->mapped))
         buffer_add_text(&b->text, "null");
     walsift_builder_end_fragment(b, &f->filler);
@@ -95,7 +98,7 @@ static void describe_column(table_builder *b, uint32_t index, field *f)
     buffer_add_text(&b->text, ":");
     walsift_builder_end_fragment(b, &c->opening);
     describe_schema(b, f, &type);
-    describe_default(b, f, facts ? facts->default_expression : NULL);
+    describe_default(b, f, &type, facts ? facts->default_expression : NULL);
 }
 
 /* A key must come with every change, and name one row. Returns a WALSIFT_KEY_* value, or 0. */

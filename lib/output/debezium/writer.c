@@ -69,3 +69,9 @@ bool walsift_debezium_record(const walsift_json *json, uint32_t index, walsift_r
         out->header_value = part_of_line(json, all[place->other].key_at, all[place->other].key_size);
     return true;
 }
+
+void walsift_json_set_position(walsift_json *json, walsift_lsn position)
+{
+    if (json->debezium)
+        json->debezium->last_commit = position;
+}

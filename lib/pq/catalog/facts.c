@@ -86,6 +86,8 @@ static walsift_status store_table(const client_context *context, result_row row,
         .derived_publication = row_text(row, "derived_publication"),
         .derived_filter = derived_filter(context, row),
         .derived_actions = row_u32(row, "derived_actions"),
+        .key_xid = row_u32(row, "key_xid"),
+        .unfinished_xid = row_u32(row, "unfinished_xid"),
     };
     table.column_xid_count = (uint32_t)(numbers.size / sizeof(uint32_t));
     table.ancestor_count = add_listed_numbers(&numbers, row_text(row, "ancestors"));

@@ -29,6 +29,19 @@
     " JOIN pg_class leaf ON leaf.oid = inhrelid WHERE inhparent = c.oid"                                     \
     " AND (leaf.relkind = 'f' OR leaf.relkind = 'r' AND leaf.relpersistence <> 'p')))"
 
+/*
+ * Renaming and reindexing leave the rows of pg_depend alone. An xmin in the future has wrapped around. Only a
+ * table's first row is read for this.
+ */
+#define KEY_XIDS                                                                                             \
+    " CASE WHEN a.attnum = 1 AND k.indrelid IS NOT NULL THEN (SELECT xmin FROM pg_depend"                    \
+    " WHERE classid = 'pg_constraint'::regclass AND refobjid = c.oid AND refobjsubid > 0"                    \
+    " AND objid = (SELECT oid FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p')"                  \
+    " AND age(xmin) > -1000000 AND NOT xmin = (SELECT xmin FROM pg_depend"                                   \
+    " WHERE classid = 'pg_type'::regclass AND objid = c.reltype AND deptype = 'i' LIMIT 1) LIMIT 1) END AS " \
+    "key_xid,"                                                                                               \
+    " (SELECT txid_snapshot_xmax(txid_current_snapshot()) & 4294967295) AS unfinished_xid,"
+
 /* Inheritance children come too, so that one outside the publications can be named. */
 static void add_wanted(buffer *command, table_scope scope)
 {
@@ -86,9 +99,10 @@ static void add_table_query(buffer *command, const session *s, const char *publi
     walsift_members_add_derived(command, s, publications, scope);
     add_wanted(command, scope);
     add_partition_columns(command);
+    buffer_add_text(command, " SELECT c.oid," KEY_XIDS);
     walsift_buffer_format(
         command,
-        " SELECT c.oid, n.nspname, c.relname, p.oid IS NOT NULL AS published, c.relkind = 'p' AS "
+        " n.nspname, c.relname, p.oid IS NOT NULL AS published, c.relkind = 'p' AS "
         "partitioned, g.ancestors,"
         " p.omits_removals, p.omits_rows OR" OMITS_PARTITIONS " AS omits_rows," HASH_KEY
         " AS hash_key," DERIVED_COLUMNS_SQL
