@@ -148,10 +148,10 @@ static walsift_lsn next_range_end(const catch_up *c)
 {
     uint64_t left = c->stop_at ? 0 : backlog(c, c->assigned, c->keeper.readable);
     bool reaches_end = c->context->end_lsn && c->assigned + left >= c->context->end_lsn;
-    if (left == 0 || (left < least_range(c) && !reaches_end))
+    uint64_t readers = count_readers(c, READER_CONNECTING);
+    if (readers == 0 || left == 0 || (left < least_range(c) && !reaches_end))
         return 0;
-    uint64_t readers = count_readers(c, READER_CONNECTING),
-             waiting = readers - count_readers(c, READER_ADVANCING);
+    uint64_t waiting = readers - count_readers(c, READER_ADVANCING);
     uint64_t ranges = (left - 1) * (c->expansion ? c->expansion : 1) / most_range(c) + 1;
     ranges = ranges <= waiting ? waiting : (ranges + readers - 1) / readers * readers;
     ranges = ranges > left / least_range(c) ? left / least_range(c) : ranges;
