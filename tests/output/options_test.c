@@ -26,7 +26,7 @@ Test(formats, wrong_options_are_named)
         { "--format debezium -o 'topic.prefix=a b'", "a topic prefix has" },
         { "--format debezium -o topic.prefix=", "a topic prefix has" },
         { "--format debezium --numbers-as-strings", "decimal.handling.mode=string" },
-        { "--format wal2json-1 --changed-only", "for JSON lines" },
+        { "--format wal2json-1 --changed-only", "for plain JSON lines" },
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         process_result result = shell_run("walsift-dump %s /dev/null", rows[i].options);
