@@ -84,6 +84,8 @@ int main(int argc, char **argv)
     if (argc != 7)
         bench_fail("usage: subquery CONNINFO STATE FILTER ROUTES ROWS MEMBERSHIPS");
     size_t routes = bench_number(argv[4]), rows = bench_number(argv[5]) / 10 * 10;
+    if (routes == 0 || rows == 0)
+        bench_fail("it needs a route and ten rows");
     walsift_stream_options stream = { sizeof stream, .flags = WALSIFT_STREAM_ROUTER };
     walsift_client_options client = { .struct_size = sizeof client, .stream = &stream };
     walsift_consumer_options options = { sizeof options,   0, argv[1], "s", "p", .state = argv[2],

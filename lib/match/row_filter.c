@@ -453,7 +453,7 @@ static void give_only_old_key(row_filter *f, const binding *b, const walsift_eve
     walsift_value *key = work_space(f, IMPLIED_OLD);
     const walsift_value *values = row->old_values ? row->old_values : row->new_values;
     for (uint32_t i = 0; i < b->input->column_count; i++)
-        key[i] = column_finds_row(b->input, b->input->columns[i])
+        key[i] = values && column_finds_row(b->input, b->input->columns[i])
                      ? values[i]
                      : (walsift_value){ .kind = WALSIFT_VALUE_NOT_SENT };
     v->old_values = key;
