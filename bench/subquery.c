@@ -10,7 +10,8 @@
 #include <walsift/consumer.h>
 
 enum {
-    ROWS_OF_A_MEMBERSHIP = 100
+    ROWS_OF_A_MEMBERSHIP = 100,
+    REST_MS = 150
 };
 
 static walsift_error error;
@@ -49,6 +50,16 @@ static double take(uint32_t kind, size_t awaited)
         } else if (step->event->kind == kind && (awaited -= step->event->route_count) == 0) {
             arrived = seconds_of(CLOCK_MONOTONIC);
         }
+    }
+}
+
+/* Lets the client finish what follows a lookup. */
+static void rest(void)
+{
+    const walsift_step *step;
+    while (bench_check(walsift_consumer_next(consumer, REST_MS, &step, &error), &error) == WALSIFT_OK) {
+        if (step->kind == WALSIFT_STEP_COMMIT)
+            bench_check(walsift_consumer_commit(consumer, &error), &error);
     }
 }
 
@@ -109,9 +120,12 @@ int main(int argc, char **argv)
     run_sql("SET synchronous_commit = on");
     for (size_t i = 0; i < bench_number(argv[6]); i++) {
         snprintf(text, sizeof text, "INSERT INTO members VALUES (%zu, -1 - %zu)", i % routes, i);
+        if (i % 2 == 0)
+            rest();
         start = seconds_of(CLOCK_MONOTONIC);
         run_sql(text);
-        bench_report(take(WALSIFT_EVENT_INSERT, ROWS_OF_A_MEMBERSHIP) - start, "membership %zu", i);
+        bench_report(take(WALSIFT_EVENT_INSERT, ROWS_OF_A_MEMBERSHIP) - start, "%s %zu",
+                     i % 2 ? "next" : "alone", i);
     }
     PQfinish(writer);
     walsift_consumer_free(consumer);

@@ -33,17 +33,18 @@ def _run(bench: Bench, server: Server, identity: str, condition: str) -> dict[st
 
 @figure("subquery", "routes with a membership subquery each, beside routes with an equality")
 def subquery(bench: Bench) -> None:
-    costs, waits = [], []
+    costs = []
     with start_server() as server:
         server.sql("CREATE PUBLICATION p FOR ALL TABLES")
         for identity, condition in ("FULL", PLAIN), ("DEFAULT", PLAIN), ("DEFAULT", SUBQUERY):
             runs = [_run(bench, server, identity, condition) for _ in range(bench.rounds(3))]
             insert, update, start = (min(run[name] for run in runs) for name in ("insert", "update", "start"))
             costs.append([f"`{condition}`", identity, f"{insert:,.0f}", f"{update:,.0f}", f"{start:.2f}"])
-            waits += [seconds * 1000 for run in runs for name, seconds in run.items() if "membership" in name]
     title = f"CPU time for a row, with {bench.size(10_000):,} routes and a state"
     print_table(title, ["Filter", "Identity", "Insert, ns", "Update, ns", "Until all are synced, s"], costs)
-    row = [f"{len(waits)}", f"{statistics.median(waits):.1f}", f"{max(waits):.1f}"]
-    print_table(
-        "From a new membership to the last of its 100 rows", ["Memberships", "Median, ms", "Longest, ms"], [row]
-    )
+    waits = []
+    for kind, label in ("alone", "alone"), ("next", "right after another"):
+        times = [seconds * 1000 for run in runs for name, seconds in run.items() if name.startswith(kind)]
+        waits.append([label, f"{len(times)}", f"{statistics.median(times):.1f}", f"{max(times):.1f}"])
+    title = "From a new membership to the last of its 100 rows"
+    print_table(title, ["It comes", "Memberships", "Median, ms", "Longest, ms"], waits)
