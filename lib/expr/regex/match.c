@@ -283,12 +283,14 @@ static walsift_status ready_cache(matcher *m, const automaton *a)
 walsift_status walsift_regex_scan(matcher *m, const automaton *a, regex_scan *scan)
 {
     const regex *r = m->regex;
-    if (!a->states)
+    uint32_t first = FIRST_STATE;
+    if (!a->states) {
         TRY(ready_cache(m, a));
+        first = a->pinned ? pinned_state(m, a, scan->from) : first;
+    }
     const uint32_t *words = a->states ? a->states : m->words;
     size_t offset = scan->from, edge = a->backwards ? 0 : m->text.size;
-    for (uint32_t state = a->pinned ? pinned_state(m, a, offset) : FIRST_STATE; !(state & LAST_STATE);
-         state &= ~MATCHES_HERE) {
+    for (uint32_t state = first; !(state & LAST_STATE); state &= ~MATCHES_HERE) {
         if (!a->backwards)
             offset = skip_plain_text(m, words, offset, scan->to, &state);
         size_t here = offset;
