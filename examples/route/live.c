@@ -53,7 +53,8 @@ static void free_feed(feed *f)
 static bool add_feed(const route *line)
 {
     feed *f = check_alloc(malloc(sizeof *f));
-    *f = (feed){ .name = cli_format("%s", line->name), .line = line, .spec = walsift_spec_retain(line->spec) };
+    *f =
+        (feed){ .name = cli_format("%s", line->name), .line = line, .spec = walsift_spec_retain(line->spec) };
     walsift_route_options options = { .struct_size = sizeof options, .context = f, .id = f->name };
     walsift_error error;
     walsift_status status = walsift_router_add_route(live.router, f->spec, &options, &f->route, NULL, &error);

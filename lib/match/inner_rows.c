@@ -94,7 +94,8 @@ static void free_row(subqueries *q, inner_row *row)
         next = link->next;
         walsift_list_remove(&bucket->links, &link->in_bucket);
         if (!bucket->links)
-            walsift_dealloc(allocator_of(q), walsift_map_remove(&bucket->column->buckets, bucket->part, bucket->size));
+            walsift_dealloc(allocator_of(q),
+                            walsift_map_remove(&bucket->column->buckets, bucket->part, bucket->size));
         walsift_dealloc(allocator_of(q), link);
     }
     walsift_dealloc(allocator_of(q), (void *)row->members);
@@ -110,7 +111,8 @@ static void release_row(subqueries *q, inner_row *row)
 
 static walsift_status remove_row(subqueries *q, inner_table *table, inner_row *row, walsift_error *error)
 {
-    TRY(walsift_memory_put(q->memory, INNER_ROW_SPACES + table->oid, key_of(row), (walsift_bytes){ "", 0 }, error));
+    TRY(walsift_memory_put(q->memory, INNER_ROW_SPACES + table->oid, key_of(row), (walsift_bytes){ "", 0 },
+                           error));
     release_row(q, walsift_map_remove(&table->rows, row->bytes, row->key_size));
     return WALSIFT_OK;
 }
@@ -147,7 +149,8 @@ typedef struct {
     inner_table *table;
 } restoring;
 
-static walsift_status restore_row(void *context, walsift_bytes key, walsift_bytes record, walsift_error *error)
+static walsift_status restore_row(void *context, walsift_bytes key, walsift_bytes record,
+                                  walsift_error *error)
 {
     const restoring *r = context;
     inner_row *row = new_row(r->owner, key, record);
@@ -159,8 +162,8 @@ static walsift_status restore_row(void *context, walsift_bytes key, walsift_byte
 
 walsift_status walsift_rows_restore(subqueries *q, inner_table *table, walsift_error *error)
 {
-    return walsift_memory_scan(q->memory, INNER_ROW_SPACES + table->oid, restore_row, &(restoring){ q, table },
-                               error);
+    return walsift_memory_scan(q->memory, INNER_ROW_SPACES + table->oid, restore_row,
+                               &(restoring){ q, table }, error);
 }
 
 /* A value that cannot be read is left out. Evaluation fails on it, and that has the table read again. */
@@ -170,8 +173,9 @@ static bool link_row(subqueries *q, column_rows *column, inner_row *row, const w
     type_context context = { .arena = &q->search.memory };
     datum read;
     walsift_arena_reset(context.arena);
-    walsift_status status =
-        value_is_present(value) ? type_read_value(column->operand.stored, value, &read, &context) : WALSIFT_END;
+    walsift_status status = value_is_present(value)
+                                ? type_read_value(column->operand.stored, value, &read, &context)
+                                : WALSIFT_END;
     if (status != WALSIFT_OK)
         return status != WALSIFT_ERR_NOMEM;
     buffer *part = &q->item;
@@ -204,14 +208,15 @@ static walsift_status take_failure(subqueries *q, inner_source *source, occasion
     TRY(walsift_inner_reload(q, source, error));
     if (why != AS_LOOKED_UP)
         return WALSIFT_OK;
-    walsift_error_prefix(cause, "a subquery fails on a row of table \"%s.%s\": ",
-                         source->table->relation->schema, source->table->relation->name);
+    walsift_error_prefix(cause,
+                         "a subquery fails on a row of table \"%s.%s\": ", source->table->relation->schema,
+                         source->table->relation->name);
     return walsift_subquery_fail(q, source->subquery, cause, error);
 }
 
 /* Adds the row's member to `q->members` if it passes. */
-static walsift_status try_source(subqueries *q, inner_source *source, const walsift_value *values, occasion why,
-                                 walsift_error *error)
+static walsift_status try_source(subqueries *q, inner_source *source, const walsift_value *values,
+                                 occasion why, walsift_error *error)
 {
     uint32_t truth;
     walsift_error cause;
@@ -247,8 +252,8 @@ static walsift_status keep_members(subqueries *q, inner_row *row, walsift_error 
 }
 
 /* A kept row is tried on `only` or, if that is NULL, on the due sources. Any other is tried on all. */
-static walsift_status judge(subqueries *q, inner_table *table, inner_row *row, inner_source *only, occasion why,
-                            walsift_error *error)
+static walsift_status judge(subqueries *q, inner_table *table, inner_row *row, inner_source *only,
+                            occasion why, walsift_error *error)
 {
     const walsift_value *values = values_of(q, table, row);
     if (!values)
@@ -266,8 +271,8 @@ static walsift_status judge(subqueries *q, inner_table *table, inner_row *row, i
         TRY(try_source(q, only, values, why, error));
         return keep_members(q, row, error);
     }
-    walsift_index_search(&table->index, &(walsift_event){ .kind = WALSIFT_EVENT_INSERT, .new_values = values },
-                         &q->search);
+    walsift_index_search(&table->index,
+                         &(walsift_event){ .kind = WALSIFT_EVENT_INSERT, .new_values = values }, &q->search);
     for (size_t i = 0; i < q->search.count; i++) {
         inner_source *source = OWNER_OF(q->search.found[i], inner_source, item);
         if (why != AS_KEPT || source->is_due)
@@ -333,7 +338,8 @@ static bool write_record(subqueries *q, const inner_table *table, const walsift_
     for (uint32_t i = 0; i < table->uses.size; i++) {
         const walsift_value *value = &change->new_values[i];
         if (value->kind == WALSIFT_VALUE_UNCHANGED)
-            value = change->old_values && value_is_present(&change->old_values[i]) ? &change->old_values[i] : &kept[i];
+            value = change->old_values && value_is_present(&change->old_values[i]) ? &change->old_values[i]
+                                                                                   : &kept[i];
         bool is_known = value_is_present(value) || value->kind == WALSIFT_VALUE_NULL;
         is_whole &= is_known || !table->uses.data[i];
         if (!is_known || !table->uses.data[i])
@@ -368,14 +374,15 @@ static walsift_status put_row(subqueries *q, inner_table *table, inner_row *row,
 }
 
 /* Fills `key` and `old_key`. Keys in text and in binary differ, so a change of mode starts the table over. */
-static walsift_status read_keys(subqueries *q, inner_table *table, const walsift_event *change, bool *has_keys,
-                                walsift_error *error)
+static walsift_status read_keys(subqueries *q, inner_table *table, const walsift_event *change,
+                                bool *has_keys, walsift_error *error)
 {
     buffer_clear(&q->key);
     buffer_clear(&q->old_key);
     uint32_t kind = walsift_add_row_key(&q->old_key, change->relation,
                                         change->old_values ? change->old_values : change->new_values, NULL);
-    if (change->new_values && !walsift_add_row_key(&q->key, change->relation, change->new_values, change->old_values))
+    if (change->new_values &&
+        !walsift_add_row_key(&q->key, change->relation, change->new_values, change->old_values))
         kind = 0;
     if (q->key.failed || q->old_key.failed)
         return FAIL_NOMEM(error);
@@ -401,7 +408,8 @@ walsift_status walsift_rows_apply(subqueries *q, inner_table *table, const walsi
         bool is_whole = kept && write_record(q, table, change, kept);
         inner_row *row =
             kept && !q->record.failed ? new_row(q, buffer_bytes(&q->key), buffer_bytes(&q->record)) : NULL;
-        TRY(row ? put_row(q, table, row, change->flags & WALSIFT_FLAG_COPIED ? AS_LOOKED_UP : AS_CHANGED, error)
+        TRY(row ? put_row(q, table, row, change->flags & WALSIFT_FLAG_COPIED ? AS_LOOKED_UP : AS_CHANGED,
+                          error)
                 : FAIL_NOMEM(error));
         /* A lookup fills in the values that a change left out, but not under a new key. */
         if (!is_whole && moves && table->keeps_all)

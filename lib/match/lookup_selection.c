@@ -22,7 +22,8 @@ void walsift_subqueries_add_uses(subqueries *q, const walsift_relation *relation
         bool is_used = column_finds_row(relation, column);
         for (uint32_t k = 0; !is_used && k < table->uses.size; k++) {
             const walsift_column *kept = table->uses.data[k] ? table->relation->columns[k] : NULL;
-            is_used = kept && ((kept->number && kept->number == column->number) || strcmp(kept->name, column->name) == 0);
+            is_used = kept && ((kept->number && kept->number == column->number) ||
+                               strcmp(kept->name, column->name) == 0);
         }
         uses[i] |= is_used ? COLUMN_READ : 0;
     }
@@ -35,7 +36,8 @@ static const route_binding *find_binding(const selector *s, uint32_t route_numbe
 }
 
 /* Without the results, the condition also holds for the rows that the route had under earlier ones. */
-static walsift_status add_binding(selector *s, const route_binding *b, bool uses_results, walsift_error *error)
+static walsift_status add_binding(selector *s, const route_binding *b, bool uses_results,
+                                  walsift_error *error)
 {
     walsift_program_options options = matcher_of(s->owner)->options;
     options.named_at = b->route->named_at;
@@ -70,7 +72,8 @@ static walsift_status add_changes(selector *s, const subquery *changed, walsift_
     LIST_FOREACH(const subquery_use, use, changed->uses, link) {
         const route_binding *b = use->user->route ? find_binding(s, use->user->route->number) : NULL;
         for (uint32_t i = 0; b && i < b->binding.condition_count; i++) {
-            for (uint32_t at = 0; (site = walsift_program_next_site(b->binding.conditions[i].program, &at));) {
+            for (uint32_t at = 0;
+                 (site = walsift_program_next_site(b->binding.conditions[i].program, &at));) {
                 if (site->set != &changed->set)
                     continue;
                 is_wide = have_same_operands(last, site) ? is_wide : add_changes_at(s, changed, site);
@@ -125,7 +128,8 @@ static walsift_status add_items(selector *s, const wanted_table *wanted, walsift
             status = add_item(s, item, error);
     }
     MAP_FOREACH(item, &wanted->items) {
-        subquery *changed = item->in_changes.prev ? oid_map_get(&s->owner->numbered, item_number(item)) : NULL;
+        subquery *changed =
+            item->in_changes.prev ? oid_map_get(&s->owner->numbered, item_number(item)) : NULL;
         if (changed && changed->changes && status == WALSIFT_OK)
             status = add_changes(s, changed, error);
         if (changed)
@@ -154,7 +158,10 @@ walsift_status walsift_wanted_select(subqueries *q, matched_table *table, cohort
 {
     const wanted_table *wanted = oid_map_get(&q->wanted, table->oid);
     inner_table *inner = oid_map_get(&q->tables, table->oid);
-    selector s = { q, table, audience, { .terms.allocator = allocator_of(q), .lists.allocator = allocator_of(q) },
+    selector s = { q,
+                   table,
+                   audience,
+                   { .terms.allocator = allocator_of(q), .lists.allocator = allocator_of(q) },
                    .among_many = wanted && walsift_map_count(&wanted->items) > FEW_ROUTES };
     if (wanted && wanted->takes_inner_rows && inner) {
         TRY(walsift_subqueries_begin_writing(q, error));

@@ -1,4 +1,5 @@
-/* The rows that have to be looked up on the server, from when they are wanted until a lookup has brought them. */
+/* The rows that have to be looked up on the server, from when they are wanted until a lookup has brought
+ * them. */
 #include "match/subquery_parts.h"
 
 static const walsift_bytes nothing = { "", 0 };
@@ -107,7 +108,8 @@ static walsift_status want_item(subqueries *q, walsift_error *error)
     if (q->item.failed)
         return FAIL_NOMEM(error);
     TRY(walsift_subqueries_begin_writing(q, error));
-    TRY(walsift_memory_put(q->memory, WANTED_SPACE, buffer_bytes(&q->item), (walsift_bytes){ "\1", 1 }, error));
+    TRY(walsift_memory_put(q->memory, WANTED_SPACE, buffer_bytes(&q->item), (walsift_bytes){ "\1", 1 },
+                           error));
     return add_item(q, buffer_bytes(&q->item), nothing, error);
 }
 
@@ -133,7 +135,8 @@ bool walsift_is_wanted(subqueries *q, uint32_t oid, wanted_kind kind, uint32_t n
     return find_item(q, oid, kind, number) != NULL;
 }
 
-walsift_status walsift_want_all_rows(subqueries *q, const route_specs *route, uint32_t oid, walsift_error *error)
+walsift_status walsift_want_all_rows(subqueries *q, const route_specs *route, uint32_t oid,
+                                     walsift_error *error)
 {
     return walsift_want(q, oid, WANTS_ALL_ROWS, route->number, nothing, error);
 }
@@ -169,14 +172,15 @@ void walsift_wanted_take(subqueries *q, uint32_t oid)
     wanted_item *item;
     MAP_FOREACH(item, &table->items) {
         item->is_taken = is_due(q, item);
-        *(item->key[ITEM_KIND_AT] == WANTS_INNER_ROWS ? &table->takes_inner_rows : &table->takes_outer_rows) |=
-            item->is_taken;
+        *(item->key[ITEM_KIND_AT] == WANTS_INNER_ROWS ? &table->takes_inner_rows
+                                                      : &table->takes_outer_rows) |= item->is_taken;
     }
     inner_table *inner = oid_map_get(&q->tables, oid);
     if (!inner)
         return;
     buffer_clear(&inner->reading);
-    buffer_add(&inner->reading, inner->uses.data, inner->keeps_all && table->takes_inner_rows ? inner->uses.size : 0);
+    buffer_add(&inner->reading, inner->uses.data,
+               inner->keeps_all && table->takes_inner_rows ? inner->uses.size : 0);
 }
 
 walsift_status walsift_wanted_take_row(subqueries *q, const walsift_event *row, bool *is_for_routes,
@@ -198,7 +202,8 @@ static void free_table(subqueries *q, wanted_table *table)
 
 static walsift_status remove_item(subqueries *q, wanted_table *table, wanted_item *item, walsift_error *error)
 {
-    TRY(walsift_memory_put(q->memory, WANTED_SPACE, (walsift_bytes){ item->key, item->size }, nothing, error));
+    TRY(walsift_memory_put(q->memory, WANTED_SPACE, (walsift_bytes){ item->key, item->size }, nothing,
+                           error));
     inner_source *source =
         item->key[ITEM_KIND_AT] == WANTS_INNER_ROWS
             ? walsift_inner_find_source(oid_map_get(&q->numbered, item_number(item)), table->oid)

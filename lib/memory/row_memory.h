@@ -84,7 +84,8 @@ walsift_status walsift_memory_put(row_memory *r, uint64_t space, walsift_bytes k
                                   walsift_error *error);
 
 /* It may remove the key, but not scan. `value` lasts until it next uses row memory. */
-typedef walsift_status key_visitor(void *context, walsift_bytes key, walsift_bytes value, walsift_error *error);
+typedef walsift_status key_visitor(void *context, walsift_bytes key, walsift_bytes value,
+                                   walsift_error *error);
 walsift_status walsift_memory_scan(row_memory *r, uint64_t space, key_visitor *visit, void *context,
                                    walsift_error *error);
 

@@ -104,7 +104,8 @@ static size_t token_size(const char *text)
     return size + (text[size] != '\0');
 }
 
-/* As the default search path prints it. Besides names, only a literal of a type like regclass has a schema. */
+/* As the default search path prints it. Besides names, only a literal of a type like regclass has a schema.
+ */
 static void add_without_public(buffer *out, const char *expression)
 {
     for (size_t size; *expression; expression += size) {

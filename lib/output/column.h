@@ -18,7 +18,8 @@ void walsift_builder_add_default(table_builder *b, const char *key, const walsif
 /* The plugin does not count a deferrable key. */
 static inline bool is_in_primary_key(const walsift_json *json, const walsift_column *column)
 {
-    return walsift_column_is_key(column, imitates_wal2json(json) ? WALSIFT_KEY_PRIMARY : WALSIFT_KEY_ANY_PRIMARY);
+    return walsift_column_is_key(column,
+                                 imitates_wal2json(json) ? WALSIFT_KEY_PRIMARY : WALSIFT_KEY_ANY_PRIMARY);
 }
 
 #endif

@@ -75,9 +75,8 @@ walsift_status walsift_json_add_schema_change(walsift_json *json, const walsift_
     if (event->kind == WALSIFT_EVENT_PARTITION_CHANGE) {
         TRY(add_string(json, ",\"partition_schema\":", event->schema, error));
         TRY(add_string(json, ",\"partition\":", event->name, error));
-        return event->content.size
-                   ? walsift_json_add_text(json, ",\"bounds\":", event->content, WHAT, error)
-                   : WALSIFT_OK;
+        return event->content.size ? walsift_json_add_text(json, ",\"bounds\":", event->content, WHAT, error)
+                                   : WALSIFT_OK;
     }
     if (before && (event->changes & WALSIFT_CHANGE_RENAMED)) {
         TRY(add_string(json, ",\"old_schema\":", before->schema, error));

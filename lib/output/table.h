@@ -53,7 +53,8 @@ typedef struct {
     bool not_utf8;
 } table_builder;
 
-/* Each format describes a table with the calls below. The columns have their `in_key` and `binary_is_text`. */
+/* Each format describes a table with the calls below. The columns have their `in_key` and `binary_is_text`.
+ */
 void walsift_json_describe_for_lines(table_builder *b);
 void walsift_json_describe_for_wal2json_1(table_builder *b);
 void walsift_json_describe_for_debezium(table_builder *b);

@@ -19,7 +19,8 @@ walsift_status walsift_json_refuse_value(walsift_error *error, const json_table 
         [STYLE_BOOLEAN] = { "22P02", "the value is not a boolean" },
         [STYLE_BYTEA] = { "22P02", "the value is not in hex; stream with bytea_output set to hex" },
     };
-    uint8_t style = table->columns[index].style < COUNT_OF(causes) ? table->columns[index].style : STYLE_STRING;
+    uint8_t style =
+        table->columns[index].style < COUNT_OF(causes) ? table->columns[index].style : STYLE_STRING;
     walsift_error_format(error, WALSIFT_ERR_VALUE, causes[style].sqlstate, WALSIFT_NO_OFFSET, "%s",
                          causes[style].message);
     walsift_json_name_column(error, table->relation, index);

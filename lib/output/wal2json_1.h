@@ -17,7 +17,8 @@ static inline void add_break(const walsift_json *json, buffer *out, size_t depth
 }
 
 /* Adds `before`, which is a comma or a brace, and a member's name. */
-static inline void add_member(const walsift_json *json, buffer *out, char before, size_t depth, const char *name)
+static inline void add_member(const walsift_json *json, buffer *out, char before, size_t depth,
+                              const char *name)
 {
     buffer_add(out, &before, 1);
     add_break(json, out, depth);

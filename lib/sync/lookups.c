@@ -69,7 +69,8 @@ void walsift_lookup_planned(table_copy *copy)
 static bool make_key(row_lookup *lookup, const walsift_event *row, const walsift_value *values)
 {
     buffer_clear(&lookup->key);
-    lookup->is_void |= !walsift_add_row_key(&lookup->key, row->relation, values, row->old_values) || lookup->key.failed;
+    lookup->is_void |=
+        !walsift_add_row_key(&lookup->key, row->relation, values, row->old_values) || lookup->key.failed;
     return !lookup->is_void;
 }
 
@@ -95,7 +96,8 @@ static void note_key(walsift_sync *sync, row_lookup *lookup, const walsift_event
     const walsift_event *before = row ? row->partial : NULL, *kept = NULL;
     if (partial && (!row || before)) {
         partial = lay_over(sync, partial, partial->new_values, before ? before->new_values : NULL);
-        lookup->is_void |= !partial || walsift_event_copy(partial, sync->allocator, &kept, NULL) != WALSIFT_OK;
+        lookup->is_void |=
+            !partial || walsift_event_copy(partial, sync->allocator, &kept, NULL) != WALSIFT_OK;
     }
     if (!row) {
         row = walsift_alloc(sync->allocator, sizeof *row + lookup->key.size);
@@ -116,7 +118,8 @@ static bool changes_key(const walsift_event *row)
 {
     for (uint32_t i = 0; row->old_values && i < row->relation->column_count; i++) {
         if (column_finds_row(row->relation, row->relation->columns[i]) &&
-            row->new_values[i].kind != WALSIFT_VALUE_UNCHANGED && !same_value(&row->old_values[i], &row->new_values[i]))
+            row->new_values[i].kind != WALSIFT_VALUE_UNCHANGED &&
+            !same_value(&row->old_values[i], &row->new_values[i]))
             return true;
     }
     return false;
@@ -128,8 +131,9 @@ void walsift_lookup_note(walsift_sync *sync, table_copy *copy, const walsift_eve
     row_lookup *lookup = &copy->lookup;
     if (copy->phase == WALSIFT_SYNC_REQUESTED || is_in_snapshot(copy, place))
         return;
-    lookup->is_void |= !event_is_row(change) || (lookup->changed_as && lookup->changed_as != change->relation &&
-                                                  walsift_relation_changes(lookup->changed_as, change->relation));
+    lookup->is_void |=
+        !event_is_row(change) || (lookup->changed_as && lookup->changed_as != change->relation &&
+                                  walsift_relation_changes(lookup->changed_as, change->relation));
     if (lookup->is_void)
         return;
     lookup->changed_as = lookup->changed_as ? lookup->changed_as : walsift_relation_retain(change->relation);

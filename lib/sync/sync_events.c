@@ -223,9 +223,9 @@ walsift_status walsift_tables_next(walsift_sync *sync, const stream_place *place
     } else if (sync->active) {
         *out = advance_copy(sync, place, audience);
     } else {
-        *out = sync->commit_due           ? end_first_copy(sync)
+        *out = sync->commit_due        ? end_first_copy(sync)
                : sync_synced_due(sync) ? give_synced(sync, place, audience)
-                                          : apply_due(sync, place, audience);
+                                       : apply_due(sync, place, audience);
     }
     if (UNLIKELY(sync->repeats_due) && !sync->input)
         walsift_tables_repeat_due(sync);

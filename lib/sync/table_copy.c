@@ -14,10 +14,11 @@ static bool is_in_round(const table_copy *copy)
 void walsift_copy_init(walsift_sync *sync, table_copy *copy, synced_table *table)
 {
     buffer empty = { .allocator = sync->allocator };
-    *copy = (table_copy){
-        .table = table, .phase = WALSIFT_SYNC_STREAMING, .stamp = empty, .parts = { empty, 0, empty, empty },
-        .lookup = { .changed.allocator = sync->allocator, .key = empty }
-    };
+    *copy = (table_copy){ .table = table,
+                          .phase = WALSIFT_SYNC_STREAMING,
+                          .stamp = empty,
+                          .parts = { empty, 0, empty, empty },
+                          .lookup = { .changed.allocator = sync->allocator, .key = empty } };
 }
 
 table_copy *walsift_copy_add(walsift_sync *sync, synced_table *table, uint8_t cohort)

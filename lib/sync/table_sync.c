@@ -365,7 +365,8 @@ walsift_status walsift_tables_feed(walsift_sync *sync, uint32_t oid, const walsi
 {
     table_copy *copy;
     TRY(find_planned(sync, oid, &copy, error));
-    if (UNLIKELY(copy->kind == COPY_DIFFERENCE || copy_is_lookup(copy)) && place->passed < copy->parts.last_cut)
+    if (UNLIKELY(copy->kind == COPY_DIFFERENCE || copy_is_lookup(copy)) &&
+        place->passed < copy->parts.last_cut)
         return FAIL(error, WALSIFT_ERR_USAGE,
                     "the copy of table %" PRIu32 " waits for the stream to reach its cut", oid);
     sync->row = NULL;

@@ -34,7 +34,8 @@ typedef struct {
     buffer key;
 } row_lookup;
 
-/* Those routes get no copies, so one for their cohort is a lookup. It is never saved, and nothing awaits it. */
+/* Those routes get no copies, so one for their cohort is a lookup. It is never saved, and nothing awaits it.
+ */
 #define LOOKUP_COHORT UNCOPIED_COHORT
 
 /*
@@ -75,8 +76,8 @@ typedef struct synced_table {
     buffer partitions;        /* Of walsift_sync_partition, by OID. */
     bool repeat_due;          /* It is to be copied again, once the change in hand is sorted. */
     bool lookup_was_last;
-    bool was_given; /* Only a subquery reads it now, but the last run may have given its rows. */
-    bool main_is_next;        /* The last round took another cohort's copy. */
+    bool was_given;    /* Only a subquery reads it now, but the last run may have given its rows. */
+    bool main_is_next; /* The last round took another cohort's copy. */
 
     due_kind due;
     walsift_lsn due_at;
@@ -119,7 +120,7 @@ typedef struct {
     cohort_set unlisted; /* Their round may still find tables for them. */
     cohort_set unsynced; /* Their Synced is still to come. */
     cohort_set synced_due;
-    cohort_set postponed; /* Their Synced waits for rows that are looked up. */
+    cohort_set postponed;           /* Their Synced waits for rows that are looked up. */
     uint32_t pending[COHORT_COUNT]; /* The copies that each awaits. */
     walsift_lsn merge_due_at;       /* None can go into the main one before this; UINT64_MAX if none waits. */
 } cohort_states;
@@ -133,7 +134,7 @@ struct walsift_sync {
     oid_map tables;
     walsift_lsn highest_cut;
     walsift_lsn awaited_cut; /* That of the last copy whose rows wait for the stream. */
-    walsift_lsn main_cut; /* The same among the main copies. */
+    walsift_lsn main_cut;    /* The same among the main copies. */
     cohort_states cohorts;
     passed_xids passed;
     part_tester tester;
@@ -359,8 +360,8 @@ static inline cohort_set sync_synced_due(const walsift_sync *sync)
 static inline bool sync_is_busy(const walsift_sync *sync, const stream_place *place)
 {
     return sync->input || sync->active || sync->commit_due ||
-           (place->at_rest && (sync_synced_due(sync) ||
-                               (sync->first_due <= place->received && sync->first_due != UINT64_MAX)));
+           (place->at_rest &&
+            (sync_synced_due(sync) || (sync->first_due <= place->received && sync->first_due != UINT64_MAX)));
 }
 
 /* The row that was just fed, if nothing has to go before it and the main cohort gets it; else NULL. */

@@ -48,8 +48,7 @@ Test(derived_publication, refuses_a_route_that_joins_or_changes_until_it_is_wide
                                   scratch_path("routes"), scratch_path("out")));
     feed_start(&f);
     await_route(&f, "changed");
-    cr_expect(
-        strstr(server_value(s, "SELECT rowfilter FROM pg_publication_tables"), "tenant = ANY (ARRAY["));
+    cr_expect(strstr(server_value(s, "SELECT rowfilter FROM pg_publication_tables"), "tenant = ANY (ARRAY["));
 
     write_routes(20, "changed: t WHERE (tenant = 24)\nwithin: t WHERE (tenant IN (1, 2))\n"
                      "beyond: t WHERE (tenant = 25)\n");

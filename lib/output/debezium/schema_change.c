@@ -19,10 +19,11 @@ static int jdbc_type(const value_type *type)
     static const struct {
         uint32_t oid;
         int code;
-    } codes[] = { { OID_BOOL, -7 },  { OID_INT2, 5 },     { OID_INT4, 4 },    { OID_INT8, -5 },      { OID_OID, -5 },
-                  { OID_FLOAT4, 7 }, { OID_FLOAT8, 8 },   { OID_NUMERIC, 2 }, { OID_TEXT, 12 },      { OID_VARCHAR, 12 },
-                  { OID_NAME, 12 },  { OID_BPCHAR, 1 },   { OID_CHAR, 1 },    { OID_BYTEA, -2 },     { OID_DATE, 91 },
-                  { OID_TIME, 92 },  { OID_TIMESTAMP, 93 }, { OID_TIMESTAMPTZ, 93 } };
+    } codes[] = { { OID_BOOL, -7 },      { OID_INT2, 5 },        { OID_INT4, 4 },   { OID_INT8, -5 },
+                  { OID_OID, -5 },       { OID_FLOAT4, 7 },      { OID_FLOAT8, 8 }, { OID_NUMERIC, 2 },
+                  { OID_TEXT, 12 },      { OID_VARCHAR, 12 },    { OID_NAME, 12 },  { OID_BPCHAR, 1 },
+                  { OID_CHAR, 1 },       { OID_BYTEA, -2 },      { OID_DATE, 91 },  { OID_TIME, 92 },
+                  { OID_TIMESTAMP, 93 }, { OID_TIMESTAMPTZ, 93 } };
     for (size_t i = 0; !type->is_array && i < COUNT_OF(codes); i++) {
         if (codes[i].oid == type->builtin_oid)
             return codes[i].code;
@@ -41,25 +42,30 @@ static walsift_status add_string(walsift_json *json, const char *key, const char
 /* Empties the spare buffer, whose text it adds as a string. */
 static walsift_status add_spare(walsift_json *json, const char *key, walsift_error *error)
 {
-    walsift_status status = json->spare.failed ? FAIL_NOMEM(error) : add_string(json, key, buffer_text(&json->spare), error);
+    walsift_status status =
+        json->spare.failed ? FAIL_NOMEM(error) : add_string(json, key, buffer_text(&json->spare), error);
     buffer_clear(&json->spare);
     return status;
 }
 
-static walsift_status add_column(walsift_json *json, const walsift_relation *table, uint32_t index, walsift_error *error)
+static walsift_status add_column(walsift_json *json, const walsift_relation *table, uint32_t index,
+                                 walsift_error *error)
 {
     const walsift_column *column = table->columns[index];
     const walsift_column_facts *facts = walsift_catalog_describe_column(json->catalog, table->oid, column);
     column_type named = walsift_json_column_type(column, json->catalog);
     value_type type = walsift_json_value_type(column, json->catalog);
     TRY(add_string(json, index ? ",{\"name\":" : "{\"name\":", column->name, error));
-    walsift_buffer_format(&json->line, ",\"jdbcType\":%d,\"nativeType\":%" PRId32, jdbc_type(&type), (int32_t)column->type_oid);
+    walsift_buffer_format(&json->line, ",\"jdbcType\":%d,\"nativeType\":%" PRId32, jdbc_type(&type),
+                          (int32_t)column->type_oid);
     walsift_json_add_catalog_name(&json->spare, column, &named);
     TRY(add_spare(json, ",\"typeName\":", error));
     walsift_json_add_type_name(&json->spare, column, &named);
     TRY(add_spare(json, ",\"typeExpression\":", error));
     walsift_buffer_format(&json->line, ",\"position\":%" PRIu32 ",\"optional\":%s", index + 1,
-                          !facts ? "null" : facts->not_null ? "false" : "true");
+                          !facts            ? "null"
+                          : facts->not_null ? "false"
+                                            : "true");
     TRY(add_string(json, ",\"defaultValueExpression\":", facts ? facts->default_expression : NULL, error));
     buffer_add_text(&json->line, "}");
     return WALSIFT_OK;
@@ -88,7 +94,8 @@ static void move_to_spare(walsift_json *json, size_t start)
     json->line.size = start;
 }
 
-/* The string "walsift" holds the keys of our own line, which say more: renames, partitions and old columns. */
+/* The string "walsift" holds the keys of our own line, which say more: renames, partitions and old columns.
+ */
 static walsift_status add_own_line(walsift_json *json, const walsift_event *event, walsift_error *error)
 {
     size_t start = json->line.size;
@@ -99,7 +106,8 @@ static walsift_status add_own_line(walsift_json *json, const walsift_event *even
     return json->line.failed ? FAIL_NOMEM(error) : add_spare(json, ",\"walsift\":", error);
 }
 
-walsift_status walsift_debezium_add_schema_change(walsift_json *json, const walsift_event *event, walsift_error *error)
+walsift_status walsift_debezium_add_schema_change(walsift_json *json, const walsift_event *event,
+                                                  walsift_error *error)
 {
     const walsift_relation *table = event->relation ? event->relation : event->previous_relation;
     debezium_writer *d = json->debezium;
@@ -118,7 +126,9 @@ walsift_status walsift_debezium_add_schema_change(walsift_json *json, const wals
 
     bool is_new = event->kind == WALSIFT_EVENT_SCHEMA_CHANGE && !event->previous_relation;
     walsift_buffer_format(line, ",\"ddl\":null,\"tableChanges\":[{\"type\":\"%s\"",
-                          !event->relation ? "DROP" : is_new ? "CREATE" : "ALTER");
+                          !event->relation ? "DROP"
+                          : is_new         ? "CREATE"
+                                           : "ALTER");
     buffer_clear(&json->spare);
     buffer_add_identifier(&json->spare, table->schema);
     buffer_add_text(&json->spare, ".");

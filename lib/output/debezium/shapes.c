@@ -113,7 +113,8 @@ bool walsift_convert_path(value_writer *w, walsift_bytes text)
     number_list n;
     return split_numbers(w, text, &n) && n.count > 0 &&
            add_geometry(w, WKB_LINE_STRING, n,
-                        text.data[0] == '[' ? "\"path\",\"closed\":\"false\"" : "\"path\",\"closed\":\"true\"");
+                        text.data[0] == '[' ? "\"path\",\"closed\":\"false\""
+                                            : "\"path\",\"closed\":\"true\"");
 }
 
 /* A ring ends where it starts. The brackets in the text leave the list room for one more point. */
@@ -122,7 +123,8 @@ bool walsift_convert_polygon(value_writer *w, walsift_bytes text)
     number_list n;
     if (!split_numbers(w, text, &n) || n.count < 2)
         return false;
-    if (bytes_compare(n.items[0], n.items[n.count - 2]) != 0 || bytes_compare(n.items[1], n.items[n.count - 1]) != 0) {
+    if (bytes_compare(n.items[0], n.items[n.count - 2]) != 0 ||
+        bytes_compare(n.items[1], n.items[n.count - 1]) != 0) {
         if (n.count + 2 > text.size / 2 + 1)
             return false;
         memcpy(n.items + n.count, n.items, 2 * sizeof *n.items);
@@ -211,7 +213,8 @@ static bool add_int16(value_writer *w, const char *key, walsift_bytes number)
 bool walsift_convert_sparse_vector(value_writer *w, walsift_bytes text)
 {
     number_list n;
-    bool fits = split_numbers(w, text, &n) && n.count % 2 == 1 && add_int16(w, "{\"dimensions\":", n.items[n.count - 1]);
+    bool fits = split_numbers(w, text, &n) && n.count % 2 == 1 &&
+                add_int16(w, "{\"dimensions\":", n.items[n.count - 1]);
     buffer_add_text(w->out, ",\"vector\":[");
     for (size_t i = 0; fits && i + 1 < n.count; i += 2) {
         fits = add_int16(w, i ? ",[" : "[", n.items[i]) && add_float(w, ",", n.items[i + 1]);

@@ -14,9 +14,10 @@ enum {
 
 static void print_number(printed_number *n, uint64_t value)
 {
-    static const char pairs[] = "00010203040506070809101112131415161718192021222324252627282930313233343536373839"
-                                "40414243444546474849505152535455565758596061626364656667686970717273747576777879"
-                                "8081828384858687888990919293949596979899";
+    static const char pairs[] =
+        "00010203040506070809101112131415161718192021222324252627282930313233343536373839"
+        "40414243444546474849505152535455565758596061626364656667686970717273747576777879"
+        "8081828384858687888990919293949596979899";
     char *at = n->room + MOST_DIGITS;
     uint64_t rest = value, old = n->value;
     n->value = value;
@@ -75,19 +76,22 @@ static inline char *put_in_sequence(char *at, printed_number *n, walsift_lsn lsn
 void walsift_debezium_add_source(walsift_json *json, const walsift_event *event, walsift_bytes names)
 {
     debezium_writer *d = json->debezium;
-    char *at = reserve_room(&json->line, FIXED_BYTES + d->source_top.size + d->database.size + d->origin.size + names.size);
+    char *at = reserve_room(&json->line, FIXED_BYTES + d->source_top.size + d->database.size +
+                                             d->origin.size + names.size);
     if (!at)
         return;
     walsift_time time = event->commit_time ? event->commit_time : time_of_writing(d, event);
     walsift_lsn lsn = event->kind == WALSIFT_EVENT_MESSAGE ? event->end_lsn : event->lsn;
     bool is_copied = event->kind == WALSIFT_EVENT_INSERT && (event->flags & WALSIFT_FLAG_COPIED);
     at = put_millis(put_bytes(at, buffer_bytes(&d->source_top)), &d->changed_at, time);
-    at = is_copied ? PUT_LITERAL(at, ",\"snapshot\":\"true\",\"db\":") : PUT_LITERAL(at, ",\"snapshot\":\"false\",\"db\":");
+    at = is_copied ? PUT_LITERAL(at, ",\"snapshot\":\"true\",\"db\":")
+                   : PUT_LITERAL(at, ",\"snapshot\":\"false\",\"db\":");
     at = PUT_LITERAL(put_bytes(at, buffer_bytes(&d->database)), ",\"sequence\":\"[");
     at = PUT_LITERAL(put_in_sequence(at, &d->last_lsn, d->last_commit), ",");
     at = PUT_LITERAL(put_in_sequence(at, &d->lsn, lsn), "]\"");
     at = PUT_LITERAL(put_bytes(put_finer_times(at, &d->changed_at, time), names), ",\"txId\":");
-    at = PUT_LITERAL(event->xid ? put_printed(at, &d->xid, event->xid) : PUT_LITERAL(at, "null"), ",\"lsn\":");
+    at =
+        PUT_LITERAL(event->xid ? put_printed(at, &d->xid, event->xid) : PUT_LITERAL(at, "null"), ",\"lsn\":");
     at = PUT_LITERAL(lsn ? put_lsn(at, &d->lsn, lsn) : PUT_LITERAL(at, "null"), ",\"xmin\":null,");
     at = UNLIKELY(d->origin.size && d->origin_commit == event->commit_lsn)
              ? PUT_LITERAL(put_bytes(at, buffer_bytes(&d->origin)), "}")
@@ -112,8 +116,8 @@ void walsift_debezium_add_millis(walsift_json *json, walsift_time time)
 {
     char *at = reserve_room(&json->line, FIXED_BYTES);
     if (at)
-        json->line.size =
-            (size_t)(put_millis(PUT_LITERAL(at, ",\"ts_ms\":"), &json->debezium->now, time) - json->line.data);
+        json->line.size = (size_t)(put_millis(PUT_LITERAL(at, ",\"ts_ms\":"), &json->debezium->now, time) -
+                                   json->line.data);
 }
 
 static walsift_status add_name(walsift_json *json, buffer *out, const char *name, walsift_error *error)
@@ -141,7 +145,8 @@ walsift_status walsift_debezium_note_database(walsift_json *json, const char *na
     return WALSIFT_OK;
 }
 
-walsift_status walsift_debezium_note_origin(walsift_json *json, const walsift_event *event, walsift_error *error)
+walsift_status walsift_debezium_note_origin(walsift_json *json, const walsift_event *event,
+                                            walsift_error *error)
 {
     debezium_writer *d = json->debezium;
     d->origin_commit = event->commit_lsn;

@@ -70,10 +70,10 @@ typedef struct session {
     instant deadline; /* Of connecting, or of the command. */
     uint32_t connect_timeout_ms;
     bool replication;
-    bool is_walsender;  /* It has taken a replication command. */
-    bool serves_stream; /* It was opened beside running replication. */
-    bool checks_client; /* The server can look whether we are still there while it waits. */
-    bool is_choosy;     /* The conninfo takes only some kinds of host. */
+    bool is_walsender;   /* It has taken a replication command. */
+    bool serves_stream;  /* It was opened beside running replication. */
+    bool checks_client;  /* The server can look whether we are still there while it waits. */
+    bool is_choosy;      /* The conninfo takes only some kinds of host. */
     bool is_catching_up; /* Others read its slot's changes meanwhile. */
     bool timed_out;
     uint32_t backend;    /* The server's process, as it says itself; 0 until the settings are pinned. */

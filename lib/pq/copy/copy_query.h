@@ -19,7 +19,7 @@ typedef struct {
     bool is_granted_whole; /* So its system columns can be read. */
     bool has_granted_partitions;
     bool is_in_order;
-    bool is_lookup; /* Its rows wait for the stream, and are usually few, so it is not split. */
+    bool is_lookup;    /* Its rows wait for the stream, and are usually few, so it is not split. */
     bool needs_repeat; /* The walsender may miss changes that follow this copy. */
     uint32_t jobs_left;
     bool has_failed;

@@ -91,7 +91,8 @@ static walsift_status plan_table(copied_table *copied, const client_context *con
     walsift_status status =
         plan.key_count ? walsift_sync_get_selection(sync, table->relation, &selection, error) : WALSIFT_OK;
     copied->is_in_order = selection && (selection->flags & WALSIFT_SELECTION_IN_ORDER);
-    copied->is_lookup = status == WALSIFT_AGAIN || (selection && (selection->flags & WALSIFT_SELECTION_LOOKUP));
+    copied->is_lookup =
+        status == WALSIFT_AGAIN || (selection && (selection->flags & WALSIFT_SELECTION_LOOKUP));
     return status < 0 ? status : WALSIFT_OK;
 }
 
