@@ -268,6 +268,7 @@ WALSIFT_API void walsift_stream_finish(walsift_stream *stream);
  * @retval WALSIFT_AGAIN      The input is used up; feed more.
  * @retval WALSIFT_END        The input is finished and was whole, or `end_lsn` is reached.
  * @retval WALSIFT_NEED_FACTS `*out` is an event, not yet delivered, whose `relation` needs fresh facts.
+ *                            After walsift_sync_offer_versions() it can also be a Commit.
  * @retval WALSIFT_NEED_VALUES A change waits for TOAST values; see walsift/fetch.h.
  * @retval WALSIFT_ERR_RESYNC The server does not have the transactions that were delivered.
  */

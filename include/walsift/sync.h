@@ -136,7 +136,8 @@ typedef struct walsift_sync_counters {
     uint64_t estimated_bytes; /**< Likewise. */
     /** Times that the stream showed an unknown table or a changed one: a hint to look at the publications. */
     uint64_t surprises;
-    uint64_t routes_waiting; /**< For a round: they have joined, their specs have changed, or subqueries want rows. */
+    uint64_t routes_waiting; /**< For a round: they have joined, their specs have changed, or subqueries want
+                                rows. */
     uint32_t
         copies_unsaved; /**< Those whose rows would all come again after a checkpoint that is taken now. */
     uint32_t awaits_stream; /**< 1 while walsift_sync_get_selection() says WALSIFT_AGAIN for some table. */
@@ -245,6 +246,37 @@ WALSIFT_API void walsift_sync_remove(walsift_sync *sync, uint32_t table_oid, wal
 
 /** Forgets those of a table's `partitions` that were last described before `position`. */
 WALSIFT_API void walsift_sync_forget_partitions(walsift_sync *sync, uint32_t table_oid, walsift_lsn position);
+
+/**
+ * Says that the transport reports versions of the tables that subqueries read. Without those, a subquery goes
+ * by its old rows after DDL, until its table is copied again.
+ *
+ * The transport then calls walsift_sync_set_version() for each such table: under each round's snapshot before
+ * its plans, and whenever WALSIFT_NEED_FACTS gives a Commit. For that it also calls
+ * walsift_sync_confirm_versions().
+ */
+WALSIFT_API void walsift_sync_offer_versions(walsift_sync *sync);
+
+/** The OID of the next table that a subquery names, or of the first one after 0. It is 0 after the last. */
+WALSIFT_API uint32_t walsift_sync_next_inner_table(walsift_sync *sync, uint32_t previous_oid);
+
+/**
+ * Reports a number that changes with all DDL on such a table, on its partitions, and on how they are
+ * published. 0 means that it is unknown. Unless it is the one from before, the table is read again, and rows
+ * wait for that.
+ */
+WALSIFT_API walsift_status walsift_sync_set_version(walsift_sync *sync, uint32_t table_oid, uint64_t version,
+                                                    walsift_error *error);
+
+/**
+ * Lets the Commit of WALSIFT_NEED_FACTS go on, and each later one that is before `position` and in the
+ * snapshot.
+ *
+ * @param snapshot What `pg_current_snapshot()` gave before the versions were read.
+ * @param position Up to where the WAL was flushed or, on a standby, replayed before that.
+ */
+WALSIFT_API walsift_status walsift_sync_confirm_versions(walsift_sync *sync, const char *snapshot,
+                                                         walsift_lsn position, walsift_error *error);
 
 /** A table by OID; NULL if it is unknown. */
 WALSIFT_API const walsift_sync_table *walsift_sync_get_table(walsift_sync *sync, uint32_t table_oid);

@@ -30,9 +30,9 @@ void walsift_route_wait(walsift_route *route, walsift_lsn start)
 void walsift_route_update_registry(walsift_route *route)
 {
     if (route->registered)
-        walsift_registry_update(&route->router->registry, route->registered,
-                                walsift_route_fingerprint(&route->specs), route->specs.named_at,
-                                route->specs.cohort == UNCOPIED_COHORT);
+        walsift_registry_update(
+            &route->router->registry, route->registered, walsift_route_fingerprint(&route->specs),
+            walsift_route_settled_names(&route->specs), route->specs.cohort == UNCOPIED_COHORT);
 }
 
 /* Takes the route's start and cohort from the checkpoint, or enters it for the next one. */
@@ -179,7 +179,8 @@ walsift_status walsift_router_start_routes(walsift_router *router, walsift_lsn r
             router, walsift_matcher_start_route(&router->matcher, &route->specs, error)));
         walsift_heap_remove(&router->waiting, &route->waiting);
         walsift_route_update_registry(route);
-        route->phase = WALSIFT_ROUTE_RUNNING;
+        if (!route->specs.failure)
+            route->phase = WALSIFT_ROUTE_RUNNING;
     }
     return WALSIFT_OK;
 }

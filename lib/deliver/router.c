@@ -90,6 +90,22 @@ walsift_status walsift_router_check(walsift_router *router, check_mode mode, uns
     return WALSIFT_OK;
 }
 
+walsift_status walsift_router_review_exceptions(walsift_router *router, bool has_fresh_facts,
+                                                walsift_error *error)
+{
+    LIST_FOREACH(walsift_route, route, router->matcher.resolved ? router->routes : NULL, in_router) {
+        /* A repaired route cannot fail before it starts, and is checked then. */
+        if (route->phase == WALSIFT_ROUTE_REPAIRED)
+            continue;
+        bool judges_names = has_fresh_facts && !(WAITING_COHORTS >> route->specs.cohort & 1);
+        TRY(walsift_router_after_matcher(
+            router, walsift_matcher_check_exceptions(&router->matcher, &route->specs, judges_names, error)));
+        if (judges_names && !route->specs.failure)
+            walsift_route_update_registry(route);
+    }
+    return WALSIFT_OK;
+}
+
 walsift_status walsift_router_resolve(walsift_router *router, walsift_error *error)
 {
     return walsift_router_check(router, CHECK_NAMES, &(unsigned){ 0 }, error);

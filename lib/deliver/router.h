@@ -169,6 +169,11 @@ void walsift_router_begin_at(walsift_router *router, walsift_lsn first, walsift_
 walsift_status walsift_router_check(walsift_router *router, check_mode mode, unsigned *doubts,
                                     walsift_error *error);
 
+/* Checks the tables after EXCEPT again. Fresh facts are newer than every route that does not wait for a
+ * round. */
+walsift_status walsift_router_review_exceptions(walsift_router *router, bool has_fresh_facts,
+                                                walsift_error *error);
+
 bool walsift_router_covers_facts(walsift_router *router, const walsift_table_facts *table);
 
 /* After a checkpoint, moves past the input that only routes which are now forgotten were waiting for. */

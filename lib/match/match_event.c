@@ -65,7 +65,8 @@ static NOINLINE walsift_status apply_in_circumstances(route_matcher *m, route_bi
     if (c.remembers && (c.remembers = b->remembers))
         c.held = binding_held(m, b);
     c.is_suspended = b->binding.has_subqueries &&
-                     (m->origin == FROM_REPLAY || !walsift_route_is_ready(&m->subqueries, route));
+                     (m->origin == FROM_REPLAY || !walsift_route_is_ready(&m->subqueries, route) ||
+                      (m->origin != FROM_LOOKUP && walsift_route_needs_lookups(&m->subqueries, route)));
     bool keeps_holds = !route->old_spec || choose_spec(m, b, &c);
     TRY(walsift_row_filter_apply_in(&m->filter, &b->binding, &c, row, out, error));
     if (c.remembers) {
@@ -301,7 +302,8 @@ static walsift_status match_table(route_matcher *m, const walsift_event *event, 
         TRY(walsift_holders_start_copy(m, table, audience, error));
     m->search.serial++;
     LIST_FOREACH(route_binding, b, table->bindings, in_table) {
-        if (event->kind == WALSIFT_EVENT_COPY_START && b->binding.has_subqueries && binding_is_addressed(b, audience))
+        if (event->kind == WALSIFT_EVENT_COPY_START && b->binding.has_subqueries &&
+            binding_is_addressed(b, audience))
             TRY(walsift_want_all_rows(&m->subqueries, b->route, table->oid, error));
         if (binding_is_addressed(b, audience) && (b->binding.actions || m->only))
             add_match(m, b, event, b->binding.kept_columns ? NULL : event);

@@ -72,6 +72,8 @@ bool walsift_matcher_identify_route(route_matcher *m, route_specs *route, uint32
     route->number = number;
     route->named_at = named_at;
     route->is_known = is_known;
+    for (size_t i = 0; named_at && i < route->count; i++)
+        route->matchers[i].exceptions_exist = true;
     return !m->memory || walsift_oid_map_put(&m->numbered, number, route);
 }
 
@@ -111,6 +113,7 @@ static walsift_status add_entries(route_matcher *m, route_specs *route, route_sp
         if (!name)
             return FAIL_NOMEM(error);
         m->has_patterns |= entry->name_pattern != NULL;
+        m->has_exceptions |= entry->except_table_count > 0;
         table_matcher *added = &into->matchers[into->count++];
         *added = (table_matcher){ .spec = walsift_spec_retain(spec), .entry = entry, .name = name };
         if (entry->subquery_count > 0)
@@ -222,6 +225,8 @@ walsift_status walsift_matcher_start_route(route_matcher *m, route_specs *route,
 {
     if (m->resolved)
         TRY(walsift_matcher_check_new_route(m, route, error));
+    if (route->failure)
+        return WALSIFT_OK;
     walsift_subqueries_note_route(&m->subqueries, route, true);
     route->running = true;
     route->started = ++m->starts;

@@ -190,7 +190,8 @@ typedef struct route_matcher {
     route_specs *failed;
     notice_queue notices;
     bool resolved;
-    bool has_patterns; /* Some spec has had one. */
+    bool has_patterns;   /* Some spec has had one. */
+    bool has_exceptions; /* Some entry has had tables after EXCEPT. */
     uint64_t starts;
     uint64_t visits;
     map names;
@@ -350,8 +351,17 @@ walsift_status walsift_matcher_tie(route_matcher *m, const route_specs *route, t
 walsift_status walsift_matcher_check_route(route_matcher *m, route_specs *route, check_mode mode,
                                            unsigned *doubts, walsift_error *error);
 
-/* The same for a route that starts. It may know better than the catalog, so it only gets notices. */
+/* The same for a route that starts. It may know better than the catalog, so only its exceptions can fail it.
+ */
 walsift_status walsift_matcher_check_new_route(route_matcher *m, route_specs *route, walsift_error *error);
+
+/* Fails the route if walsift_table_matcher_check_exceptions() refuses one of its entries. */
+walsift_status walsift_matcher_check_exceptions(route_matcher *m, route_specs *route, bool judges_names,
+                                                walsift_error *error);
+
+/* The `named_at` for a checkpoint. It is 0 until the route's exceptions are found, so a restart judges them.
+ */
+uint32_t walsift_route_settled_names(const route_specs *route);
 
 /* What is wrong with one entry of the route's specs. It fails no route, and adds no notice. */
 walsift_status walsift_matcher_find_problem(route_matcher *m, route_specs *route, size_t entry,

@@ -10,6 +10,7 @@ core_sources += files(
   'index_search.c',
   'inner_rows.c',
   'inner_tables.c',
+  'inner_versions.c',
   'labels.c',
   'listed_change.c',
   'lookup_selection.c',

@@ -112,6 +112,30 @@ static walsift_status check_entry(route_matcher *m, route_specs *route, table_ma
     return report_doubt(m, route, t, &cause, error);
 }
 
+/* No backlog can bear out an exception, and to go on with a wrong one would deliver what it was to keep out.
+ */
+walsift_status walsift_matcher_check_exceptions(route_matcher *m, route_specs *route, bool judges_names,
+                                                walsift_error *error)
+{
+    m->options.named_at = route->named_at;
+    for (size_t i = 0; i < route->count && !route->failure; i++) {
+        walsift_error cause;
+        if (walsift_table_matcher_check_exceptions(&route->matchers[i], &m->options, judges_names, &cause) !=
+            WALSIFT_OK)
+            TRY(walsift_matcher_fail_route(m, route, &cause, error));
+    }
+    return WALSIFT_OK;
+}
+
+uint32_t walsift_route_settled_names(const route_specs *route)
+{
+    for (size_t i = 0; i < route->count; i++) {
+        if (route->matchers[i].entry->except_table_count && !route->matchers[i].exceptions_exist)
+            return 0;
+    }
+    return route->named_at;
+}
+
 static void name_now(route_matcher *m, route_specs *route)
 {
     if (!route->named_at)
@@ -123,6 +147,8 @@ walsift_status walsift_matcher_check_route(route_matcher *m, route_specs *route,
 {
     name_now(m, route);
     unsigned own = 0;
+    if (mode != CHECK_QUIETLY)
+        TRY(walsift_matcher_check_exceptions(m, route, true, error));
     for (size_t i = 0; i < route->count && !route->failure; i++)
         TRY(check_entry(m, route, &route->matchers[i], mode, &own, error));
     route->is_known |= !own && mode >= CHECK_BEFORE_BACKLOG;
@@ -137,7 +163,10 @@ walsift_status walsift_matcher_find_problem(route_matcher *m, route_specs *route
     size_t waiting = notices_waiting(&m->notices);
     name_now(m, route);
     t->checked = false;
-    walsift_status status = walsift_matcher_tie(m, route, t, problem);
+    m->options.named_at = route->named_at;
+    walsift_status status = walsift_table_matcher_check_exceptions(t, &m->options, true, problem);
+    if (status == WALSIFT_OK)
+        status = walsift_matcher_tie(m, route, t, problem);
     if (status == WALSIFT_OK)
         status = try_entry(m, route, t, problem);
     if (status == WALSIFT_OK && notices_waiting(&m->notices) != waiting)
@@ -152,7 +181,11 @@ walsift_status walsift_matcher_find_problem(route_matcher *m, route_specs *route
 walsift_status walsift_matcher_check_new_route(route_matcher *m, route_specs *route, walsift_error *error)
 {
     name_now(m, route);
-    for (size_t i = 0; i < route->count; i++) {
+    /* One that awaits a copy gets nothing before its round, which reads facts that are newer than the route.
+     */
+    TRY(walsift_matcher_check_exceptions(
+        m, route, route->cohort == MAIN_COHORT || route->cohort == UNCOPIED_COHORT, error));
+    for (size_t i = 0; i < route->count && !route->failure; i++) {
         table_matcher *t = &route->matchers[i];
         walsift_error cause;
         walsift_status status = t->matched ? WALSIFT_OK : walsift_matcher_tie(m, route, t, &cause);

@@ -201,17 +201,20 @@ bool walsift_spec_has_subqueries(const walsift_spec *spec)
 walsift_status walsift_subqueries_admit(const subqueries *q, const walsift_spec *spec, bool takes_copies,
                                         walsift_error *error)
 {
-    const char *refusal = !q->memory        ? SUBQUERIES_NEED_STATE
-                          : !takes_copies   ? "a subquery needs a route that starts with a copy; add it under a new name"
-                          : q->is_two_phase ? "a subquery is not supported under two-phase; use a slot without it"
-                                            : NULL;
+    const char *refusal =
+        !q->memory        ? SUBQUERIES_NEED_STATE
+        : !takes_copies   ? "a subquery needs a route that starts with a copy; add it under a new name"
+        : q->is_two_phase ? "a subquery is not supported under two-phase; use a slot without it"
+                          : NULL;
     const walsift_spec_table *entry = refusal ? first_with_subqueries(spec) : NULL;
-    return entry ? FAIL_AT(error, WALSIFT_ERR_UNSUPPORTED, "0A000", subquery_at(entry, 0)->start, "%s", refusal)
-                 : WALSIFT_OK;
+    return entry
+               ? FAIL_AT(error, WALSIFT_ERR_UNSUPPORTED, "0A000", subquery_at(entry, 0)->start, "%s", refusal)
+               : WALSIFT_OK;
 }
 
 walsift_status walsift_subqueries_use(subqueries *q, route_specs *route, const walsift_spec *spec,
-                                      const walsift_spec_table *entry, scoped_expr **out, walsift_error *error)
+                                      const walsift_spec_table *entry, scoped_expr **out,
+                                      walsift_error *error)
 {
     TRY(walsift_subqueries_admit(q, spec, route->cohort != UNCOPIED_COHORT, error));
     q->has_news = true;
@@ -240,10 +243,11 @@ static bool is_below(const walsift_catalog *catalog, const walsift_table_facts *
 static walsift_status refuse_table(const char *schema, const char *name, const char *problem,
                                    walsift_error *error)
 {
-    return FAIL_SQL(error, WALSIFT_ERR_BIND, "55000",
-                    "a subquery reads table \"%s.%s\", which %s; it must be published with all actions and no "
-                    "row filter",
-                    schema, name, problem);
+    return FAIL_SQL(
+        error, WALSIFT_ERR_BIND, "55000",
+        "a subquery reads table \"%s.%s\", which %s; it must be published with all actions and no "
+        "row filter",
+        schema, name, problem);
 }
 
 static walsift_status list_tables(const walsift_catalog *catalog, inner_name *name,
@@ -252,24 +256,27 @@ static walsift_status list_tables(const walsift_catalog *catalog, inner_name *na
     bool is_alone = name->key[0] || has_flags(root, WALSIFT_TABLE_PUBLISHED | WALSIFT_TABLE_PARTITIONED);
     if (name->key[0] && (root->flags & WALSIFT_TABLE_PARTITIONED))
         return refuse_table(root->schema, root->name, "has no rows under ONLY", &name->refusal);
-    for (const walsift_table_facts *table = is_alone ? root : walsift_catalog_next_table(catalog, NULL); table;
-         table = is_alone ? NULL : walsift_catalog_next_table(catalog, table)) {
+    for (const walsift_table_facts *table = is_alone ? root : walsift_catalog_next_table(catalog, NULL);
+         table; table = is_alone ? NULL : walsift_catalog_next_table(catalog, table)) {
         bool is_covered = table->flags & WALSIFT_TABLE_PARTITIONED;
         if ((table->flags & WALSIFT_TABLE_LEFT) ||
             (table != root && !is_below(catalog, table, root->oid, &is_covered)))
             continue;
         bool is_published = table->flags & WALSIFT_TABLE_PUBLISHED;
         if (table->flags & (WALSIFT_TABLE_OMITS_REMOVALS | WALSIFT_TABLE_OMITS_ROWS))
-            return refuse_table(table->schema, table->name, "the publications have only in part", &name->refusal);
+            return refuse_table(table->schema, table->name, "the publications have only in part",
+                                &name->refusal);
         if (!is_published && !is_covered)
-            return refuse_table(table->schema, table->name, "is not published under that name", &name->refusal);
+            return refuse_table(table->schema, table->name, "is not published under that name",
+                                &name->refusal);
         if (is_published)
             buffer_add_u32(&name->oids, table->oid);
     }
     if (name->oids.failed)
         return FAIL_NOMEM(&name->refusal);
-    return name->oids.size ? WALSIFT_OK
-                           : refuse_table(root->schema, root->name, "is not published", &name->refusal);
+    return name->oids.size || (root->flags & WALSIFT_TABLE_PARTITIONED)
+               ? WALSIFT_OK
+               : refuse_table(root->schema, root->name, "is not published", &name->refusal);
 }
 
 /* Unlike a spec, it means one table: the one with the name, or else the one that was renamed. */
@@ -351,7 +358,8 @@ static walsift_status check_subquery(subqueries *q, subquery *s, walsift_error *
     if (is_same)
         return WALSIFT_OK;
     if (has_oid(buffer_bytes(&s->from->oids), relation->oid) && !walsift_relation_has_unique_key(relation))
-        return FAIL_SQL(error, WALSIFT_ERR_BIND, "42P10", INNER_TABLE_NEEDS_KEY, relation->schema, relation->name);
+        return FAIL_SQL(error, WALSIFT_ERR_BIND, "42P10", INNER_TABLE_NEEDS_KEY, relation->schema,
+                        relation->name);
     walsift_program *program;
     TRY(walsift_program_new(&s->select->expr, relation, &options, &program, error));
     s->set.form = walsift_program_result_form(program);
@@ -373,7 +381,8 @@ walsift_status walsift_subqueries_prepare(scoped_expr *scoped, walsift_error *er
             s->failure && scoped->route ? repeat_failure(error, s->failure) : check_subquery(q, s, error);
         if (status == WALSIFT_OK)
             continue;
-        if (error && status != WALSIFT_ERR_NOMEM && (s->spec != scoped->spec || error->offset == WALSIFT_NO_OFFSET))
+        if (error && status != WALSIFT_ERR_NOMEM &&
+            (s->spec != scoped->spec || error->offset == WALSIFT_NO_OFFSET))
             error->offset = scoped->scope.sets[i - 1].start;
         return status;
     }
@@ -421,14 +430,25 @@ bool walsift_route_has_subqueries(const route_specs *route)
     return false;
 }
 
-bool walsift_route_is_ready(const subqueries *q, const route_specs *route)
+static bool all_can_answer(const route_specs *route, bool needs_tables)
 {
-    for (size_t k = 0; q->unready && k < route->count; k++) {
+    for (size_t k = 0; k < route->count; k++) {
         const scoped_expr *scoped = route->matchers[k].scoped;
         for (uint32_t i = 0; scoped && i < scoped->scope.count; i++) {
-            if (!scoped->uses[i].used->is_ready)
+            const subquery *s = scoped->uses[i].used;
+            if (!s->is_ready || (needs_tables && !s->sources))
                 return false;
         }
     }
     return true;
+}
+
+bool walsift_route_is_ready(const subqueries *q, const route_specs *route)
+{
+    return !q->unready || all_can_answer(route, false);
+}
+
+bool walsift_route_needs_lookups(const subqueries *q, const route_specs *route)
+{
+    return q->tableless && !all_can_answer(route, true);
 }

@@ -23,8 +23,9 @@ struct scoped_expr;
 /* It is part of a matcher. Without row memory it stays empty. */
 typedef struct {
     size_t count;
-    size_t unready; /* At least one unless every subquery can answer. */
-    bool has_news;  /* Upkeep is due. */
+    size_t unready;                  /* At least one unless every subquery can answer. */
+    size_t tableless;                /* Those on a partitioned table that has no partitions. */
+    bool has_news;                   /* Upkeep is due. */
     uint64_t catalog_version, undos; /* As upkeep last saw them. */
     row_memory *memory;
     const struct route_specs *front; /* The filter before a router, or NULL. */
@@ -34,13 +35,13 @@ typedef struct {
     bool is_restoring; /* So results change without wanting rows. */
     bool was_damaged;  /* A failure left a change half done, so nobody knows which rows it wanted. */
     bool readiness_is_old;
-    bool is_winding_up;      /* Only first copies are still looked up. */
-    cohort_set copying;      /* The cohorts with routes that await their first rows. */
+    bool is_winding_up; /* Only first copies are still looked up. */
+    cohort_set copying; /* The cohorts with routes that await their first rows. */
     uint32_t last_number;
-    map all;                 /* By what they say. */
+    map all; /* By what they say. */
     oid_map numbered;
     map names;
-    oid_map tables;          /* The inner ones. */
+    oid_map tables; /* The inner ones. */
     oid_map wanted;
     subquery_results results;
 
@@ -88,6 +89,10 @@ bool walsift_spec_has_subqueries(const walsift_spec *spec);
 bool walsift_route_has_subqueries(const struct route_specs *route);
 bool walsift_route_is_ready(const subqueries *q, const struct route_specs *route);
 
+/* Without a table to read, nothing tells since when a result has been empty, so only a lookup can go by it.
+ */
+bool walsift_route_needs_lookups(const subqueries *q, const struct route_specs *route);
+
 /* Whether a subquery reads the table, or names it. */
 bool walsift_subqueries_read_table(subqueries *q, uint32_t oid);
 
@@ -105,6 +110,19 @@ void walsift_subqueries_distrust_table(subqueries *q, uint32_t oid);
 
 /* Whether the table became an inner one in this run, and has not been distrusted since. */
 bool walsift_subqueries_table_is_new(subqueries *q, uint32_t oid);
+
+/* inner_versions.c */
+
+/* The lowest OID above `oid` of a table after some subquery's FROM; else 0. */
+uint32_t walsift_subqueries_next_root(const subqueries *q, uint32_t oid);
+
+/* As walsift_sync_set_version(). The results stay as they are until they are settled. */
+walsift_status walsift_subqueries_set_version(subqueries *q, uint32_t root, uint64_t version,
+                                              walsift_error *error);
+
+/* The stream has described one table right after another. A partition that came and went leaves no other
+ * trace. */
+void walsift_subqueries_see_partition(subqueries *q, uint32_t root, uint32_t oid);
 
 /* wanted_rows.c */
 

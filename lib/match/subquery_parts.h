@@ -5,6 +5,7 @@
  *   the u32 OIDs of its tables. The inner rows have been kept for it since then.
  * - INNER_TABLE_SPACE: from a u32 OID to a u32 signature of the table's definition, the u8 kind of its keys,
  *   a u8 that is 1 if it keeps all rows, and perhaps a u8 for each column that is 1 if all of them have it.
+ * - INNER_VERSION_SPACE: from an inner_name's key to the u64 version under which its tables are read.
  * - WANTED_SPACE: a wanted_item's key, to one byte.
  * - INNER_ROW_SPACES plus an OID: from a row's key to a u8 1 and its values, each a u16 column, a u8 kind, a
  *   u32 size and the bytes.
@@ -18,10 +19,12 @@
 #define SUBQUERY_SPACE (FIRST_FREE_SPACE + 0)
 #define INNER_TABLE_SPACE (FIRST_FREE_SPACE + 1)
 #define WANTED_SPACE (FIRST_FREE_SPACE + 2)
+#define INNER_VERSION_SPACE (FIRST_FREE_SPACE + 3)
 #define INNER_ROW_SPACES (FIRST_FREE_SPACE + (UINT64_C(1) << 32))
 
-#define INNER_TABLE_NEEDS_KEY \
-    "a subquery reads table \"%s.%s\", which needs a primary key that is not deferrable, or a replica identity index"
+#define INNER_TABLE_NEEDS_KEY                                                                                \
+    "a subquery reads table \"%s.%s\", which needs a primary key that is not deferrable, or a replica "      \
+    "identity index"
 
 /* What a name after FROM means. All subqueries with that name share it. */
 typedef struct {
@@ -61,18 +64,18 @@ typedef struct subquery {
     inner_name *from;
     list_link *uses;
     list_link *sources;
-    uint32_t number;     /* 0 until the store knows it. */
-    uint32_t checked_at; /* The catalog's generation when it last fitted; 0 before that. */
-    bool has_rows;       /* Those of all of its tables. */
-    bool is_ready;       /* So have the subqueries in it. */
-    bool was_ready;      /* Before that no route has rows by it, so its changes want none. */
-    bool is_in_doubt;    /* While it is restored: its results may be others than before. */
-    bool has_parents;    /* Some subquery has had it nested. */
-    walsift_error *failure; /* Owned. */
+    uint32_t number;                  /* 0 until the store knows it. */
+    uint32_t checked_at;              /* The catalog's generation when it last fitted; 0 before that. */
+    bool has_rows;                    /* Those of all of its tables. */
+    bool is_ready;                    /* So have the subqueries in it. */
+    bool was_ready;                   /* Before that no route has rows by it, so its changes want none. */
+    bool is_in_doubt;                 /* While it is restored: its results may be others than before. */
+    bool has_parents;                 /* Some subquery has had it nested. */
+    walsift_error *failure;           /* Owned. */
     const struct inner_table *due_in; /* During a pass over that table's rows, it is tried on them anew. */
-    buffer outer_oids;      /* The tables of its direct users, as u32; valid while the next is set. */
+    buffer outer_oids; /* The tables of its direct users, as u32; valid while the next is set. */
     bool knows_outer_oids;
-    list_link *changes;     /* While a lookup is being described, its wanted_items. */
+    list_link *changes; /* While a lookup is being described, its wanted_items. */
     size_t identity_size;
     char identity[];
 } subquery;

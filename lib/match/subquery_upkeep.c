@@ -48,7 +48,8 @@ static void add_outer_oids(const subqueries *q, const scoped_expr *user, buffer 
     options.named_at = user->route->named_at;
     for (const walsift_table_facts *table = NULL;
          (table = walsift_catalog_next_table(options.catalog, table)) != NULL;) {
-        if ((table->flags & WALSIFT_TABLE_PUBLISHED) && walsift_table_matcher_covers_facts(t, table, &options) &&
+        if ((table->flags & WALSIFT_TABLE_PUBLISHED) &&
+            walsift_table_matcher_covers_facts(t, table, &options) &&
             !has_oid(buffer_bytes(oids), table->oid))
             buffer_add_u32(oids, table->oid);
     }
@@ -152,16 +153,17 @@ static walsift_status review_readiness(subqueries *q, walsift_error *error)
 {
     subquery *s;
     MAP_FOREACH(s, &q->all) {
-        s->has_rows = s->sources && !s->failure;
+        s->has_rows = (s->sources || (s->from->relation && s->from->oids.size == 0)) && !s->failure;
         LIST_FOREACH(const inner_source, source, s->sources, in_subquery)
             s->has_rows &= !source->is_loading;
     }
-    q->unready = 0;
+    q->unready = q->tableless = 0;
     MAP_FOREACH(s, &q->all) {
         s->is_ready = s->has_rows;
         for (uint32_t i = 0; i < s->select->scope.count; i++)
             s->is_ready &= s->select->uses[i].used->has_rows;
         q->unready += !s->is_ready;
+        q->tableless += !s->sources;
         if (s->is_ready && !s->was_ready) {
             s->was_ready = true;
             TRY(save_subquery(q, s, error));
@@ -252,7 +254,8 @@ static walsift_status follow_catalog(subqueries *q, subquery *s, walsift_error *
         TRY(walsift_inner_add_source(q, s, load_u32(oids.data + at), true, error));
         is_changed = true;
     }
-    /* The stream may be behind the catalog, so it must not go by the smaller result until it has caught up. */
+    /* The stream may be behind the catalog, so it must not go by the smaller result until it has caught up.
+     */
     if (has_lost && s->sources)
         TRY(walsift_inner_reload(q, OWNER_OF(s->sources, inner_source, in_subquery), error));
     return is_changed || has_lost ? save_subquery(q, s, error) : WALSIFT_OK;
@@ -367,8 +370,8 @@ static walsift_status follow_routes_and_catalog(subqueries *q, walsift_error *er
         MAP_FOREACH(s, &q->all) {
             if (s->uses || s->sources)
                 continue;
-            TRY(walsift_memory_put(q->memory, SUBQUERY_SPACE, (walsift_bytes){ s->identity, s->identity_size },
-                                   nothing, error));
+            TRY(walsift_memory_put(q->memory, SUBQUERY_SPACE,
+                                   (walsift_bytes){ s->identity, s->identity_size }, nothing, error));
             has_freed |= s->select->scope.count > 0;
             walsift_subquery_free(q, s);
         }

@@ -335,26 +335,72 @@ static const walsift_table_facts *published_root(const walsift_table_facts *tabl
     return NULL;
 }
 
-/* An exception with a slip in its name would leave nothing out. */
-static walsift_status check_exception(table_matcher *t, const walsift_spec_table *excepted,
-                                      const walsift_program_options *options, walsift_error *error)
+/* A pattern may be meant for tables that are still to come, so only a schema that it spells out must be
+ * there. */
+static bool exception_exists(const walsift_spec_table *excepted, const walsift_program_options *options)
 {
-    const walsift_table_facts *table =
-        walsift_catalog_find_table(options->catalog, excepted->schema, excepted->name);
-    if (table && !remember(t, table->oid, options->allocator))
-        return FAIL_NOMEM(error);
-    if ((t->cannot_match = published_root(table, options->catalog) != NULL))
-        return FAIL_SQL(
-            error, WALSIFT_ERR_BIND, "0A000",
-            "table \"%s.%s\" cannot be left out, since its changes are published under its partitioned "
-            "root; give the root a row filter instead",
-            excepted->schema, excepted->name);
-    return table || t->resolved
-               ? WALSIFT_OK
-               : FAIL_SQL(error, WALSIFT_ERR_BIND, "42P01",
-                          "EXCEPT names table \"%s.%s\", which is not published; check the spelling, and put "
-                          "names with capitals in double quotes",
-                          excepted->schema, excepted->name);
+    if (excepted->name_pattern ? strchr(excepted->schema, '%') || strcmp(excepted->schema, "public") == 0
+                               : excepted->name && walsift_catalog_find_table(
+                                                       options->catalog, excepted->schema, excepted->name))
+        return true;
+    for (const walsift_table_facts *table = NULL;
+         (table = walsift_catalog_next_table(options->catalog, table)) != NULL;) {
+        if (excepted->name_pattern ? is_like(table->schema, excepted->schema)
+                                   : entry_names(excepted, table->oid, options))
+            return true;
+    }
+    return false;
+}
+
+static walsift_status refuse_exception(const walsift_spec_table *excepted, walsift_error *error)
+{
+    static const char advice[] = "check the spelling, put names with capitals in double quotes, and after a "
+                                 "rename give the new name";
+    if (excepted->name)
+        return FAIL_SQL(error, WALSIFT_ERR_BIND, "42P01",
+                        "EXCEPT names table \"%s.%s\", but the publications have none of that name; %s",
+                        excepted->schema, excepted->name, advice);
+    return FAIL_SQL(
+        error, WALSIFT_ERR_BIND, "3F000",
+        "EXCEPT names schema \"%s\", but the publications have no table in a schema of that name; %s",
+        excepted->schema, advice);
+}
+
+walsift_status walsift_table_matcher_check_exceptions(table_matcher *t,
+                                                      const walsift_program_options *options,
+                                                      bool judges_names, walsift_error *error)
+{
+    if (t->entry->except_table_count == 0)
+        return WALSIFT_OK;
+    for (uint32_t i = 0; judges_names && !t->exceptions_exist && i < t->entry->except_table_count; i++) {
+        if (!exception_exists(t->entry->except_tables[i], options))
+            return refuse_exception(t->entry->except_tables[i], error);
+    }
+    t->exceptions_exist |= judges_names;
+    for (const walsift_table_facts *table = NULL;
+         (table = walsift_catalog_next_table(options->catalog, table)) != NULL;) {
+        const walsift_table_facts *root =
+            table->flags & WALSIFT_TABLE_LEFT ? NULL : published_root(table, options->catalog);
+        if (root && is_left_out(t, table->oid, 0, options) &&
+            walsift_table_matcher_covers_facts(t, root, options))
+            return FAIL_SQL(error, WALSIFT_ERR_BIND, "0A000",
+                            "table \"%s.%s\" cannot be left out, since its changes are published under its "
+                            "partitioned root \"%s.%s\"; leave the root out, or give it a row filter",
+                            table->schema, table->name, root->schema, root->name);
+    }
+    return WALSIFT_OK;
+}
+
+/* Whether the entry would cover a published table if it had no exceptions. */
+static bool names_published_table(const table_matcher *t, const walsift_program_options *options)
+{
+    for (const walsift_table_facts *table = NULL;
+         (table = walsift_catalog_next_table(options->catalog, table)) != NULL;) {
+        if ((table->flags & WALSIFT_TABLE_PUBLISHED) &&
+            (names_table(t, table->oid, options) || covered_ancestor(t, table->oid, 0, options)))
+            return true;
+    }
+    return false;
 }
 
 walsift_status walsift_table_matcher_resolve(table_matcher *t, const table_matcher *matchers,
@@ -367,8 +413,11 @@ walsift_status walsift_table_matcher_resolve(table_matcher *t, const table_match
     if (named && !remember(t, named->oid, options->allocator))
         return FAIL_NOMEM(error);
     for (uint32_t i = 0; i < entry->except_table_count; i++) {
-        if (entry->except_tables[i]->name)
-            TRY(check_exception(t, entry->except_tables[i], options, error));
+        const walsift_spec_table *excepted = entry->except_tables[i];
+        const walsift_table_facts *table =
+            excepted->name ? walsift_catalog_find_table(catalog, excepted->schema, excepted->name) : NULL;
+        if (table && !remember(t, table->oid, options->allocator))
+            return FAIL_NOMEM(error);
     }
     t->resolved = true;
     t->matched = t->matched || walsift_table_matcher_next_published(t, options, NULL);
@@ -379,6 +428,11 @@ walsift_status walsift_table_matcher_resolve(table_matcher *t, const table_match
     if (t->matched)
         return WALSIFT_OK;
 
+    if (entry->except_table_count && names_published_table(t, options))
+        return FAIL_SQL(error, WALSIFT_ERR_BIND, "42P01",
+                        "EXCEPT leaves out every published table of its entry");
+    if (entry->name_pattern && strcmp(entry->schema, "%") == 0 && strcmp(entry->name_pattern, "%") == 0)
+        return FAIL_SQL(error, WALSIFT_ERR_BIND, "42P01", "no table is published");
     if (entry->name_pattern)
         return FAIL_SQL(error, WALSIFT_ERR_BIND, "42P01", "no published table is like '%s.%s'", entry->schema,
                         entry->name_pattern);

@@ -23,8 +23,9 @@ typedef struct {
     uint32_t latest_oid; /* One of `oids`, which spares a look at them while it is the only one. */
     uint32_t depth;      /* How many ancestors the table has through which it last covered one. */
     bool matched;
-    bool resolved; /* So the catalog says which tables are published. */
-    bool checked;  /* It was tried on the tables that it covers, and has had its notices. */
+    bool resolved;         /* So the catalog says which tables are published. */
+    bool checked;          /* It was tried on the tables that it covers, and has had its notices. */
+    bool exceptions_exist; /* They all did once, in this run or by the checkpoint. */
     bool doubt_reported;
     bool cannot_match; /* Its table is there, but its changes come under another name. */
     bool unmatched_reported;
@@ -68,6 +69,14 @@ bool walsift_table_matcher_covers_facts(const table_matcher *t, const walsift_ta
 const walsift_table_facts *walsift_table_matcher_next_published(const table_matcher *t,
                                                                 const walsift_program_options *options,
                                                                 const walsift_table_facts *previous);
+
+/*
+ * Fails if an exception would not keep its rows out: it is a partition whose changes come under a root that
+ * the entry covers or, with `judges_names`, it names what the catalog has never had.
+ */
+walsift_status walsift_table_matcher_check_exceptions(table_matcher *t,
+                                                      const walsift_program_options *options,
+                                                      bool judges_names, walsift_error *error);
 
 /*
  * Ties `t`, which is among `matchers`, to the table that has its name. Fails unless it covers a published

@@ -4,6 +4,7 @@ pq_sources = files(
   'catalog/facts.c',
   'catalog/facts_sql.c',
   'catalog/fetch_query.c',
+  'catalog/inner_versions.c',
   'catalog/known_objects.c',
   'catalog/members_sql.c',
   'catch_up/catch_up.c',

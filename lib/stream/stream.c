@@ -126,6 +126,7 @@ void walsift_stream_free(walsift_stream *stream)
     if (!stream)
         return;
     walsift_stream_drop_held(stream);
+    walsift_stream_forget_versions(stream);
     walsift_spool_reader_free(&stream->held.reader);
     walsift_buffer_free(&stream->held.scratch);
     if (stream->sync)
@@ -270,6 +271,7 @@ void walsift_stream_reset(walsift_stream *stream)
         walsift_router_reset(stream->filter);
     walsift_router_reset(stream->router);
     walsift_stream_drop_held(stream);
+    walsift_stream_forget_versions(stream);
     stream->awaits_copied_row = stream->needs_position = false;
     stream->clear = stream->in_transaction = stream->repeated = stream->asked_again = false;
     stream->asked = stream->next_row = stream->announced = stream->arrived.event = NULL;

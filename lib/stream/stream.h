@@ -58,8 +58,11 @@ struct walsift_stream {
         doubt_until;     /* A spec does not fit the catalog, but may fit the changes before this; else 0. */
     bool lacks_table;    /* Such a spec names an unknown table, whose changes it may be dropping. */
     bool doubts_are_old; /* A Relation has passed since they were last reviewed. */
+    uint64_t exceptions_version; /* The catalog's, when the tables after EXCEPT were last checked. */
+    bool round_has_listed;       /* Since then, so the facts are newer than the routes of that round. */
 
     held_transaction held;
+    version_check versions;
     bool needs_position; /* Row memory is ahead of the last position, until the transaction has ended. */
     bool has_kept_up;    /* Subqueries have had their first upkeep. */
     uint32_t extensions; /* Times that changes came after lookups had moved `end_lsn`. */
@@ -168,9 +171,11 @@ walsift_status walsift_stream_keep_subqueries_up(walsift_stream *stream, walsift
 bool walsift_stream_holds(walsift_stream *stream, const walsift_event *event);
 walsift_status walsift_stream_hold(walsift_stream *stream, walsift_error *error);
 
-/* Hands the next held event to table sync, once the Commit has arrived. */
-walsift_status walsift_stream_release(walsift_stream *stream, walsift_error *error);
+/* Hands the next held event to table sync, once the Commit has arrived. It may first ask for versions. */
+walsift_status walsift_stream_release(walsift_stream *stream, const walsift_event **out,
+                                      walsift_error *error);
 void walsift_stream_drop_held(walsift_stream *stream);
+void walsift_stream_forget_versions(walsift_stream *stream);
 
 /* Counts the tables that want a lookup and have none, and requests those. */
 uint32_t walsift_stream_count_due_lookups(const walsift_stream *stream);
@@ -189,6 +194,16 @@ const walsift_event *walsift_stream_see_table_event(walsift_stream *stream, cons
 void walsift_stream_identify_filter(walsift_stream *stream);
 
 void walsift_stream_free_publication(walsift_stream *stream);
+
+static inline bool stream_exceptions_are_due(const walsift_stream *stream)
+{
+    return (stream->filter->matcher.has_exceptions || stream->router->matcher.has_exceptions) &&
+           stream->catalog &&
+           (stream->round_has_listed || stream->exceptions_version != stream->catalog->version);
+}
+
+/* Fails the routes whose EXCEPT does not hold by the present facts. Gives MOVED. */
+walsift_status walsift_stream_review_exceptions(walsift_stream *stream, walsift_error *error);
 
 /* Tries the specs that are in doubt again. One that fails for good becomes the stream's outcome. */
 walsift_status walsift_stream_review_doubts(walsift_stream *stream, bool backlog_is_over,

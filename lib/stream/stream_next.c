@@ -467,6 +467,8 @@ static walsift_status step(walsift_stream *stream, const walsift_event **out, wa
         return from_router(stream, stream->filter, out, error);
     if (UNLIKELY(stream->announced))
         return announce(stream, error);
+    if (UNLIKELY(stream_exceptions_are_due(stream)))
+        return walsift_stream_review_exceptions(stream, error);
     const subqueries *q = &router->matcher.subqueries;
     if (UNLIKELY(subqueries_need_upkeep(q, stream->catalog)) && stream->attached)
         return walsift_stream_keep_subqueries_up(stream, error);
@@ -513,7 +515,8 @@ static walsift_status step(walsift_stream *stream, const walsift_event **out, wa
     walsift_status status = stream->arrived.event ? MOVED : from_input(stream, out, error);
     if (UNLIKELY(stream->held.is_open) && stream->arrived.event &&
         stream->arrived.event->kind == WALSIFT_EVENT_COMMIT)
-        return is_keepalive_due(stream) ? give_keepalive(stream, out) : walsift_stream_release(stream, error);
+        return is_keepalive_due(stream) ? give_keepalive(stream, out)
+                                        : walsift_stream_release(stream, out, error);
     return stream->arrived.event ? admit_arrived(stream, out, error) : status;
 }
 

@@ -49,6 +49,16 @@ walsift_status walsift_stream_review_doubts(walsift_stream *stream, bool backlog
     return WALSIFT_OK;
 }
 
+walsift_status walsift_stream_review_exceptions(walsift_stream *stream, walsift_error *error)
+{
+    TRY(walsift_router_review_exceptions(stream->filter, stream->round_has_listed, error));
+    if (stream->router != stream->filter)
+        TRY(walsift_router_review_exceptions(stream->router, stream->round_has_listed, error));
+    stream->exceptions_version = stream->catalog->version;
+    stream->round_has_listed = false;
+    return MOVED;
+}
+
 walsift_status walsift_stream_next_spec_problem(walsift_stream *stream, uint64_t *place,
                                                 const walsift_spec **spec, walsift_error *problem)
 {

@@ -30,7 +30,69 @@ void walsift_stream_drop_held(walsift_stream *stream)
     if (held->is_open)
         walsift_spool_free(&held->events);
     held->input = NULL;
-    held->is_open = held->is_releasing = held->input_is_applied = false;
+    held->is_open = held->is_releasing = held->input_is_applied = held->needs_versions = false;
+}
+
+void walsift_stream_forget_versions(walsift_stream *stream)
+{
+    walsift_snapshot_free(stream->versions.snapshot);
+    stream->versions = (version_check){ .is_offered = stream->versions.is_offered };
+}
+
+static walsift_stream *stream_of(walsift_sync *sync)
+{
+    return OWNER_OF(sync, walsift_stream, sync_state);
+}
+
+void walsift_sync_offer_versions(walsift_sync *sync)
+{
+    stream_of(sync)->versions.is_offered = true;
+}
+
+uint32_t walsift_sync_next_inner_table(walsift_sync *sync, uint32_t previous_oid)
+{
+    return walsift_subqueries_next_root(subqueries_of(stream_of(sync)), previous_oid);
+}
+
+walsift_status walsift_sync_set_version(walsift_sync *sync, uint32_t table_oid, uint64_t version,
+                                        walsift_error *error)
+{
+    subqueries *q = subqueries_of(stream_of(sync));
+    TRY(walsift_subqueries_set_version(q, table_oid, version, error));
+    return q->is_restored ? walsift_subqueries_settle(q, error) : WALSIFT_OK;
+}
+
+walsift_status walsift_sync_confirm_versions(walsift_sync *sync, const char *snapshot, walsift_lsn position,
+                                             walsift_error *error)
+{
+    walsift_stream *stream = stream_of(sync);
+    walsift_snapshot *parsed;
+    walsift_snapshot_options options = { sizeof options, 0, sync->allocator };
+    TRY(walsift_snapshot_new(snapshot, &options, &parsed, error));
+    walsift_snapshot_free(stream->versions.snapshot);
+    stream->versions.snapshot = parsed;
+    stream->versions.position = position;
+    stream->held.needs_versions = false;
+    return WALSIFT_OK;
+}
+
+/* A table whose bindings are out of date may turn out to have a route with subqueries. */
+static bool may_be_judged(walsift_stream *stream, const walsift_event *event)
+{
+    route_matcher *m = &stream->router->matcher;
+    if (!event->new_values || !oid_map_get(&stream->sync->tables, event->relation->oid))
+        return false;
+    const matched_table *table = oid_map_get(&m->tables, event->relation->oid);
+    return !table || table->stale || table->has_unbound || table->relation != event->relation ||
+           table->starts_seen != m->starts || table->holders.entries.first;
+}
+
+static bool awaits_versions(const walsift_stream *stream, const walsift_event *commit)
+{
+    const version_check *last = &stream->versions;
+    return stream->held.needs_versions && last->is_offered &&
+           !(last->snapshot && commit->commit_lsn < last->position &&
+             walsift_snapshot_is_visible(last->snapshot, commit->xid));
 }
 
 /* The results are past a transaction that comes again for a repaired route. */
@@ -39,6 +101,12 @@ bool walsift_stream_holds(walsift_stream *stream, const walsift_event *event)
     const walsift_router *router = stream->router;
     if (event->kind == WALSIFT_EVENT_DISCARD)
         walsift_stream_drop_held(stream);
+    /* Changes that are published under a root bring its definition, and then their partition's. */
+    uint32_t described = event->kind == WALSIFT_EVENT_RELATION ? event->relation->oid : 0;
+    if (described && stream->versions.last_described && !stream->repeated)
+        walsift_subqueries_see_partition(subqueries_of(stream), stream->versions.last_described, described);
+    if (event->kind != WALSIFT_EVENT_TYPE)
+        stream->versions.last_described = described;
     if (!stream->in_transaction || !router->in_transaction || event->kind == WALSIFT_EVENT_TYPE)
         return false;
     return stream->held.is_open || ((event_is_row(event) || event->kind == WALSIFT_EVENT_TRUNCATE) &&
@@ -56,15 +124,21 @@ walsift_status walsift_stream_hold(walsift_stream *stream, walsift_error *error)
     if (!held->input_is_applied && held->input->kind != WALSIFT_EVENT_RELATION)
         TRY(walsift_subqueries_apply(subqueries_of(stream), held->input, error));
     held->input_is_applied = true;
+    held->needs_versions = held->needs_versions || may_be_judged(stream, held->input);
     TRY(walsift_spool_append(&held->events, held->input, &held->scratch, error));
     held->input = NULL;
     held->input_is_applied = false;
     return MOVED;
 }
 
-walsift_status walsift_stream_release(walsift_stream *stream, walsift_error *error)
+walsift_status walsift_stream_release(walsift_stream *stream, const walsift_event **out, walsift_error *error)
 {
     held_transaction *held = &stream->held;
+    if (awaits_versions(stream, stream->arrived.event)) {
+        *out = stream->arrived.event;
+        return WALSIFT_NEED_FACTS;
+    }
+    held->needs_versions = false;
     TRY(walsift_subqueries_settle(subqueries_of(stream), error));
     if (!held->is_releasing) {
         walsift_spool_reader_start(&held->reader, &held->events);
@@ -113,7 +187,8 @@ void walsift_stream_request_lookups(walsift_stream *stream)
     }
     for (uint32_t oid = 0; (oid = walsift_wanted_next_table(q, oid)) != 0;) {
         table = oid_map_get(&sync->tables, oid);
-        if (may_look_up(table) && !walsift_table_lookup(table) && walsift_copy_add(sync, table, LOOKUP_COHORT))
+        if (may_look_up(table) && !walsift_table_lookup(table) &&
+            walsift_copy_add(sync, table, LOOKUP_COHORT))
             walsift_wanted_take(q, oid);
     }
 }
@@ -172,7 +247,8 @@ static const walsift_event *hide_inner_table(walsift_stream *stream, const walsi
     synced_table *table = oid_map_get(&stream->sync->tables, event->relation->oid);
     bool covers = true;
     if (!router->only || !walsift_subqueries_read_table(subqueries_of(stream), event->relation->oid) ||
-        walsift_matcher_covers(&router->matcher, &router->only->specs, event->relation, &covers, NULL) != WALSIFT_OK ||
+        walsift_matcher_covers(&router->matcher, &router->only->specs, event->relation, &covers, NULL) !=
+            WALSIFT_OK ||
         covers)
         return event;
     bool has_left = table && table->was_given && event->kind == WALSIFT_EVENT_RESET;

@@ -126,11 +126,12 @@ walsift_status walsift_sync_get_selection(walsift_sync *sync, const walsift_rela
     if (is_lookup && place.passed < copy->parts.last_cut)
         return WALSIFT_AGAIN;
     cohort_set audience =
-        !copy ? FOR_ALL_ROUTES
+        !copy       ? FOR_ALL_ROUTES
         : is_lookup ? walsift_lookup_audience(table)
-              : walsift_copy_audience(copy) | (copy->kind == COPY_DIFFERENCE ? AS_DIFFERENCE : 0);
-    sync->selection =
-        (walsift_sync_selection){ .struct_size = sizeof sync->selection, .flags = is_lookup ? WALSIFT_SELECTION_LOOKUP : 0, .condition = { "", 0 } };
+                    : walsift_copy_audience(copy) | (copy->kind == COPY_DIFFERENCE ? AS_DIFFERENCE : 0);
+    sync->selection = (walsift_sync_selection){ .struct_size = sizeof sync->selection,
+                                                .flags = is_lookup ? WALSIFT_SELECTION_LOOKUP : 0,
+                                                .condition = { "", 0 } };
     buffer_clear(&sync->condition);
     TRY(select_for(stream, relation, audience, copy ? &sync->condition : NULL, &sync->selection.flags,
                    error));
@@ -306,7 +307,8 @@ walsift_status walsift_sync_plan(walsift_sync *sync, const walsift_sync_plan_opt
 
 void walsift_sync_end_plans(walsift_sync *sync)
 {
-    interrupt(sync);
+    walsift_stream *stream = interrupt(sync);
+    stream->round_has_listed = stream->router->matcher.has_exceptions;
     walsift_cohorts_set_listed(sync);
 }
 

@@ -30,7 +30,8 @@ if libpq.found() and not get_option('sqlite').disabled()
     'mirror_schema_live.c',
     'operating_live.c',
     'route_join_live.c',
-    'subquery_live.c',
+    'subquery_ddl_live.c',
+  'subquery_live.c',
     'tail_file_live.c',
   )
   if is_variable('libnats') and libnats.found()

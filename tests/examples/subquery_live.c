@@ -505,6 +505,13 @@ Test(subquery, refusals_name_their_cause)
         { "tasks WHERE (note IN (SELECT id FROM members))", NULL, "operator does not exist", 0 },
         { "tasks WHERE (id / 2.0 IN (SELECT id FROM members))", NULL, "cast both to one type", 0 },
         { "tasks WHERE (id IN (SELECT 1 / (id - 1) FROM members))", NULL, "division by zero", 0 },
+        { "tasks WHERE (id IN (SELECT twice FROM odd))", NULL,
+          "of table \"public.odd\" is not in the stream: it is a generated", 0 },
+        { "tasks WHERE (id IN (SELECT id FROM listed WHERE usr = 1))", NULL,
+          "of table \"public.listed\" is not in the stream: the publication's column list", 15 },
+        { "tasks WHERE (note IN (SELECT loose FROM odd))", NULL, "nondeterministic collation", 0 },
+        { "odd WHERE (loose IN (SELECT note FROM tasks))", NULL, "nondeterministic collation", 0 },
+        { "odd WHERE (mail IN (SELECT mail FROM odd))", NULL, "lower(x::text)", 0 },
     };
     test_server *s = server_new(NULL);
     server_sql(s,
@@ -518,9 +525,13 @@ Test(subquery, refusals_name_their_cause)
                "CREATE TABLE unlogged (LIKE parted INCLUDING ALL) PARTITION BY LIST (id);"
                "CREATE UNLOGGED TABLE three PARTITION OF unlogged DEFAULT;"
                "CREATE TABLE four PARTITION OF unlogged FOR VALUES IN (4);"
-               "CREATE PUBLICATION p FOR TABLE tasks, members, keyless, one, unlogged, projects %s;"
+               "CREATE EXTENSION citext; CREATE TABLE listed (LIKE members INCLUDING ALL);"
+               "CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false);"
+               "CREATE TABLE odd (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED,"
+               " loose text COLLATE loose, mail citext);"
+               "CREATE PUBLICATION p FOR TABLE tasks, members, keyless, one, unlogged, odd, projects %s;"
                "CREATE PUBLICATION q FOR TABLE inserts_only WITH (publish = insert)",
-               s->version >= 15 ? "WHERE (id > 0)" : "");
+               s->version >= 15 ? "WHERE (id > 0), listed (id)" : "");
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         const char *state = format_text("--snapshot --state '%s%zu'", scratch_path("state"), i);
         if (s->version < rows[i].since)

@@ -179,6 +179,15 @@ bound_node *walsift_bind_column(binding *b, const syntax *reference)
         return walsift_bind_fail(
             b, "0A000", reference->offset,
             "\"%s\" is not supported: the stream has neither system columns nor whole rows", reference->text);
+    const walsift_column_facts *unsent =
+        index < 0 ? walsift_catalog_find_column(b->catalog, b->relation->oid, reference->text) : NULL;
+    if (unsent && (unsent->flags & WALSIFT_COLUMN_UNPUBLISHED))
+        return walsift_bind_fail(
+            b, "42703", reference->offset, "column \"%s\" of table \"%s.%s\" is not in the stream: %s",
+            reference->text, b->relation->schema, b->relation->name,
+            unsent->flags & WALSIFT_COLUMN_GENERATED
+                ? "it is a generated column that the publications do not send; use its expression"
+                : "the publication's column list leaves it out");
     if (index < 0)
         return walsift_bind_fail(b, "42703", reference->offset, "column \"%s\" does not exist",
                                  reference->text);

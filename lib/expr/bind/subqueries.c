@@ -5,6 +5,8 @@
 #include "expr/select.h"
 
 #include "base/crc32c.h"
+#include "expr/collation.h"
+#include "types/string_types.h"
 
 enum {
     READS_INNER = 1,
@@ -159,10 +161,12 @@ static bound_node *bind_value(binding *b, const select_parts *parts, uint32_t in
     if (node && is_unknown(node->type))
         node = walsift_bind_cast(b, node, built_in(OID_TEXT), -1, node->offset);
     if (node && !walsift_key_form(node->type.sql))
-        return walsift_bind_fail(
-            b, "0A000", node->offset,
-            "a subquery that compares the type %s is not supported; cast both sides to text",
-            walsift_bind_type_label(b, node->type));
+        return walsift_bind_fail(b, "0A000", node->offset,
+                                 "a subquery that compares the type %s is not supported; %s",
+                                 walsift_bind_type_label(b, node->type),
+                                 node->type.sql == &walsift_type_citext
+                                     ? "write lower(x::text) on both sides, which ignores case too"
+                                     : "cast both sides to text");
     return node;
 }
 
@@ -240,6 +244,11 @@ static bound_node *bind_comparison(binding *b, const select_parts *parts, uint32
         keeps_form(inner->type.sql, equal->operands[1]->type.sql) &&
         walsift_key_form(equal->operands[0]->type.sql) == walsift_key_form(inner->type.sql))
         return equal->operands[0];
+    if (equal->kind == NODE_CALL && equal->call->collation && equal->call->collation->nondeterministic)
+        return walsift_bind_fail(
+            b, "0A000", inner->offset,
+            "a subquery that compares under a nondeterministic collation is not supported; add "
+            "COLLATE \"C\" on both sides if only equal bytes are to match");
     return walsift_bind_fail(b, "0A000", inner->offset,
                              "comparing %s with a subquery's %s is not supported; cast both to one type",
                              walsift_bind_type_label(b, outer->type),

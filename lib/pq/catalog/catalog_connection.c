@@ -1,6 +1,7 @@
 #include "pq/catalog/catalog_connection.h"
 
 #include "pq/catalog/facts.h"
+#include "pq/catalog/inner_versions.h"
 
 #include <inttypes.h>
 
@@ -10,6 +11,7 @@ enum {
     PROBE_INTERVAL_MS = 2000,
     /* The pause doubles from 1 ms. A commit that waits for our own acknowledgement never becomes visible. */
     LONGEST_PAUSE_MS = 128,
+    VERSIONS_GAP_MS = 10,
     REFUSED_PAUSE_MS = 1000,
     DROPS_PAUSE_MS = 60000
 };
@@ -39,10 +41,23 @@ static bool facts_describe(const walsift_catalog *catalog, const walsift_relatio
     return true;
 }
 
+static walsift_status request_versions(catalog_connection *c, const walsift_event *commit)
+{
+    c->request.commit = commit;
+    c->request.reads_locks = c->context->server->is_synchronous;
+    if (c->task == CATALOG_UNUSED) {
+        c->resume_at = c->versions_at;
+        c->task = CATALOG_PAUSING;
+    }
+    return WALSIFT_OK;
+}
+
 walsift_status walsift_catalog_connection_request_facts(catalog_connection *c, const walsift_event *event,
                                                         walsift_error *error)
 {
     const client_context *context = c->context;
+    if (event->kind == WALSIFT_EVENT_COMMIT)
+        return request_versions(c, event);
     uint32_t oid = event->relation->oid;
     bool is_relation = event->kind == WALSIFT_EVENT_RELATION;
     const walsift_table_facts *facts = walsift_catalog_get_table(context->catalog, oid);
@@ -173,6 +188,9 @@ static walsift_status send_queries(catalog_connection *c, walsift_error *error)
     buffer command = session_new_command(&c->session);
     if (c->request.event) {
         add_facts_queries(c, &c->session, c->request.event->xid, c->request.scope, &command);
+    } else if (c->request.commit) {
+        walsift_versions_add_check(&command, &c->session, c->context, c->request.commit->xid,
+                                   c->request.reads_locks);
     } else if (c->request.values) {
         if (!c->fetch.request)
             TRY(walsift_stream_fetch_start(c->context->stream, &c->fetch.request, error));
@@ -211,6 +229,18 @@ static walsift_status take_facts(catalog_connection *c, walsift_error *error)
     return WALSIFT_OK;
 }
 
+/* A commit that is not visible may be waiting for our acknowledgement, so its locks have to tell instead. */
+static walsift_status take_versions(catalog_connection *c, walsift_error *error)
+{
+    bool is_visible;
+    TRY(walsift_versions_take_check(c->context, &c->session, c->request.commit->xid, &is_visible, error));
+    if (is_visible || c->request.reads_locks)
+        c->request.commit = NULL;
+    c->request.reads_locks = true;
+    c->versions_at = is_visible ? deadline_after(VERSIONS_GAP_MS) : 0;
+    return WALSIFT_OK;
+}
+
 static walsift_status take_values(catalog_connection *c)
 {
     if (!c->fetch.is_finished)
@@ -227,6 +257,8 @@ static walsift_status take_answer(catalog_connection *c, walsift_error *error)
     c->refused_since = 0;
     if (c->request.event)
         return take_facts(c, error);
+    if (c->request.commit)
+        return take_versions(c, error);
     if (c->request.values)
         return take_values(c);
     if (c->request.aborts)
@@ -266,7 +298,7 @@ static walsift_status await_login(catalog_connection *c, const walsift_error *ca
 {
     const client_context *context = c->context;
     bool waits = strncmp(cause->sqlstate, "28", 2) == 0 ||
-                 (c->request.values && strcmp(cause->sqlstate, "53300") == 0);
+                 ((c->request.values || c->request.commit) && strcmp(cause->sqlstate, "53300") == 0);
     if (!waits || (context->options.flags & WALSIFT_CLIENT_NO_RECONNECT) ||
         (c->refused_since && clock_now() - c->refused_since >=
                                  (instant)context->replication->connect_timeout_ms * COMMAND_TIMEOUT_FACTOR))
@@ -290,7 +322,7 @@ static walsift_status do_without(catalog_connection *c, walsift_error *cause)
         c->leftover.table = c->request.event->relation->oid;
         c->leftover.xid = c->request.event->xid;
     }
-    if (needs_facts || c->request.values || c->request.aborts)
+    if (needs_facts || c->request.commit || c->request.values || c->request.aborts)
         return await_login(c, cause);
     walsift_notify(context->notices, cause->sqlstate, "%s; the stream goes on without it", cause->message);
     walsift_catalog_connection_reset(c);

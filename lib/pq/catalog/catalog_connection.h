@@ -1,7 +1,7 @@
 /*
  * A second, ordinary connection, for what the stream needs to know while the first one is busy with it: facts
- * about a table, which tables are dropped, which subtransactions were rolled back, TOAST values, and whether
- * the server is shutting down. It is open only around its use.
+ * about a table, the versions of inner tables, which tables are dropped, which subtransactions were rolled
+ * back, TOAST values, and whether the server is shutting down. It is open only around its use.
  */
 #ifndef WALSIFT_PQ_CATALOG_CATALOG_CONNECTION_H
 #define WALSIFT_PQ_CATALOG_CATALOG_CONNECTION_H
@@ -27,6 +27,8 @@ typedef struct {
         table_scope scope;
         instant pause_ms; /* Before the next attempt, while that transaction is not visible. */
         instant longest_pause_ms;
+        const walsift_event *commit; /* It waits for the versions of the inner tables; NULL if none. */
+        bool reads_locks;
         bool drops;
         bool aborts;
         bool values;
@@ -37,6 +39,7 @@ typedef struct {
     } leftover;
     instant refused_since; /* 0 unless the request waits for a login. */
     instant drops_at;      /* No check for dropped tables starts earlier. */
+    instant versions_at;   /* No check of versions starts earlier, so that commits share them. */
     fetch_query fetch;
     uint32_t visible_xid; /* The last transaction for which facts were read. */
     instant resume_at;
@@ -46,7 +49,8 @@ typedef struct {
 
 static inline bool catalog_connection_is_awaited(const catalog_connection *c)
 {
-    return c->request.event || c->request.drops || c->request.aborts || c->request.values;
+    return c->request.event || c->request.commit || c->request.drops || c->request.aborts ||
+           c->request.values;
 }
 
 /* Takes the event of WALSIFT_NEED_FACTS, which must last until the request is answered. */

@@ -1,6 +1,8 @@
 /* A round of copying, from its snapshot to its last table. */
 #include "pq/copy/copier.h"
 
+#include "pq/catalog/inner_versions.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -23,6 +25,7 @@ enum {
 copier *walsift_copier_new(const client_context *context, publication_poll *poll)
 {
     buffer empty = { .allocator = &context->endpoint.allocator };
+    walsift_sync_offer_versions(walsift_stream_sync(context->stream));
     copier *c = walsift_alloc(empty.allocator, sizeof *c);
     if (c)
         *c = (copier){ .context = context,
@@ -220,6 +223,7 @@ static walsift_status choose(copier *c, walsift_error *error)
     TRY(walsift_round_choose(&c->tables, c->context, &c->poll->tables, c->first, error));
     buffer command = session_new_command(reader_of(c));
     walsift_round_add_query(&command, reader_of(c), &c->tables);
+    walsift_versions_add_query(&command, reader_of(c), c->context);
     buffer_add_text(&command, c->uses_slot ? "SAVEPOINT job" : "SELECT pg_export_snapshot(); SAVEPOINT job");
     c->state = COPIER_MEASURING;
     return walsift_session_send(reader_of(c), &command, error);
@@ -243,9 +247,10 @@ static walsift_status put_off(copier *c, const copied_table *copied, const char 
 static walsift_status plan(copier *c, walsift_error *error)
 {
     session *s = reader_of(c);
-    TRY(walsift_session_expect(s, c->uses_slot ? 1 : 2, error));
+    TRY(walsift_session_expect(s, c->uses_slot ? 2 : 3, error));
+    TRY(walsift_versions_take(c->context, session_row(s, 1), false, error));
     if (!c->uses_slot)
-        walsift_workers_set_snapshot(&c->workers, row_string(session_row(s, 1), NULL));
+        walsift_workers_set_snapshot(&c->workers, row_string(session_row(s, 2), NULL));
     c->has_copied = true;
     for (size_t i = 0; i < c->tables.count; i++) {
         copied_table *copied = &c->tables.tables[i];
