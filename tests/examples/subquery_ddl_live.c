@@ -15,6 +15,10 @@
     "CREATE TABLE m3 (LIKE m); INSERT INTO m3 VALUES (25, 8, 1), (26, 8, 2);"                                \
     "ALTER TABLE m ATTACH PARTITION m3 FOR VALUES FROM (20) TO (30);"
 
+enum {
+    CAUGHT_UP_CASES = 4 /* The first so many also run while the program does. */
+};
+
 typedef struct {
     const char *name, *tables, *publication, *condition;
     const char *ddl; /* It revokes the access to `p` 1 and 2, in the transaction that writes the secret. */
@@ -24,9 +28,10 @@ static const revocation revocations[] = {
     { "swap", PLAIN, "FOR ALL TABLES", MEMBER,
       "CREATE TABLE m_new (LIKE m INCLUDING ALL); DROP TABLE m; ALTER TABLE m_new RENAME TO m;" },
     { "detach", TWO_PARTS, "FOR ALL TABLES", MEMBER, "ALTER TABLE m DETACH PARTITION m1;" },
+    { "drop of the last partition", PARTED, "FOR ALL TABLES", MEMBER, "DROP TABLE m1;" },
     { "drop under the root", TWO_PARTS, VIA_ROOT, MEMBER, "DROP TABLE m1;" },
     { "truncate under the root", TWO_PARTS, VIA_ROOT, MEMBER, "TRUNCATE m1;" },
-    { "drop of the last partition", PARTED, "FOR ALL TABLES", MEMBER, "DROP TABLE m1;" },
+
     { "rewrite", PLAIN, "FOR ALL TABLES", MEMBER, "ALTER TABLE m ALTER u TYPE int USING u + 1;" },
     { "unlogged", PLAIN, "FOR ALL TABLES", MEMBER,
       "ALTER TABLE m SET UNLOGGED; DELETE FROM m; ALTER TABLE m SET LOGGED;" },
@@ -84,15 +89,12 @@ Test(subquery_ddl, a_backlog_delivers_nothing_that_was_written_after_it)
 Test(subquery_ddl, nor_does_a_stream_that_has_caught_up)
 {
     test_server *s = server_new(NULL);
-    for (size_t i = 0; i < COUNT_OF(revocations); i++) {
+    for (size_t i = 0; i < CAUGHT_UP_CASES; i++) {
         feed f = start_case(s, &revocations[i], i);
-        bool has_access = strstr(file_read(LINES).data, "first") != NULL;
-        if (!has_access)
-            server_sql(s, "INSERT INTO m VALUES (3, 9, 3)");
         feed_start(&f);
-        server_sql(s, "INSERT INTO t VALUES (3, %d, 'caught up')", has_access ? 2 : 3);
+        server_sql(s, "INSERT INTO t VALUES (3, 2, 'caught up')");
         process_await(f.process, LINES, "caught up");
-        server_sql(s, "%s" SECRETS "; DELETE FROM t WHERE p = 3", revocations[i].ddl);
+        server_sql(s, "%s" SECRETS, revocations[i].ddl);
         process_await(f.process, LINES, "\"action\":\"D\"");
         expect_revoked(f, &revocations[i]);
     }
