@@ -509,11 +509,13 @@ Test(subquery, refusals_name_their_cause)
           "of table \"public.odd\" is not in the stream: it is a generated", 0 },
         { "tasks WHERE (id IN (SELECT id FROM listed WHERE usr = 1))", NULL,
           "of table \"public.listed\" is not in the stream: the publication's column list", 15 },
-        { "tasks WHERE (note IN (SELECT loose FROM odd))", NULL, "nondeterministic collation", 0 },
-        { "odd WHERE (loose IN (SELECT note FROM tasks))", NULL, "nondeterministic collation", 0 },
+        { "tasks WHERE (note IN (SELECT loose FROM odd))", NULL, "add COLLATE \"C\"", 0 },
+        { "odd WHERE (loose IN (SELECT note FROM tasks))", NULL, "add COLLATE \"C\"", 0 },
         { "odd WHERE (mail IN (SELECT mail FROM odd))", NULL, "lower(x::text)", 0 },
     };
     test_server *s = server_new(NULL);
+    bool has_icu =
+        *server_value(s, "SELECT EXISTS (SELECT FROM pg_collation WHERE collprovider = 'i')") == 't';
     server_sql(s,
                TABLES
                "DROP PUBLICATION p; CREATE TABLE outside (LIKE members INCLUDING ALL); CREATE TABLE keyless "
@@ -526,15 +528,16 @@ Test(subquery, refusals_name_their_cause)
                "CREATE UNLOGGED TABLE three PARTITION OF unlogged DEFAULT;"
                "CREATE TABLE four PARTITION OF unlogged FOR VALUES IN (4);"
                "CREATE EXTENSION citext; CREATE TABLE listed (LIKE members INCLUDING ALL);"
-               "CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false);"
+               "CREATE COLLATION loose %s;"
                "CREATE TABLE odd (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED,"
                " loose text COLLATE loose, mail citext);"
                "CREATE PUBLICATION p FOR TABLE tasks, members, keyless, one, unlogged, odd, projects %s;"
                "CREATE PUBLICATION q FOR TABLE inserts_only WITH (publish = insert)",
+               has_icu ? "(provider = icu, locale = 'und-u-ks-level2', deterministic = false)" : "FROM \"C\"",
                s->version >= 15 ? "WHERE (id > 0), listed (id)" : "");
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         const char *state = format_text("--snapshot --state '%s%zu'", scratch_path("state"), i);
-        if (s->version < rows[i].since)
+        if (s->version < rows[i].since || (!has_icu && strstr(rows[i].spec, "loose")))
             continue;
         process_result result =
             shell_run("walsift-tail -d '%s' -S s%zu --publication p --publication q --table '%s' %s -E 0/1",
