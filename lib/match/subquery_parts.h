@@ -229,7 +229,7 @@ void walsift_inner_free(subqueries *q, inner_table *table);
 /* inner_rows.c */
 
 walsift_status walsift_rows_restore(subqueries *q, inner_table *table, walsift_error *error);
-walsift_status walsift_rows_apply(subqueries *q, inner_table *table, const walsift_event *row,
+walsift_status walsift_rows_apply(subqueries *q, inner_table *table, const walsift_event *change,
                                   walsift_error *error);
 walsift_status walsift_rows_remove_all(subqueries *q, inner_table *table, walsift_error *error);
 
@@ -237,7 +237,7 @@ walsift_status walsift_rows_remove_all(subqueries *q, inner_table *table, walsif
 walsift_status walsift_rows_judge_all(subqueries *q, inner_table *table, walsift_error *error);
 
 /* Tries a source on the rows whose column has a part of a key. */
-walsift_status walsift_rows_judge_some(subqueries *q, inner_source *source, const site_operand *column,
+walsift_status walsift_rows_judge_some(subqueries *q, inner_source *source, const site_operand *operand,
                                        walsift_bytes part, walsift_error *error);
 void walsift_rows_free(subqueries *q, inner_table *table);
 

@@ -371,8 +371,8 @@ Test(subquery, the_commit_decides_and_a_route_that_lags_sees_nothing_after_its_a
         "UPDATE tasks SET project = 2 WHERE id = 3",
         "INSERT INTO tasks VALUES (5, 2, 0, 0, 'secret'); DELETE FROM members WHERE id = 2",
         "UPDATE tasks SET note = " BIG("'secret'") " WHERE id IN (2, 3)",
-        "INSERT INTO members VALUES (3, 1, 3); INSERT INTO tasks VALUES (6, 3, 0, 0, 'secret'); DELETE FROM "
-        "members WHERE id = 3",
+        ("INSERT INTO members VALUES (3, 1, 3); INSERT INTO tasks VALUES (6, 3, 0, 0, 'secret');"
+         "DELETE FROM members WHERE id = 3"),
         "INSERT INTO tasks VALUES (7, 4, 0, 0, 'with its access'); INSERT INTO members VALUES (4, 1, 4)",
         "DELETE FROM members WHERE id = 1; INSERT INTO members VALUES (5, 1, 1)",
     };
@@ -411,13 +411,12 @@ Test(subquery, follows_migrations_and_partitions_of_the_inner_table_without_a_re
     static const char *const steps[] = {
         "INSERT INTO parts VALUES (2, 1, 2)",
         "ALTER TABLE parts ADD extra int DEFAULT 5; INSERT INTO parts VALUES (3, 1, 3)",
-        "CREATE TABLE high (LIKE parts); INSERT INTO high VALUES (15, 1, 5); ALTER TABLE parts ATTACH "
-        "PARTITION high"
-        " FOR VALUES FROM (10) TO (20)",
+        ("CREATE TABLE high (LIKE parts); INSERT INTO high VALUES (15, 1, 5);"
+         "ALTER TABLE parts ATTACH PARTITION high FOR VALUES FROM (10) TO (20)"),
         "ALTER TABLE parts ALTER team TYPE bigint USING team + 1",
         "ALTER TABLE parts DETACH PARTITION low",
-        "ALTER TABLE parts RENAME TO renamed; INSERT INTO renamed VALUES (16, 1, 8); ALTER TABLE renamed "
-        "RENAME TO parts",
+        ("ALTER TABLE parts RENAME TO renamed; INSERT INTO renamed VALUES (16, 1, 8);"
+         "ALTER TABLE renamed RENAME TO parts"),
     };
     test_server *s = server_new(NULL);
     server_sql(

@@ -321,8 +321,8 @@ bound_node *walsift_bind_scoped(binding *b, const walsift_expr *expr)
     const select_syntax *select =
         b->scope->result ? walsift_parse_select(&parser, b->scope->is_for_exists) : NULL;
     const syntax *tree = b->scope->result ? NULL : walsift_parse_expression(&parser);
-    if ((b->status = walsift_parse_close(&parser)) != WALSIFT_OK || select)
-        return b->status == WALSIFT_OK ? bind_select(b, select) : NULL;
+    if ((b->status = walsift_parse_close(&parser)) != WALSIFT_OK || !tree)
+        return b->status == WALSIFT_OK && select ? bind_select(b, select) : NULL;
     mark_positive(tree);
     return walsift_bind_as_boolean(b, walsift_bind_syntax(b, tree), "WHERE");
 }
