@@ -222,8 +222,10 @@ static void run_routes_under_load(const char *options, const char *setup, size_t
             have_reread(&f);
         }
         change_both_sides(s, &r, random_below(&r, 40));
+        /* A program whose first start fails does not try again. */
         if (random_one_in(&r, 6))
-            server_sql(s, "SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots");
+            server_sql(s, "SELECT pg_terminate_backend(pid) FROM pg_stat_replication WHERE state = "
+                          "'streaming' OR reply_time IS NOT NULL");
         if (random_one_in(&r, 2))
             feed_kill(&f);
         if (!f.process && random_one_in(&r, 5)) {
