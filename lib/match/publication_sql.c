@@ -146,7 +146,7 @@ static walsift_status add_entry(script *s, table_needs *t, uint32_t actions, wal
     bool keeps_all = p.keeps_all;
     walsift_pushdown_finish(&p, &terms);
     s->statements.failed |= terms.failed;
-    if (!keeps_all && !terms.failed)
+    if (!keeps_all && terms.data && !terms.failed)
         add_condition(&s->statements, n->widens ? t->table->derived_filter : NULL, &terms);
     walsift_buffer_free(&terms);
     return status;
