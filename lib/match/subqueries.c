@@ -9,7 +9,7 @@ void walsift_subqueries_init(subqueries *q, const walsift_allocator *allocator)
     map none = { .allocator = allocator };
     *q = (subqueries){ .all = none,
                        .names = none,
-                       .results = { none, none, NULL, empty, empty },
+                       .results = { none, none, NULL, empty, empty, NULL },
                        .search.memory.allocator = allocator };
     q->values = q->members = q->record = q->key = q->old_key = q->item = empty;
     walsift_oid_map_init(&q->numbered, allocator);
