@@ -82,6 +82,16 @@ Test(check, names_a_login_that_a_managed_service_or_a_limit_refuses)
     cr_expect_str_eq(check(s, options, false), "");
 }
 
+Test(check, mends_a_revoked_right_to_peek)
+{
+    test_server *s = source_new("max_slot_wal_keep_size = 1GB");
+    server_sql(s, "CREATE ROLE u LOGIN REPLICATION; REVOKE EXECUTE ON FUNCTION "
+                  "pg_logical_slot_peek_binary_changes FROM public");
+    reader_options options = { .client.conninfo = format_text("%s user=u", s->conninfo) };
+    expect_lines(check(s, options, true), ARGS("E the user may not peek"));
+    cr_expect_str_eq(check(s, options, false), "");
+}
+
 Test(check, tries_every_spec)
 {
     test_server *s = source_new("max_slot_wal_keep_size = 1GB");

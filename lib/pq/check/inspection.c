@@ -15,29 +15,31 @@ enum {
 static void add_settings(buffer *command)
 {
     buffer_add_text(
-        command, "SELECT r.*, synchronous_standby_names <> '' AS synchronous, pg_is_in_recovery() AS standby,"
-                 " EXISTS (SELECT FROM regexp_matches(synchronous_standby_names, "
-                 "'\"((?:[^\"]|\"\")*)\"|([^\\s,()]+)', 'g') m"
-                 " WHERE lower(coalesce(replace(m[1], '\"\"', '\"'), m[2])) IN ('*', "
-                 "lower(current_setting('application_name'))))"
-                 " AS awaited, pg_current_snapshot() AS snapshot, " FLUSHED_WAL_SQL
-                 " AS flushed, " END_OF_WAL_SQL " AS wal_end,"
-                 " n::money AS positive, (-n)::money AS negative, quote_ident(current_user) AS role,"
-                 " current_setting('effective_wal_level', true) AS effective_wal_level,"
-                 " current_setting('primary_slot_name', true) AS primary_slot_name,"
-                 " to_regrole('rds_replication') IS NOT NULL AS on_rds, extract(epoch FROM "
-                 "pg_postmaster_start_time()) AS started,"
-                 " current_setting('cloudsql.logical_decoding', true) IS NOT NULL AS on_cloud_sql,"
-                 " (SELECT count(*) FROM pg_replication_slots) AS slots, (SELECT count(*) FROM "
-                 "pg_stat_get_wal_senders()) AS senders"
-                 " FROM CAST(repeat('1', 19 - scale(0::money::numeric)) AS numeric) n,"
-                 " jsonb_to_record((SELECT jsonb_object_agg(lower(name), reset_val) FROM pg_settings))"
-                 " r(wal_level text, wal_sender_timeout text, synchronous_standby_names text, timezone text, "
-                 "datestyle text,"
-                 " intervalstyle text, bytea_output text, extra_float_digits text, max_replication_slots "
-                 "text, max_wal_senders text,"
-                 " max_connections text, max_slot_wal_keep_size text, hot_standby_feedback text, "
-                 "idle_replication_slot_timeout text);");
+        command,
+        "SELECT r.*, synchronous_standby_names <> '' AS synchronous, pg_is_in_recovery() AS standby,"
+        " EXISTS (SELECT FROM regexp_matches(synchronous_standby_names, "
+        "'\"((?:[^\"]|\"\")*)\"|([^\\s,()]+)', 'g') m"
+        " WHERE lower(coalesce(replace(m[1], '\"\"', '\"'), m[2])) IN ('*', "
+        "lower(current_setting('application_name'))))"
+        " AS awaited, pg_current_snapshot() AS snapshot, " FLUSHED_WAL_SQL " AS flushed, " END_OF_WAL_SQL
+        " AS wal_end,"
+        " n::money AS positive, (-n)::money AS negative, quote_ident(current_user) AS role,"
+        " has_function_privilege('pg_logical_slot_peek_binary_changes'::regproc, 'EXECUTE') AS may_peek,"
+        " current_setting('effective_wal_level', true) AS effective_wal_level,"
+        " current_setting('primary_slot_name', true) AS primary_slot_name,"
+        " to_regrole('rds_replication') IS NOT NULL AS on_rds, extract(epoch FROM "
+        "pg_postmaster_start_time()) AS started,"
+        " current_setting('cloudsql.logical_decoding', true) IS NOT NULL AS on_cloud_sql,"
+        " (SELECT count(*) FROM pg_replication_slots) AS slots, (SELECT count(*) FROM "
+        "pg_stat_get_wal_senders()) AS senders"
+        " FROM CAST(repeat('1', 19 - scale(0::money::numeric)) AS numeric) n,"
+        " jsonb_to_record((SELECT jsonb_object_agg(lower(name), reset_val) FROM pg_settings))"
+        " r(wal_level text, wal_sender_timeout text, synchronous_standby_names text, timezone text, "
+        "datestyle text,"
+        " intervalstyle text, bytea_output text, extra_float_digits text, max_replication_slots "
+        "text, max_wal_senders text,"
+        " max_connections text, max_slot_wal_keep_size text, hot_standby_feedback text, "
+        "idle_replication_slot_timeout text);");
 }
 
 static void add_publications(buffer *command, const session *s, const char *publications)

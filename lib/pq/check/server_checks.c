@@ -81,11 +81,24 @@ static void check_standby(result_row settings, problem_list *out)
                              "run SELECT pg_create_physical_replication_slot('standby') on the primary");
 }
 
+static void check_right_to_peek(result_row settings, problem_list *out)
+{
+    if (row_bool(settings, "may_peek"))
+        return;
+    char mend[MEND_BYTES];
+    snprintf(mend, sizeof mend, "GRANT EXECUTE ON FUNCTION pg_logical_slot_peek_binary_changes TO %s;",
+             row_string(settings, "role"));
+    walsift_problems_add(out, PROBLEM_REFUSED, "42501", mend,
+                         "the user may not peek at a slot, and without that a walsender would decode a "
+                         "backlog by today's catalog");
+}
+
 void walsift_check_server(const session *s, const client_context *context, problem_list *out)
 {
     result_row settings = session_row(s, INSPECTED_SETTINGS);
     check_version(s, context, out);
     check_wal_level(s, settings, out);
+    check_right_to_peek(settings, out);
     walsift_check_missing_publications(s, context, out);
     if (!row_bool(settings, "standby") && row_bool(settings, "awaited") &&
         (context->stream_flags & WALSIFT_STREAM_FETCH_UNCHANGED)) {
