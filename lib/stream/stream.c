@@ -125,6 +125,8 @@ void walsift_stream_free(walsift_stream *stream)
 {
     if (!stream)
         return;
+    /* It uses the router's allocator. */
+    walsift_stream_free_publication(stream);
     walsift_stream_drop_held(stream);
     walsift_stream_forget_versions(stream);
     walsift_spool_reader_free(&stream->held.reader);
@@ -141,7 +143,6 @@ void walsift_stream_free(walsift_stream *stream)
     walsift_queue_clear(&stream->queue, true);
     walsift_event_free(stream->kept_row);
     walsift_schema_log_free(&stream->schema);
-    walsift_stream_free_publication(stream);
     walsift_buffer_free(&stream->checkpoint.bytes);
     walsift_buffer_free(&stream->checkpoint.catalog);
     walsift_dealloc(&stream->allocator, stream->ahead.space);
