@@ -144,7 +144,7 @@ Test(sync, refuses_to_copy_less_than_everything)
         { "a filter on a column that is not sent", "ALTER TABLE t ADD g int GENERATED ALWAYS AS (id) STORED",
           "t WHERE (g > 1)", 0, "\"g\"", NULL },
         { "an array without a binary form",
-          "ALTER TABLE t ADD a aclitem[] DEFAULT '{=r/postgres}'; GRANT SELECT ON t TO reader", NULL,
+          "ALTER TABLE t DROP g, ADD a aclitem[] DEFAULT '{=r/postgres}'; GRANT SELECT ON t TO reader", NULL,
           WALSIFT_CLIENT_BINARY, "binary", NULL },
     };
     test_server *s = server_new(NULL);
