@@ -23,6 +23,8 @@ static uint32_t follow(pacing *p, traffic t, unsigned *stalls)
     *stalls = 0;
     for (int round = 0; round < 2000; round++) {
         uint32_t arrived = 1 + p->pause_us / t.us_per_message;
+        if (p->pause_us)
+            pacing_note_sleep(p);
         *stalls += arrived > SOCKET_ROWS;
         for (uint32_t i = 0; i < arrived; i++)
             pacing_note_message(p, ROW_BYTES, t.transaction_messages && ++sent % t.transaction_messages == 0);
@@ -71,6 +73,17 @@ Test(pacing, a_backlog_fills_the_socket_without_stalling_the_server)
             cr_expect_gt(p.pause_us / us, SOCKET_ROWS / 2, "at %u µs a message", us);
         }
     }
+}
+
+Test(pacing, a_look_without_a_sleep_does_not_lengthen_the_pause)
+{
+    pacing p = { 0 };
+    unsigned stalls;
+    follow(&p, (traffic){ 2, 6, SECOND_US, false }, &stalls);
+    uint32_t settled = p.pause_us;
+    pacing_note_message(&p, ROW_BYTES, true);
+    walsift_pacing_note_dry(&p, SECOND_US, false);
+    cr_expect_eq(p.pause_us, settled);
 }
 
 Test(pacing, silence_ends_the_pauses)

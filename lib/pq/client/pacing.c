@@ -41,7 +41,7 @@ static uint32_t longest_pause(const pacing *p, int64_t lag_us, bool synchronous)
 static uint32_t filling_time(const pacing *p)
 {
     uint64_t filled = p->bytes + p->messages * MESSAGE_OVERHEAD_BYTES;
-    if (p->pause_us == 0 || p->messages == 0)
+    if (!p->has_slept || p->messages == 0)
         return p->filling_us ? p->filling_us : USUAL_PAUSE_US;
     uint32_t step = p->pause_us / 8;
     uint32_t next = filled < LOW_WATER_BYTES    ? p->pause_us + step
@@ -56,4 +56,5 @@ void walsift_pacing_note_dry(pacing *p, int64_t lag_us, bool synchronous)
     p->filling_us = filling_time(p);
     p->pause_us = clamp(p->filling_us, 0, longest_pause(p, lag_us, synchronous));
     p->messages = p->bytes = 0;
+    p->has_slept = false;
 }

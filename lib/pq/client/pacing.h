@@ -17,6 +17,7 @@ typedef struct {
     uint64_t unfinished; /* Messages since the last one that finished something. */
     uint32_t filling_us; /* About how long the server takes to fill most of the socket's buffer. */
     uint32_t pause_us;   /* How long to sleep now; 0 to wait on the socket. */
+    bool has_slept; /* Since the socket was last dry. Only then do the messages tell how fast it fills. */
 } pacing;
 
 static inline void pacing_note_message(pacing *p, size_t size, bool finishes)
@@ -24,6 +25,11 @@ static inline void pacing_note_message(pacing *p, size_t size, bool finishes)
     p->messages++;
     p->bytes += size;
     p->unfinished = finishes ? 0 : p->unfinished + 1;
+}
+
+static inline void pacing_note_sleep(pacing *p)
+{
+    p->has_slept = true;
 }
 
 /* `synchronous` says that commits may be waiting for us. */

@@ -44,6 +44,7 @@ static void block(walsift_client *client, instant deadline)
     if (pause_us) {
         int64_t left_us = (int64_t)clock_until(deadline) * 1000;
         nanosleep(&(struct timespec){ .tv_nsec = (long)earlier(pause_us, left_us) * 1000 }, NULL);
+        pacing_note_sleep(&client->intake.pacing);
         return;
     }
     const walsift_watch *watch = make_watch(client);

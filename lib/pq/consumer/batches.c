@@ -10,6 +10,7 @@ enum {
     ROW_OVERHEAD_BYTES = 32,
     /* A commit takes time for each table, so batches of one length would make a copy of many quadratic. */
     COPY_BATCH_IN_COMMITS = 40,
+    MANY_TABLES = 64,
     LONGEST_COPY_BATCH_MS = 30000
 };
 
@@ -153,7 +154,8 @@ static bool is_copying(const walsift_consumer *c)
 static instant batch_end(const walsift_consumer *c)
 {
     instant stretched = earlier(c->commit_ms * COPY_BATCH_IN_COMMITS, LONGEST_COPY_BATCH_MS);
-    return c->began_at + (c->stretches && stretched > c->batch_ms && is_copying(c) ? stretched : c->batch_ms);
+    bool copies_many = c->sync && walsift_sync_get_counters(c->sync)->tables_pending > MANY_TABLES;
+    return c->began_at + (c->stretches && stretched > c->batch_ms && copies_many ? stretched : c->batch_ms);
 }
 
 /* A copy pauses whenever its server is slower, and nobody waits for its commits. */
