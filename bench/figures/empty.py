@@ -52,7 +52,7 @@ def _compare(bench: Bench, server: Server) -> None:
             chart[f"{percent}% {title}"] = {"into the suppressor": into / 1000, "out of it": out / 1000}
     header = ["Transactions", "In", "Out", "Keepalives, asynchronous", "Keepalives, synchronous"]
     print_table(f"Empty transactions on PostgreSQL {version}: kB through the suppressor", header, table)
-    draw_bars(bench.charts, f"empty-{version}", f"1,000 transactions on PostgreSQL {version}, in kB", chart)
+    draw_bars(bench.charts, "empty", f"1,000 transactions on PostgreSQL {version}, in kB", chart)
 
 
 @figure("empty", "bytes into and out of the suppressor")
