@@ -64,12 +64,26 @@ static bool covers_identity(const walsift_relation *relation, const walsift_cata
     return true;
 }
 
+/* A new type makes the server build the same key again. */
+static bool key_was_retyped(const walsift_relation *relation, const walsift_catalog *catalog)
+{
+    for (uint32_t i = 0; i < relation->column_count; i++) {
+        const walsift_column *column = relation->columns[i];
+        const walsift_column_facts *now = walsift_catalog_find_column(catalog, relation->oid, column->name);
+        if (now && (now->flags & PRIMARY_KEY_FLAGS) &&
+            (now->type_oid != column->type_oid || now->typmod != column->typmod))
+            return true;
+    }
+    return false;
+}
+
 static void check_keys(relation_object *object, const walsift_catalog *catalog)
 {
     const walsift_relation *relation = &object->public;
     const walsift_table_facts *table = walsift_catalog_get_table(catalog, relation->oid);
     uint32_t xid = object->described_by;
-    bool key_is_newer = table && table->key_xid && xid && xid_may_be_earlier(xid, table->key_xid);
+    bool key_is_newer = table && table->key_xid && xid && xid_may_be_earlier(xid, table->key_xid) &&
+                        !key_was_retyped(relation, catalog);
     bool is_named = walsift_relation_names_primary_key(relation);
     if (key_is_newer && !is_named) {
         clear_flags(relation, PRIMARY_KEY_FLAGS);

@@ -81,6 +81,14 @@ Test(keys, a_backlog_does_not_get_a_later_key)
     expect_count(read_all(s, "--format wal2json-1 -o include-every-pk"), "pknames", 1);
 }
 
+Test(keys, a_backlog_keeps_a_key_that_is_widened)
+{
+    test_server *s = server_with(FULL_TABLE);
+    server_sql(s, "INSERT INTO t VALUES (1, 'a'), (2, 'a')");
+    server_sql(s, "ALTER TABLE t ALTER id TYPE bigint");
+    cr_expect_str_eq(keys_in(read_all(s, RECORDS)), "{id:1};{id:2};");
+}
+
 Test(keys, rows_from_before_the_first_key_have_none)
 {
     test_server *s = server_with("CREATE TABLE t (id int); ALTER TABLE t REPLICA IDENTITY FULL");
