@@ -27,6 +27,14 @@ static void expect_backlog(reader *r, int first, int transactions)
     }
 }
 
+/* Lets the client work, but takes no event. */
+static void keep_alive_until(reader *r, test_server *s, const char *condition)
+{
+    for (deadline d = deadline_in(PATIENCE); *server_value(s, "%s", condition) != 't';
+         walsift_client_keepalive(r->client))
+        cr_assert(deadline_pause(&d), "never true: %s\n%s", condition, r->notices.data);
+}
+
 Test(catch_up, gives_the_backlog_moves_the_slot_only_by_acknowledgement_and_then_streams)
 {
     test_server *s = source_new(NULL);
@@ -35,7 +43,7 @@ Test(catch_up, gives_the_backlog_moves_the_slot_only_by_acknowledgement_and_then
     reader *r = READER(s, .client = { CATCHING_UP(512 << 10), .copy_workers = 3 });
     expect_backlog(r, 0, 50);
     cr_expect_eq(walsift_client_get_counters(r->client)->catching_up, 1);
-    cr_expect_str_eq(server_value(s, "SELECT count(*) FROM pg_replication_slots WHERE temporary"), "3");
+    keep_alive_until(r, s, "SELECT count(*) = 3 FROM pg_replication_slots WHERE temporary");
     walsift_lsn acknowledged = r->position;
     expect_backlog(r, 500, 10);
     cr_expect_eq(source_confirmed(s), start);
@@ -157,9 +165,7 @@ Test(catch_up, lets_go_of_the_server_while_the_consumer_stalls)
     write_backlog(s, 0, 200);
     reader *r = READER(s, .client = { CATCHING_UP(8 << 20), .copy_workers = 1 });
     expect_backlog(r, 0, 1);
-    for (deadline d = deadline_in(PATIENCE); *server_value(s, ONLY_OUR_SLOT) != 't';
-         walsift_client_keepalive(r->client))
-        cr_assert(deadline_pause(&d));
+    keep_alive_until(r, s, ONLY_OUR_SLOT);
     while (reader_count(r)->transactions_kept < 200)
         cr_assert_eq(reader_step(r, PATIENCE * 1000), WALSIFT_OK, "%s", r->error.message);
     cr_expect(strstr(r->notices.data, "too slow to catch up"), "%s", r->notices.data);
