@@ -63,6 +63,7 @@ core_sources += files(
   'run/keys.c',
   'run/path_query.c',
   'run/program.c',
+  'run/list_search.c',
   'run/pushdown.c',
   'run/quick_plan.c',
   'run/subquery_set.c',

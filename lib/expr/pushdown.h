@@ -16,6 +16,7 @@ typedef struct {
     size_t tuple_count;
     bool keeps_all;
     bool uses_results;    /* Subqueries count with the results that they have now. */
+    bool is_row_filter;   /* It is for a publication, where long lists become searches. */
     const bool *readable; /* Whether a filter may read each column of the relation; NULL if all. */
 } pushdown;
 

@@ -12,7 +12,7 @@ enum {
     FIRST_WITH_GENERATED = 180000,
     FIRST_UNBUILT_TYPE = 10000, /* The domains of information_schema start here. */
     FIRST_USER_OID = 16384,
-    /* Past so many filters on a table, each gives one equality to a list, which the server can hash. */
+    /* Past so many filters on a table, each gives one equality to a list, which the server can search. */
     FEW_FILTERS = 16
 };
 
@@ -140,7 +140,9 @@ static walsift_status add_entry(script *s, table_needs *t, uint32_t actions, wal
     add_name(&s->statements, t->table);
     if (t->needs_all_rows || !s->with_filters || (t->table->flags & WALSIFT_TABLE_PARTITIONED))
         return WALSIFT_OK;
-    pushdown p = { .terms.allocator = n->options.allocator, .lists.allocator = n->options.allocator };
+    pushdown p = { .terms.allocator = n->options.allocator,
+                   .lists.allocator = n->options.allocator,
+                   .is_row_filter = true };
     buffer terms = { .allocator = n->options.allocator };
     walsift_status status = push_down(n, t, actions, &p, error);
     bool keeps_all = p.keeps_all;

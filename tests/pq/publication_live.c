@@ -201,6 +201,61 @@ Test(publication, random_filters_lose_no_row)
     expect_same_events(s, options, count);
 }
 
+/* The first multiples of 3, each between `before` and `after`. */
+static const char *long_list(const char *before, const char *after, int count)
+{
+    blob text = { 0 };
+    for (int i = count - 1; i >= 0; i--)
+        blob_printf(&text, "%s%d%s%s", before, 3 * i, after, i ? "," : "");
+    const char *list = format_text("%s", text.data);
+    blob_free(&text);
+    return list;
+}
+
+/* The server would compare each row with every value of one long list. */
+Test(publication, has_the_server_search_long_lists)
+{
+    test_server *s = server_with_filters(TABLES);
+    blob specs = { 0 };
+    for (int i = 0; i < 90; i++)
+        blob_printf(&specs, " --table 'f WHERE (id = %d AND r > 0)'", i * 7 % 45 * 2 - 10);
+    const char *options[] = {
+        format_text("--table 'f WHERE (id IN (%s))'", long_list("", "", 70)),
+        format_text("--table 'f WHERE (b AND id NOT IN (%s))'", long_list("", "", 70)),
+        format_text("--table 'f WHERE (n IN (%s))'", long_list("", " / 6.0", 40)),
+        format_text("--table \"f WHERE (s IN ('a', 'é', 'Z', %s))\"", long_list("'b,", "'", 40)),
+        format_text("--table \"f WHERE (v NOT IN ('a', %s))\"", long_list("'", "'", 40)),
+        format_text("--table \"f WHERE (z IN (%s))\"", long_list("'2024-01-02 00:", "+00'", 20)),
+        specs.data,
+    };
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        derive(s, i, options[i]);
+        const char *found = listed(s, format_text("p%zu", i));
+        cr_expect(strstr(found, " >= "), "%s", found);
+        for (const char *list = found; (list = strstr(list + 1, "ARRAY[")) != NULL;)
+            cr_expect_lt(count_matches(format_text("%.*s", (int)strcspn(list, "]"), list), ", "), 16);
+    }
+    expect_same_events(s, options, COUNT_OF(options));
+    blob_free(&specs);
+    tail_ok(s, "p0", "--temporary --table 'f WHERE (id IN (0, 105, 207))'");
+    expect_refused(s, "p0", "--temporary --table 'f WHERE (id IN (0, 106, 207))'", "all the wanted rows");
+}
+
+Test(publication, takes_lists_up_to_the_limit)
+{
+    test_server *s = server_with_filters(TABLES);
+    for (int count = 50000; count <= 50001; count++) {
+        const char *name = format_text("p%d", count);
+        reader *r = READER(
+            s, .publication = name, .spec = format_text("f WHERE (id IN (%s))", long_list("", "", count)),
+            .client = { .slot = name,
+                        .flags = WALSIFT_CLIENT_CREATE_PUBLICATION | WALSIFT_CLIENT_CREATE_SLOT });
+        reader_connect(r);
+        reader_free(r);
+        cr_expect_eq(strcmp(listed(s, name), "f") == 0, count > 50000);
+    }
+}
+
 Test(publication, refuses_a_later_spec_that_needs_more_until_its_sql_is_run)
 {
     static const struct {

@@ -4,7 +4,9 @@
 
 enum {
     /* Nested ANDs and ORs can take exponential time. */
-    MOST_STEPS = 2000000
+    MOST_STEPS = 64000000,
+    /* A step with one value of a list counts as one, since each value may have to pass many searches. */
+    STEP_WEIGHT = 32
 };
 
 struct server_filter {
@@ -132,7 +134,8 @@ static bool term_implies(claim ours, claim theirs)
 
 static bool implies(claim ours, claim theirs, uint32_t *steps)
 {
-    if (++*steps > MOST_STEPS)
+    *steps += ours.value ? 1 : STEP_WEIGHT;
+    if (*steps > MOST_STEPS)
         return false;
     if (is_constant(ours, false) || is_constant(theirs, true))
         return true;

@@ -1,5 +1,6 @@
 #include "expr/pushdown.h"
 
+#include "expr/list_search.h"
 #include "expr/select.h"
 
 enum {
@@ -11,19 +12,24 @@ enum {
 
 typedef struct {
     buffer values; /* Each starts with a comma. */
+    size_t count;
+    const sql_type *type; /* Reads the values; set only for a row filter. */
     char column[];
 } value_list;
 
 typedef struct {
     binding binding;
-    bool uses_results;
-    const bool *readable;
+    pushdown *owner;
 } pushed_filter;
+
+static pushdown *owner_of(binding *b)
+{
+    return OWNER_OF(b, pushed_filter, binding)->owner;
+}
 
 static bool may_read(binding *b, uint32_t column)
 {
-    const bool *readable = OWNER_OF(b, pushed_filter, binding)->readable;
-    return !readable || readable[column];
+    return !owner_of(b)->readable || owner_of(b)->readable[column];
 }
 
 static bool is_integer(const sql_type *type)
@@ -125,10 +131,9 @@ static bool list_result(binding *b, const subquery_site *site, column_condition 
         index++;
     for (const list_link *link = site->set->members; link && count <= MOST_VALUES; link = link->next)
         count++;
-    datum *values =
-        index < site->width && count <= MOST_VALUES && OWNER_OF(b, pushed_filter, binding)->uses_results
-            ? arena_alloc(&b->memory, (count + 1) * sizeof *values)
-            : NULL;
+    datum *values = index < site->width && count <= MOST_VALUES && owner_of(b)->uses_results
+                        ? arena_alloc(&b->memory, (count + 1) * sizeof *values)
+                        : NULL;
     if (!values)
         return false;
     *out = (column_condition){ 0 };
@@ -149,6 +154,26 @@ static bool is_condition(binding *b, const bound_node *node, bool truth, column_
                            : walsift_node_is_condition(node, out) && may_read(b, out->column);
 }
 
+static const sql_type *type_of_values(const column_condition *c)
+{
+    return walsift_type_by_oid(is_integer(c->stored) ? OID_INT8
+                               : is_text(c->stored)  ? OID_TEXT
+                                                     : c->stored->oid);
+}
+
+static void add_search(binding *b, const column_condition *c, bool is_negated, buffer *out)
+{
+    buffer column = { .allocator = out->allocator }, values = column;
+    add_column(b, c, &column);
+    add_values(b, c, &values);
+    out->failed |= column.failed;
+    buffer_add_text(out, is_negated ? "NOT " : "");
+    walsift_list_search_add(out, buffer_text(&column), type_of_values(c), &values, c->set.count);
+    owner_of(b)->value_count += c->set.count;
+    walsift_buffer_free(&column);
+    walsift_buffer_free(&values);
+}
+
 static bool add_comparison(binding *b, const bound_node *node, bool truth, buffer *out)
 {
     static const char *const operators[] = { "", " <", " IN", " <=", " >", " NOT IN", " >=" };
@@ -162,6 +187,10 @@ static bool add_comparison(binding *b, const bound_node *node, bool truth, buffe
     uint32_t accepts = truth ? c.accepts : c.accepts ^ (ACCEPTS_UNEQUAL | ACCEPTS_EQUAL);
     if (accepts == 0 || accepts >= COUNT_OF(operators) || !is_safe(b, &c, accepts))
         return false;
+    if (owner_of(b)->is_row_filter && c.set.count > LONGEST_PLAIN_LIST) {
+        add_search(b, &c, accepts == ACCEPTS_UNEQUAL, out);
+        return true;
+    }
     add_column(b, &c, out);
     /* Under a collation in which other bytes can be equal, the server would drop too much. */
     buffer_add_text(out, is_text(c.stored) && accepts == ACCEPTS_UNEQUAL ? " COLLATE \"C\"" : "");
@@ -273,6 +302,8 @@ static void add_to_list(pushdown *p, binding *b, const column_condition *c, uint
     if (count > 1)
         close_list(list, start);
     p->tuple_count += count > 1;
+    OWNER_OF(list, value_list, values)->count += c->set.count;
+    OWNER_OF(list, value_list, values)->type = p->is_row_filter ? type_of_values(c) : NULL;
     count_values(p, list, c->set.count);
 }
 
@@ -357,7 +388,7 @@ walsift_status walsift_pushdown_add(pushdown *p, const walsift_expr *expr, const
 {
     if (p->keeps_all)
         return WALSIFT_OK;
-    pushed_filter filter = { .uses_results = p->uses_results, .readable = p->readable };
+    pushed_filter filter = { .owner = p };
     binding *b = &filter.binding;
     column_condition equality;
     walsift_status status = walsift_binding_open(b, expr, relation, options, error);
@@ -370,7 +401,7 @@ walsift_status walsift_pushdown_add(pushdown *p, const walsift_expr *expr, const
         p->term_count++;
     }
     walsift_binding_close(b);
-    p->keeps_all |= p->term_count > MOST_TERMS;
+    p->keeps_all |= p->term_count > MOST_TERMS || p->value_count > MOST_VALUES;
     return status == WALSIFT_OK && p->terms.failed ? FAIL_NOMEM(error) : status;
 }
 
@@ -382,7 +413,10 @@ void walsift_pushdown_finish(pushdown *p, buffer *out)
         buffer_add(out, p->terms.data, p->terms.size);
     value_list *list;
     MAP_FOREACH(list, &p->lists) {
-        if (!p->keeps_all && list->values.size > 0) {
+        if (!p->keeps_all && list->type && list->count > LONGEST_PLAIN_LIST) {
+            buffer_add_text(out, " OR ");
+            walsift_list_search_add(out, list->column, list->type, &list->values, list->count);
+        } else if (!p->keeps_all && list->values.size > 0) {
             walsift_buffer_format(out, " OR %s IN (", list->column);
             size_t start = out->size;
             buffer_add(out, list->values.data, list->values.size);
