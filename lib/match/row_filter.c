@@ -157,10 +157,15 @@ static walsift_status decide_single(const binding *b, uint32_t policy, const wal
 {
     if (found == UNKNOWN && policy == WALSIFT_POLICY_FAIL)
         return not_sent(b, row, values, error);
-    if (found == UNKNOWN && policy == WALSIFT_POLICY_CONVERGE)
+    if (found == UNKNOWN && policy == WALSIFT_POLICY_CONVERGE) {
         v->flags |= WALSIFT_FLAG_UNCERTAIN;
-    else if (found != INSIDE)
+        /* An earlier filter has made this insert of an update. The row may not belong here. */
+        if (row->kind == WALSIFT_EVENT_INSERT && (b->actions & WALSIFT_ACTION_UPDATE))
+            *v = (row_change){ WALSIFT_EVENT_UPDATE, v->flags | WALSIFT_FLAG_UPDATE_ONLY, NULL,
+                               v->new_values };
+    } else if (found != INSIDE) {
         v->kind = 0;
+    }
     return WALSIFT_OK;
 }
 

@@ -359,6 +359,19 @@ Test(publication, keeps_names_and_values_as_text)
     reader_free(r);
 }
 
+/* The server makes an insert of the update, without the value that decides whether the row is wanted. */
+Test(publication, inserts_no_row_that_may_be_outside_the_filter)
+{
+    test_server *s = server_new(NULL);
+    server_sql(s, TABLES "INSERT INTO k VALUES (1, 1, 1, repeat('x', 2100))");
+    const char *specs = "--policy converge --table \"k WHERE (tenant = 2 AND big LIKE 'y%')\"";
+    tail_ok(s, "p", format_text(CREATING " %s", specs));
+    server_sql(s, "UPDATE k SET tenant = 2");
+    const char *lines = tail_ok(s, "p", specs);
+    cr_expect(strstr(lines, "\"action\":\"U\"") && strstr(lines, "\"uncertain\":true,\"update_only\":true"),
+              "%s", lines);
+}
+
 Test(publication, goes_by_each_partitions_identity)
 {
     test_server *s = server_with_filters(
