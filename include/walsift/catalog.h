@@ -120,7 +120,10 @@ enum walsift_table_flag {
     WALSIFT_TABLE_LEFT = 8,
     WALSIFT_TABLE_OMITS_REMOVALS = 16, /**< The publications leave out its deletes or its truncates. */
     /** The publications leave out its inserts or its updates, or have a row filter for it. */
-    WALSIFT_TABLE_OMITS_ROWS = 32
+    WALSIFT_TABLE_OMITS_ROWS = 32,
+    WALSIFT_TABLE_UNLOGGED_ROOT = 64, /**< It is partitioned and unlogged, so no publication can list it. */
+    /** It is partitioned, and a derived publication lists it, which brings in its later partitions. */
+    WALSIFT_TABLE_DERIVED_ROOT = 128
 };
 
 /** A table. Setting one forgets its columns. */

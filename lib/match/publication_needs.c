@@ -113,12 +113,19 @@ static void mark(publication_needs *n, table_needs *t, bool lacks_entry)
     t->lacks_entry |= lacks_entry && t->is_needed;
 }
 
+void walsift_needs_remove_filter(publication_needs *n, table_needs *t)
+{
+    mark(n, t, true);
+    t->needs_all_rows = t->is_needed;
+}
+
 /* A root brings in its later partitions. Had it been listed before, this partition would be published. */
 static void mark_roots(publication_needs *n, const request *r, const walsift_table_facts *table)
 {
     for (uint32_t i = 0; i < table->ancestor_count; i++) {
         table_needs *root = find_table(n, table->ancestor_oids[i]);
-        if (root && (root->table->flags & WALSIFT_TABLE_PARTITIONED) && covers(n, r, root->table) &&
+        if (root && (root->table->flags & WALSIFT_TABLE_PARTITIONED) &&
+            !(root->table->flags & WALSIFT_TABLE_UNLOGGED_ROOT) && covers(n, r, root->table) &&
             !(r->matcher.entry && r->matcher.entry->except_table_count))
             mark(n, root, true);
     }

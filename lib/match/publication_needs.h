@@ -59,6 +59,9 @@ walsift_status walsift_needs_add(publication_needs *n, const walsift_spec_table 
 walsift_status walsift_needs_add_subqueries(publication_needs *n, const walsift_spec_table *entry,
                                             shortfall *found, walsift_error *error);
 
+/* Has the table added again without a row filter. When out of memory, `needed` has failed. */
+void walsift_needs_remove_filter(publication_needs *n, table_needs *t);
+
 walsift_status walsift_needs_relation(publication_needs *n, table_needs *t, walsift_error *error);
 
 /*

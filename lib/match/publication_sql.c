@@ -21,8 +21,9 @@ typedef struct {
     bool with_filters;
     buffer identities; /* The statements that have to come first. */
     buffer statements;
-    const walsift_table_facts *keyless; /* The first such table. */
-    bool is_past_mending;               /* FULL would not help that one. */
+    const walsift_table_facts *keyless;      /* The first such table. */
+    bool is_past_mending;                    /* FULL would not help that one. */
+    const walsift_table_facts *keyless_root; /* It would bring in partitions without a replica identity. */
 } script;
 
 static uint32_t server_version(const publication_needs *n)
@@ -73,6 +74,8 @@ static void add_name(buffer *out, const walsift_table_facts *table)
 static void require_identity(script *s, const walsift_table_facts *table)
 {
     bool is_virtual = has_column(s, table, WALSIFT_COLUMN_VIRTUAL);
+    if ((table->flags & WALSIFT_TABLE_DERIVED_ROOT) && !has_column(s, table, WALSIFT_COLUMN_PRIMARY_KEY))
+        s->keyless_root = table;
     if ((table->flags & WALSIFT_TABLE_PARTITIONED) ||
         (table->identity == WALSIFT_IDENTITY_FULL ? !is_virtual
                                                   : has_column(s, table, WALSIFT_COLUMN_IDENTITY)))
@@ -205,13 +208,16 @@ static void add_escaped(buffer *out, const char *sql)
 static script begin_script(publication_needs *n, bool with_filters)
 {
     buffer empty = { .allocator = n->options.allocator };
-    return (script){ n, with_filters && server_version(n) >= FIRST_WITH_FILTERS, empty, empty, NULL, false };
+    return (script){ .needs = n,
+                     .with_filters = with_filters && server_version(n) >= FIRST_WITH_FILTERS,
+                     .identities = empty,
+                     .statements = empty };
 }
 
 static walsift_status finish_script(script *s, walsift_status status, buffer *out, walsift_error *error)
 {
     buffer_clear(out);
-    if (status == WALSIFT_OK && s->statements.size > 0 && !s->is_past_mending) {
+    if (status == WALSIFT_OK && s->statements.size > 0 && !s->is_past_mending && !s->keyless_root) {
         buffer_add_text(out, "BEGIN; ");
         add_escaped(out, buffer_text(&s->identities));
         add_escaped(out, buffer_text(&s->statements));
@@ -221,6 +227,12 @@ static walsift_status finish_script(script *s, walsift_status status, buffer *ou
         status = FAIL_NOMEM(error);
     walsift_buffer_free(&s->identities);
     walsift_buffer_free(&s->statements);
+    if (status == WALSIFT_OK && s->keyless_root)
+        return FAIL_SQL(error, WALSIFT_ERR_BIND, "55000",
+                        "partitioned table \"%s.%s\" has no primary key, so publishing updates and deletes "
+                        "would make the application's fail on its later partitions; give it one, or derive "
+                        "another publication with a new slot",
+                        s->keyless_root->schema, s->keyless_root->name);
     if (status != WALSIFT_OK || !s->keyless)
         return status;
     return FAIL_SQL(
@@ -266,16 +278,28 @@ static void begin_alter(script *s, const walsift_table_facts *table, const char 
     buffer_add_text(&s->statements, action);
 }
 
-/* The actions belong to the publication as a whole, so all of its tables have to bear them. */
+/*
+ * The actions belong to the publication as a whole, so all of its tables have to bear them. A row filter that
+ * was derived for inserts alone would start to make inserts of updates, and may read outside today's
+ * identity.
+ */
 static void widen_actions(script *s, const walsift_table_facts *table, uint32_t actions)
 {
     begin_alter(s, table, " SET (");
     walsift_buffer_format(&s->statements, "%s); ", publish_option(actions));
-    const table_needs *t;
+    if (!(actions & OLD_ROW_ACTIONS))
+        return;
+    table_needs *t;
     MAP_FOREACH(t, &s->needs->tables) {
-        if ((actions & OLD_ROW_ACTIONS) && (t->table->flags & WALSIFT_TABLE_PUBLISHED))
-            require_identity(s, t->table);
+        const walsift_table_facts *other = t->table;
+        if (other->flags & (WALSIFT_TABLE_PUBLISHED | WALSIFT_TABLE_DERIVED_ROOT))
+            require_identity(s, other);
+        if (other->derived_publication && other->derived_filter &&
+            !(table->derived_actions & WALSIFT_ACTION_UPDATE) &&
+            strcmp(other->derived_publication, table->derived_publication) == 0)
+            walsift_needs_remove_filter(s->needs, t);
     }
+    s->statements.failed |= s->needs->needed.failed;
 }
 
 walsift_status walsift_needs_write_widening(publication_needs *n, bool with_filters, buffer *out,

@@ -404,6 +404,41 @@ Test(publication, goes_by_each_partitions_identity)
     cr_expect_eq(count_matches(tail_ok(s, "p", specs), "bare_2"), 2);
 }
 
+Test(publication, leaves_out_a_root_that_the_server_would_refuse)
+{
+    test_server *s = server_new(NULL);
+    if (s->version >= 18)
+        cr_skip_test("PostgreSQL 18 has no unlogged partitioned tables");
+    server_sql(s, "CREATE UNLOGGED TABLE root (id int PRIMARY KEY) PARTITION BY LIST (id);"
+                  "CREATE TABLE part PARTITION OF root DEFAULT");
+    tail_ok(s, "p", CREATING " --table root");
+    cr_expect_str_eq(listed(s, "p"), "part");
+    server_sql(s, "INSERT INTO root VALUES (1)");
+    cr_expect_eq(count_matches(tail_ok(s, "p", "--table root"), "\"table\":\"part\""), 1);
+}
+
+Test(publication, adds_updates_without_harm_to_other_slots_or_the_application)
+{
+    test_server *s = server_new(NULL);
+    server_sql(s, TABLES
+               "CREATE TABLE log (n int) PARTITION BY LIST (n); ALTER TABLE k REPLICA IDENTITY FULL;"
+               "CREATE TABLE log_1 PARTITION OF log FOR VALUES IN (1); INSERT INTO k VALUES (1, 1, 0)");
+    const char *inserts = "--table \"k WHERE (n = 1), log WITH (publish = 'insert')\"";
+    tail_ok(s, "p", format_text(CREATING " %s", inserts));
+    server_sql(s, "ALTER TABLE k REPLICA IDENTITY DEFAULT");
+    const char *said = expect_refused(s, "p", "--table f", "\"public.log\" has no primary key");
+    cr_expect_null(strstr(said, "BEGIN"), "%s", said);
+
+    server_sql(s, "ALTER TABLE log ADD PRIMARY KEY (n)");
+    run_mend(s, tail(s, "p", "--check --table f").out.data);
+    cr_expect_str_eq(listed(s, "p"), "f, k, log, log_1");
+    server_sql(s,
+               "UPDATE k SET n = 1; CREATE TABLE log_2 PARTITION OF log DEFAULT; INSERT INTO log VALUES (2);"
+               "UPDATE log SET n = 3");
+    const char *lines = tail_ok(s, "p", inserts);
+    cr_expect(count_matches(lines, "\"table\":") == 1 && strstr(lines, "log_2"), "%s", lines);
+}
+
 Test(publication, lets_tables_with_generated_columns_be_updated)
 {
     test_server *s = server_new(NULL);

@@ -80,6 +80,8 @@ static walsift_status store_table(const client_context *context, result_row row,
                  (row_bool(row, "partitioned") ? WALSIFT_TABLE_PARTITIONED : 0U) |
                  (row_bool(row, "omits_removals") ? WALSIFT_TABLE_OMITS_REMOVALS : 0U) |
                  (row_bool(row, "omits_rows") ? WALSIFT_TABLE_OMITS_ROWS : 0U) |
+                 (row_bool(row, "is_unlogged_root") ? WALSIFT_TABLE_UNLOGGED_ROOT : 0U) |
+                 (row_bool(row, "is_derived_root") ? WALSIFT_TABLE_DERIVED_ROOT : 0U) |
                  (named_alone ? WALSIFT_TABLE_NAMED_ALONE : 0U),
         .identity = (unsigned char)*row_string(row, "relreplident"),
         .detach_xid = add_column_xids(&numbers, row, end),

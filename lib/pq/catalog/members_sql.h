@@ -42,6 +42,9 @@ void walsift_members_add_derived(buffer *command, const session *s, const char *
     " THEN (SELECT pubname FROM derived ORDER BY 1 LIMIT 1) END AS derived_publication,"                     \
     " coalesce(d.actions, (SELECT actions FROM derived ORDER BY pubname LIMIT 1)) AS derived_actions,"       \
     " CASE WHEN a.attnum = 1 THEN d.filter END AS derived_filter, d.is_locked,"                              \
+    " c.relkind = 'p' AND c.relpersistence = 'u' AS is_unlogged_root,"                                       \
+    " c.relkind = 'p' AND c.oid IN (SELECT l.oid FROM listed l JOIN derived ON derived.oid = l.pub)"         \
+    " AS is_derived_root,"                                                                                   \
     " c.relkind = 'r' AND c.relpersistence = 'p' AND (TABLE missing) AS could_be_published,"
 
 #endif
