@@ -313,13 +313,10 @@ Test(publication, creates_nothing_unless_all_is_well)
         { "--create-publication --table k", "add --create-slot" },
     };
     test_server *s = server_new(NULL);
-    server_sql(s, TABLES "CREATE TABLE keyless (n int); CREATE TABLE late (id int PRIMARY KEY DEFERRABLE);"
-                         "CREATE ROLE reader LOGIN REPLICATION");
+    server_sql(s, TABLES "CREATE TABLE keyless (n int); CREATE TABLE late (id int PRIMARY KEY DEFERRABLE)");
     server_sql(s, "SELECT pg_create_logical_replication_slot('older', 'pgoutput')");
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         expect_refused(s, "p", rows[i].options, rows[i].words);
-    expect_refused(s, "p", format_text(CREATING " --table k -d '%s user=reader'", s->conninfo),
-                   "cannot create the publication");
     const char *shown = tail_ok(s, "p", CREATING " --check --table 'k WHERE (id = 1)'");
     cr_expect_str_eq(created(s), "0/older");
     run_mend(s, shown);
@@ -331,6 +328,31 @@ Test(publication, creates_nothing_unless_all_is_well)
     run_mend(s, expect_refused(s, "q", "--table k", "REPLICA IDENTITY FULL"));
     server_sql(s, "UPDATE keyless SET n = 3");
     cr_expect(strstr(tail_ok(s, "q", "--table k,keyless"), "\"action\":\"U\""));
+}
+
+Test(publication, names_the_right_that_is_missing)
+{
+    static const struct {
+        const char *words, *grant;
+    } steps[] = {
+        { "without CREATE on database",
+          "DO $$BEGIN EXECUTE format('GRANT CREATE ON DATABASE %I TO reader', current_database()); END$$" },
+        { "without owning table public.k", "ALTER TABLE k OWNER TO reader" },
+    };
+    test_server *s = server_new(NULL);
+    server_sql(s, TABLES "CREATE ROLE reader LOGIN REPLICATION");
+    const char *options = format_text(CREATING " --table k -d '%s user=reader'", s->conninfo);
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        expect_refused(s, "p", options, steps[i].words);
+        process_result check = tail(s, "p", format_text("--check %s", options));
+        cr_expect(check.status == 1 && strstr(check.out.data, steps[i].words) &&
+                      strstr(check.out.data, "CREATE PUBLICATION"),
+                  "%s", check.out.data);
+        server_sql(s, "%s", steps[i].grant);
+    }
+    cr_expect_str_eq(created(s), "0/");
+    tail_ok(s, "p", options);
+    cr_expect_str_eq(listed(s, "p"), "k");
 }
 
 Test(publication, keeps_names_and_values_as_text)

@@ -25,6 +25,7 @@ static void add_settings(buffer *command)
         " AS wal_end,"
         " n::money AS positive, (-n)::money AS negative, quote_ident(current_user) AS role,"
         " has_function_privilege('pg_logical_slot_peek_binary_changes'::regproc, 'EXECUTE') AS may_peek,"
+        " has_database_privilege(current_database(), 'CREATE') AS may_create,"
         " current_setting('effective_wal_level', true) AS effective_wal_level,"
         " current_setting('primary_slot_name', true) AS primary_slot_name,"
         " to_regrole('rds_replication') IS NOT NULL AS on_rds, extract(epoch FROM "
@@ -76,6 +77,8 @@ static void add_doubtful_tables(buffer *command, const session *s, const char *p
         " AND NOT has_column_privilege(c.oid, attnum, 'SELECT')) END AS denied,"
         " NOT has_schema_privilege(n.oid, 'USAGE') AS hidden, relrowsecurity AND row_security_active(c.oid) "
         "AS secured,"
+        " NOT pg_has_role(relowner, 'USAGE') AND NOT ARRAY[%s]::name[] <@"
+        " ARRAY(SELECT pubname FROM pg_publication) AS may_not_publish,"
         " %s AS generated_key FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
         " WHERE relkind IN ('r', 'p') AND relpersistence = 'p' AND c.oid >= 16384 OFFSET 0) c,"
         " LATERAL (SELECT string_agg(p.oid::text, ' ') AS publications, bool_or(pubupdate OR pubdelete) AS "
@@ -84,8 +87,9 @@ static void add_doubtful_tables(buffer *command, const session *s, const char *p
         "(%s) AND (puballtables"
         " OR EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = p.oid AND prrelid = ANY "
         "(ARRAY" LINEAGE_SQL "))%s)) p"
-        " WHERE keyless OR denied IS NOT NULL OR unreadable OR hidden OR secured OR generated_key ORDER BY "
-        "name;",
+        " WHERE keyless OR denied IS NOT NULL OR unreadable OR hidden OR secured OR generated_key"
+        " OR may_not_publish ORDER BY name;",
+        publications,
         has_generated ? "relkind = 'r' AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND "
                         "attgenerated <> ''"
                         " AND NOT attisdropped AND (relreplident = 'f' OR ARRAY[attnum] <@ " IDENTITY_SQL

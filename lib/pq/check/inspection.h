@@ -42,6 +42,9 @@ const char *walsift_planned_publication(const session *s, const client_context *
 
 void walsift_check_missing_publications(const session *s, const client_context *context, problem_list *out);
 
+/* Whether the user may create the planned publication. It needs the facts. */
+void walsift_check_right_to_publish(const session *s, const client_context *context, problem_list *out);
+
 /* As walsift_stream_publication_sql(), for the planned publication or else for the derived ones. */
 walsift_status walsift_inspection_publication_sql(const session *s, const client_context *context,
                                                   const char **sql, walsift_error *error);

@@ -44,6 +44,27 @@ static void check_order(const session *s, const client_context *context, const c
                              name);
 }
 
+void walsift_check_right_to_publish(const session *s, const client_context *context, problem_list *out)
+{
+    const char *name = walsift_planned_publication(s, context);
+    if (name && !row_bool(session_row(s, INSPECTED_SETTINGS), "may_create"))
+        walsift_problems_add(out, PROBLEM_REFUSED, "42501", NULL,
+                             "the user cannot create publication \"%s\" without CREATE on database \"%s\"; "
+                             "grant that, or have the tables' owner run the SQL that --check shows",
+                             name, PQdb(s->connection));
+    for (result_row row = session_row(s, INSPECTED_TABLES); name && row_text(row, NULL); row.index++) {
+        const walsift_table_facts *table = walsift_catalog_get_table(context->catalog, row_u32(row, NULL));
+        if (row_bool(row, "may_not_publish") && table && (table->flags & WALSIFT_TABLE_PUBLISHED) &&
+            walsift_stream_covers(context->stream, table)) {
+            walsift_problems_add(out, PROBLEM_REFUSED, "42501", NULL,
+                                 "the user cannot create publication \"%s\" without owning table %s; have "
+                                 "its owner run the SQL that --check shows",
+                                 name, row_string(row, "name"));
+            return;
+        }
+    }
+}
+
 void walsift_check_missing_publications(const session *s, const client_context *context, problem_list *out)
 {
     const char *planned = walsift_planned_publication(s, context);

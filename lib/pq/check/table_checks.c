@@ -122,6 +122,7 @@ void walsift_check_tables(const session *s, const client_context *context, probl
         if (!row_bool(row, "missing") && !row_bool(row, "is_derived"))
             check_publication(s, context, row, out);
     }
+    walsift_check_right_to_publish(s, context, out);
     bool reads = context->stream_flags & (WALSIFT_STREAM_SYNC | WALSIFT_STREAM_FETCH_UNCHANGED);
     for (result_row row = session_row(s, INSPECTED_TABLES); row_text(row, NULL); row.index++) {
         const walsift_table_facts *table = find_published(context->catalog, row_u32(row, NULL));

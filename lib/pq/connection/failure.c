@@ -30,6 +30,7 @@ static const struct {
     { "42501", "for database", WALSIFT_ERR_SERVER, "run GRANT CONNECT ON DATABASE for this user" },
     { "42501", "row-level security", WALSIFT_ERR_SERVER, "the user needs BYPASSRLS, or to own the table" },
     { "42501", "denied for table", WALSIFT_ERR_SERVER, "run GRANT SELECT on it for this user" },
+    { "42501", "must be owner", WALSIFT_ERR_SERVER, NULL },
     { "42501", "", WALSIFT_ERR_SERVER,
       "the user needs the REPLICATION attribute, CONNECT, and to read the catalog" },
     { "53300", "(currently 0)", WALSIFT_ERR_SERVER,
