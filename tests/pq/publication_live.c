@@ -476,6 +476,9 @@ Test(publication, lets_tables_with_generated_columns_be_updated)
         "CREATE TABLE v (n int, twice int GENERATED ALWAYS AS (2 * n)); ALTER TABLE v REPLICA IDENTITY FULL");
     expect_refused(s, "q", CREATING " --table v", "without a virtual column");
     expect_refused(s, "p", "--table v", "without a virtual column");
+    server_sql(s, "ALTER TABLE g ADD thrice int GENERATED ALWAYS AS (3 * n)");
+    const char *said = tail(s, "p", "--table 'g WHERE (n > 0)'").err.data;
+    cr_expect(strstr(said, "on table public.g fail") && strstr(said, "a virtual column"), "%s", said);
 }
 
 /* Reading the row filter puts today's table into the walsender's caches. */

@@ -77,6 +77,8 @@ static void add_doubtful_tables(buffer *command, const session *s, const char *p
         " AND NOT has_column_privilege(c.oid, attnum, 'SELECT')) END AS denied,"
         " NOT has_schema_privilege(n.oid, 'USAGE') AS hidden, relrowsecurity AND row_security_active(c.oid) "
         "AS secured,"
+        " relkind = 'r' AND relreplident = 'f' AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid"
+        " AND attgenerated = 'v' AND NOT attisdropped OFFSET 0) AS virtual_key,"
         " NOT pg_has_role(relowner, 'USAGE') AND NOT ARRAY[%s]::name[] <@"
         " ARRAY(SELECT pubname FROM pg_publication) AS may_not_publish,"
         " %s AS generated_key FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"

@@ -137,7 +137,13 @@ void walsift_check_tables(const session *s, const client_context *context, probl
                 "table %s is published without a key, so the application's updates and deletes on it fail; "
                 "a primary key mends that too",
                 row_string(row, "name"));
-        if (table && row_bool(row, "generated_key") && row_bool(row, "omits_generated"))
+        if (table && row_bool(row, "has_old_rows") && row_bool(row, "virtual_key"))
+            walsift_problems_add(
+                out, is_own ? PROBLEM_RISK : PROBLEM_ASIDE, "42P10", NULL,
+                "the application's updates and deletes on table %s fail, since its REPLICA IDENTITY FULL "
+                "takes in a virtual column, which cannot be published; give it another identity",
+                row_string(row, "name"));
+        else if (table && row_bool(row, "generated_key") && row_bool(row, "omits_generated"))
             walsift_problems_add(
                 out, is_own ? PROBLEM_RISK : PROBLEM_ASIDE, "42P10", NULL,
                 "the application's updates and deletes on table %s fail, since its replica identity has a "
