@@ -119,14 +119,28 @@ void walsift_needs_remove_filter(publication_needs *n, table_needs *t)
     t->needs_all_rows = t->is_needed;
 }
 
+/* Listing the root would publish such a partition too, and its updates might fail then. */
+static bool leaves_out_partition(const publication_needs *n, const request *r, table_needs *root)
+{
+    const uint32_t *descendants = (const void *)root->descendants.data;
+    size_t count = r->matcher.entry && r->matcher.entry->except_table_count
+                       ? root->descendants.size / sizeof *descendants
+                       : 0;
+    for (size_t i = 0; i < count && root->excepted_by != n->entry_number; i++) {
+        if (!covers(n, r, find_table(n, descendants[i])->table))
+            root->excepted_by = n->entry_number;
+    }
+    return root->excepted_by == n->entry_number;
+}
+
 /* A root brings in its later partitions. Had it been listed before, this partition would be published. */
 static void mark_roots(publication_needs *n, const request *r, const walsift_table_facts *table)
 {
     for (uint32_t i = 0; i < table->ancestor_count; i++) {
         table_needs *root = find_table(n, table->ancestor_oids[i]);
-        if (root && (root->table->flags & WALSIFT_TABLE_PARTITIONED) &&
+        if (root && !root->lacks_entry && (root->table->flags & WALSIFT_TABLE_PARTITIONED) &&
             !(root->table->flags & WALSIFT_TABLE_UNLOGGED_ROOT) && covers(n, r, root->table) &&
-            !(r->matcher.entry && r->matcher.entry->except_table_count))
+            !leaves_out_partition(n, r, root))
             mark(n, root, true);
     }
 }
@@ -192,6 +206,7 @@ static walsift_status add_table(publication_needs *n, table_needs *t, const requ
 static walsift_status add_tables(publication_needs *n, const request *r, walsift_error *error)
 {
     table_needs *t;
+    n->entry_number++;
     if (!r->matcher.entry || !r->matcher.entry->name) {
         MAP_FOREACH(t, &n->tables)
             TRY(add_table(n, t, r, error));

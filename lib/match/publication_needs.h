@@ -22,7 +22,8 @@ typedef struct {
     const walsift_table_facts *table;
     const walsift_relation *relation; /* Owned, and so is the next. Each is NULL until it is needed. */
     struct server_filter *sent;
-    buffer descendants; /* Their OIDs. */
+    buffer descendants;   /* Their OIDs. */
+    uint64_t excepted_by; /* The number of the last entry that was found to leave out one of those. */
 
     bool is_needed;   /* It is in `needed`. */
     bool lacks_entry; /* It has to be added to the publication, or added again with a wider filter. */
@@ -40,8 +41,9 @@ typedef struct {
 typedef struct {
     walsift_program_options options;
     uint64_t catalog_version;
-    map tables;    /* Of table_needs, by OID. */
-    buffer needed; /* Of pointers to those. */
+    map tables;            /* Of table_needs, by OID. */
+    buffer needed;         /* Of pointers to those. */
+    uint64_t entry_number; /* Of the one that is being added, from 1. */
     uint32_t actions;
     bool widens; /* It takes only what the derived publications of the facts do not send yet. */
 } publication_needs;

@@ -426,6 +426,24 @@ Test(publication, goes_by_each_partitions_identity)
     cr_expect_eq(count_matches(tail_ok(s, "p", specs), "bare_2"), 2);
 }
 
+Test(publication, brings_in_later_partitions_unless_one_is_excepted)
+{
+    test_server *s = server_new(NULL);
+    server_sql(s, "CREATE TABLE a (id int PRIMARY KEY) PARTITION BY LIST (id);"
+                  "CREATE TABLE b (id int PRIMARY KEY) PARTITION BY LIST (id);"
+                  "CREATE TABLE a_1 PARTITION OF a FOR VALUES IN (1); CREATE TABLE b_1 PARTITION OF b FOR "
+                  "VALUES IN (1);"
+                  "CREATE TABLE b_2 PARTITION OF b DEFAULT; ALTER TABLE b_2 REPLICA IDENTITY NOTHING");
+    const char *specs = "--table 'ALL TABLES EXCEPT (TABLE b_2)'";
+    tail_ok(s, "p", format_text(CREATING " %s", specs));
+    cr_expect_str_eq(listed(s, "p"), "a, a_1, b_1");
+    server_sql(s,
+               "CREATE TABLE a_2 PARTITION OF a DEFAULT; INSERT INTO a VALUES (2); INSERT INTO b VALUES (2);"
+               "DELETE FROM b");
+    const char *lines = tail_ok(s, "p", specs);
+    cr_expect(count_matches(lines, "\"table\":") == 1 && strstr(lines, "a_2"), "%s", lines);
+}
+
 Test(publication, leaves_out_a_root_that_the_server_would_refuse)
 {
     test_server *s = server_new(NULL);
