@@ -1,31 +1,12 @@
 /* Values by name, changed columns and keys, on events that are made here. */
 #include "support/support.h"
+#include "support/values.h"
 
 #include <walsift/field.h>
 
 #include <stdio.h>
 #include <string.h>
 
-#define TEXT(literal)                                                                                        \
-    {                                                                                                        \
-        literal, sizeof(literal) - 1, WALSIFT_VALUE_TEXT                                                     \
-    }
-#define BINARY(literal)                                                                                      \
-    {                                                                                                        \
-        literal, sizeof(literal) - 1, WALSIFT_VALUE_BINARY                                                   \
-    }
-#define SQL_NULL                                                                                             \
-    {                                                                                                        \
-        NULL, 0, WALSIFT_VALUE_NULL                                                                          \
-    }
-#define UNCHANGED                                                                                            \
-    {                                                                                                        \
-        NULL, 0, WALSIFT_VALUE_UNCHANGED                                                                     \
-    }
-#define NOT_SENT                                                                                             \
-    {                                                                                                        \
-        NULL, 0, WALSIFT_VALUE_NOT_SENT                                                                      \
-    }
 #define COLUMN(name, type, flags)                                                                            \
     {                                                                                                        \
         sizeof(walsift_column), flags, name, WALSIFT_OID_##type, -1, NULL, NULL, 0, 0                        \

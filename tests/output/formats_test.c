@@ -4,18 +4,6 @@
 
 #include <string.h>
 
-#define NULL_VALUE                                                                                           \
-    {                                                                                                        \
-        NULL, 0, WALSIFT_VALUE_NULL                                                                          \
-    }
-#define UNCHANGED                                                                                            \
-    {                                                                                                        \
-        NULL, 0, WALSIFT_VALUE_UNCHANGED                                                                     \
-    }
-#define NOT_SENT                                                                                             \
-    {                                                                                                        \
-        NULL, 0, WALSIFT_VALUE_NOT_SENT                                                                      \
-    }
 #define EWKB "0101000020E6100000000000000000F83F00000000000000C0"
 #define WKB_AND_SRID "{\"wkb\":\"AQEAACDmEAAAAAAAAAAA+D8AAAAAAAAAwA==\",\"srid\":4326"
 #define CHANGE                                                                                               \
@@ -242,12 +230,12 @@ Test(json, options_of_our_own_lines)
         { "not copied", WALSIFT_JSON_MARK_COPIED, insert_into(t, row), "\"a\"}]}\n" },
         { "no facts", WALSIFT_JSON_NOT_NULL | WALSIFT_JSON_POSITIONS, insert_into(t, row),
           "\"optional\":null,\"position\":null}" },
-        { "changed", WALSIFT_JSON_CHANGED_ONLY, update_of(t, WITH(NULL_VALUE), row),
+        { "changed", WALSIFT_JSON_CHANGED_ONLY, update_of(t, WITH(SQL_NULL), row),
           "\"columns\":[{\"name\":\"v\",\"value\":\"a\"}],\"identity\":[{" },
         { "nothing changed", WALSIFT_JSON_CHANGED_ONLY, update_of(t, row, row), "\"columns\":[]," },
         { "no old row", WALSIFT_JSON_CHANGED_ONLY, update_of(t, NULL, row),
           "\"columns\":[{\"name\":\"v\",\"value\":\"a\"}],\"identity\":[{\"name\":\"id\",\"value\":1}]}\n" },
-        { "old value not sent", WALSIFT_JSON_CHANGED_ONLY, update_of(t, WITH(NOT_SENT), WITH(NULL_VALUE)),
+        { "old value not sent", WALSIFT_JSON_CHANGED_ONLY, update_of(t, WITH(NOT_SENT), WITH(SQL_NULL)),
           "\"columns\":[{\"name\":\"v\",\"value\":null}]" },
         { "TOAST", WALSIFT_JSON_CHANGED_ONLY, update_of(t, NULL, WITH(UNCHANGED)),
           "\"columns\":[],\"identity\":[{\"name\":\"id\",\"value\":1}]}\n" },
@@ -358,7 +346,7 @@ static const char *write_transaction(walsift_json_options options, test_allocato
     if (walsift_json_new(&options, &json, NULL) == WALSIFT_ERR_NOMEM)
         cr_assert_eq(walsift_json_new(&options, &json, NULL), WALSIFT_OK);
     const walsift_relation *t = table_with(1, "v", 1231, NULL, NULL);
-    const walsift_value old[] = { TEXT("2"), NULL_VALUE },
+    const walsift_value old[] = { TEXT("2"), SQL_NULL },
                         values[] = { BINARY("\0\0\0\1"), TEXT("{1.5,123456789012345678901234567890}") };
     const walsift_event events[] = {
         begin,

@@ -3,17 +3,9 @@
 #define TESTS_OUTPUT_WRITER_FIXTURE_H
 
 #include "support/support.h"
+#include "support/values.h"
 
 #include <walsift/walsift.h>
-
-#define TEXT(literal)                                                                                        \
-    {                                                                                                        \
-        literal, sizeof(literal) - 1, WALSIFT_VALUE_TEXT                                                     \
-    }
-#define BINARY(literal)                                                                                      \
-    {                                                                                                        \
-        literal, sizeof(literal) - 1, WALSIFT_VALUE_BINARY                                                   \
-    }
 
 /* The table t, with the key "id" and one more column. */
 const walsift_relation *table_with(uint32_t oid, const char *column, uint32_t type_oid,
