@@ -150,8 +150,10 @@ Test(subquery_consumer, stores_the_frozen_form)
 
     uint32_t groups = (uint32_t)strtoul(server_rows(s, "SELECT 'groups'::regclass::oid"), NULL, 10);
     uint32_t users = (uint32_t)strtoul(server_rows(s, "SELECT 'users'::regclass::oid"), NULL, 10);
-    const uint64_t spaces[] = { SUBQUERY_SPACE, INNER_TABLE_SPACE, WANTED_SPACE, INNER_ROW_SPACES + groups,
-                                INNER_ROW_SPACES + users };
+    const uint64_t spaces[] = {
+        SUBQUERY_SPACE,           INNER_TABLE_SPACE,  WANTED_SPACE, INNER_ROW_SPACES + groups,
+        INNER_ROW_SPACES + users, INNER_VERSION_SPACE
+    };
     const char *lines[32];
     size_t count = 0;
     for (size_t i = 0; i < COUNT_OF(spaces); i++) {
@@ -160,8 +162,10 @@ Test(subquery_consumer, stores_the_frozen_form)
             key.data = memcpy(test_memory(key.size), key.data, key.size);
             cr_assert(count < COUNT_OF(lines) &&
                       store->get(store->context, spaces[i], key, &value, NULL) == WALSIFT_OK);
-            lines[count++] = format_text("%zu %s %s\n", i, stored_text(key, groups, users),
-                                         stored_text(value, groups, users));
+            /* A version is made of the server's xids. */
+            const char *shown = spaces[i] == INNER_VERSION_SPACE ? format_text("<%zu bytes>", value.size)
+                                                                 : stored_text(value, groups, users);
+            lines[count++] = format_text("%zu %s %s\n", i, stored_text(key, groups, users), shown);
         }
     }
     walsift_memory_store_free(store);
