@@ -231,12 +231,23 @@ static void start_reports(const live_settings *settings, walsift_client *client)
         metrics_start(settings->metrics, settings->client.slot, client);
 }
 
+/* The folder would be created, or be in use. A check needs only to know that there would be row memory. */
+static void leave_state_alone(live_settings *settings)
+{
+    static walsift_row_store *store;
+    walsift_error error;
+    settings->consumer.state = NULL;
+    if (settings->snapshot)
+        cli_check(walsift_memory_store_new(NULL, &store, &error), &error);
+    settings->shared.stream.row_store = store;
+}
+
 walsift_consumer *live_open(live_settings *settings)
 {
     if (settings->client.slot && settings->publication_count == 0)
         cli_usage_error("--publication NAME is required");
-    /* A state folder would be created, or be in use. */
-    settings->consumer.state = settings->checks ? NULL : settings->consumer.state;
+    if (settings->checks && settings->consumer.state)
+        leave_state_alone(settings);
     settings->client.publications = settings->publications;
     settings->client.publication_count = (uint32_t)settings->publication_count;
     check_usage(settings);

@@ -146,8 +146,11 @@ Test(check, the_programs_exit_with_1_only_for_errors_and_create_nothing)
 {
     test_server *s = source_without_slot(NULL);
     file_write(scratch_path("routes"), "a: t\n", 5);
-    static const char *const programs[] = { "tail --snapshot -f made", "mirror made.db",
-                                            "route --snapshot --routes routes --out made" };
+    static const char *const programs[] = {
+        "tail --snapshot -f made", "mirror made.db",
+        "tail --snapshot -f made --policy converge --table 't WHERE (id IN (SELECT id FROM t))'",
+        "route --snapshot --routes routes --out made"
+    };
     for (size_t i = 0; i < COUNT_OF(programs); i++) {
         const char *command = format_text("cd %s; walsift-%s --check -d '%s' -S s --publication",
                                           scratch_path(""), programs[i], s->conninfo);
