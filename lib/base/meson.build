@@ -12,6 +12,7 @@ core_sources += files(
   'list.c',
   'lsn.c',
   'map.c',
+  'oid_cache.c',
   'oid_map.c',
   'options.c',
   'quote.c',

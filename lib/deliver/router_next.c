@@ -290,7 +290,7 @@ static walsift_status give_group(walsift_router *router, const walsift_event **o
     }
     TRY(deliver(router, event, router->recipients, count, out, error));
     if (router->only && event_is_row(event))
-        matched_table_set_ready(table, true);
+        matched_table_set_ready(&router->matcher, table, true);
     router->groups_given++;
     router->input = last ? NULL : router->input;
     return WALSIFT_OK;
@@ -371,7 +371,7 @@ static walsift_status take_relation(walsift_router *router, const walsift_event 
         if (!router->only)
             return drop(router);
         TRY(walsift_held_add_relation(&router->held, router->input, table->only->binding.output, error));
-        matched_table_set_ready(table, true);
+        matched_table_set_ready(&router->matcher, table, true);
         router->step = TO_GIVE_GROUPS;
         return WALSIFT_AGAIN;
     }
@@ -513,7 +513,7 @@ static walsift_status take_for_covering(walsift_router *router, const walsift_ev
     }
     matched_table *table = has_left ? oid_map_get(&router->matcher.tables, relation->oid) : NULL;
     if (table)
-        matched_table_set_ready(table, false);
+        matched_table_set_ready(&router->matcher, table, false);
     return count || has_left ? pass(router, router->recipients, count, out, error) : drop(router);
 }
 

@@ -37,7 +37,7 @@ static walsift_status take_failure(route_matcher *m, route_binding *b, bool aske
     if (cause->status != WALSIFT_ERR_STALE_FACTS || (asked_for_facts && !m->only))
         return walsift_matcher_fail_route(m, b->route, cause, error);
     m->asked_for_facts = b->table->stale = true;
-    b->table->ready_for = NULL;
+    matched_table_set_ready(m, b->table, false);
     return repeat_failure(error, cause);
 }
 

@@ -86,8 +86,15 @@ bool walsift_matcher_reserve(route_matcher *m, size_t routes)
     return found && groups;
 }
 
-static void free_entries(route_matcher *m, const route_specs *route)
+static void forget_order(route_matcher *m, route_specs *route)
 {
+    walsift_dealloc(m->options.allocator, (const void *)route->by_name);
+    route->by_name = NULL;
+}
+
+static void free_entries(route_matcher *m, route_specs *route)
+{
+    forget_order(m, route);
     for (size_t i = 0; i < route->count; i++) {
         walsift_name_release(m, route->matchers[i].name);
         walsift_table_matcher_free(&route->matchers[i], m->options.allocator);
@@ -167,6 +174,7 @@ walsift_status walsift_matcher_add_spec(route_matcher *m, route_specs *route, co
         return replace_spec(m, route, spec, NULL, 0, error);
     size_t before = route->count;
     m->passes_all = false;
+    forget_order(m, route);
     table_matcher *matchers = walsift_grow(m->options.allocator, route->matchers, &m->only_capacity,
                                            before + count_entries(spec), sizeof *matchers);
     route->matchers = matchers ? matchers : route->matchers;

@@ -45,6 +45,7 @@ typedef struct route_specs {
     list_link *bindings;
     table_matcher *matchers; /* One for each entry of its specs. */
     named_entry *names;      /* Likewise, but NULL for the only route. */
+    table_matcher **by_name; /* Owned. Its entries, sorted; NULL until it has several and a table asks. */
     size_t count;
     uint32_t named_at;      /* The catalog's generation when its names were first tied; 0 before that. */
     uint64_t remembered_in; /* The matcher's `transactions` when row memory last changed for it. */
@@ -149,6 +150,8 @@ typedef struct route_matcher {
     /* The fast path may give any row without finding its table. Once this is false, it stays so. */
     bool passes_all;
     uint64_t rows_kept, rows_dropped, rows_skipped, evaluations, matches;
+    uint64_t
+        withdrawn_rules; /* Grows whenever a table stops being ready, so that copies of rules can tell. */
     row_filter filter;
 
     /* The result of the last match. `groups` and the search have room for every route. */
@@ -454,7 +457,14 @@ void walsift_name_release(route_matcher *m, table_name *name);
 bool walsift_table_add_name(route_matcher *m, matched_table *table, const char *schema, const char *name);
 
 /* Adds every name under which a spec may cover the table. False when out of memory. */
-bool walsift_table_learn_names(route_matcher *m, matched_table *table);
+bool walsift_table_learn_names(route_matcher *m, matched_table *table, const walsift_relation *relation);
+void walsift_table_release_names(route_matcher *m, const matched_table *table);
+
+/* entry_search.c */
+
+/* Lists, in their order, the route's entries that may cover a table. `out` needs room for all. */
+bool walsift_route_list_candidates(route_matcher *m, route_specs *route, const walsift_relation *relation,
+                                   table_matcher **out, size_t *count);
 
 /* binding_facts.c */
 
@@ -490,9 +500,11 @@ walsift_status walsift_matcher_covers(route_matcher *m, route_specs *route, cons
                                       bool *out, walsift_error *error);
 
 /* Lets the fast path use the table's rule, or stops it. */
-static inline void matched_table_set_ready(matched_table *table, bool ready)
+static inline void matched_table_set_ready(route_matcher *m, matched_table *table, bool ready)
 {
+    const walsift_relation *was = table->ready_for;
     table->ready_for = ready && !table->stale && !table->holders.entries.first ? table->relation : NULL;
+    m->withdrawn_rules += was && was != table->ready_for;
 }
 
 /* match_event.c */

@@ -1,6 +1,7 @@
 core_sources += files(
   'binding.c',
   'binding_facts.c',
+  'entry_search.c',
   'explain.c',
   'fetched_rows.c',
   'fingerprint.c',

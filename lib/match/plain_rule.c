@@ -1,7 +1,6 @@
 #include "match/plain_rule.h"
 
 #include "expr/integer_range.h"
-#include "pgoutput/head_cache.h"
 
 enum {
     LARGEST_SHORT_NUMBER = 99999999
@@ -42,10 +41,6 @@ plain_rule walsift_plain_rule(const binding *b)
     if (walsift_program_integer_range(program, &range)) {
         rule.range = digit_range_of(&range);
         rule.range_actions = rule.actions;
-        uint64_t insert = new_row_head('I', b->input), update = new_row_head('U', b->input);
-        /* Inverted, a head names another table. */
-        rule.heads[0] = actions & WALSIFT_ACTION_INSERT ? insert : ~insert;
-        rule.heads[1] = actions & WALSIFT_ACTION_UPDATE ? update : ~update;
     }
     return rule;
 }

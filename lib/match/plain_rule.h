@@ -42,7 +42,6 @@ typedef struct {
     bool keeps;            /* Without a program, the answer for every row. */
     bool needs_look;       /* It holds only for rows that have no gaps, and only present labels. */
     uint8_t range_actions; /* The same as `actions` if `range` stands for the program; else 0. */
-    uint64_t heads[2];     /* The first bytes of the inserts and updates among `range_actions`. */
     digit_range range;
     const walsift_program *program; /* Borrowed from the binding. */
 } plain_rule;

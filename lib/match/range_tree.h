@@ -8,17 +8,6 @@
 
 #include "expr/keys.h"
 
-/* Starts loading memory, which need not be valid. GCC drops a call to a function that only prefetches. */
-static inline ALWAYS_INLINE void prefetch_bytes(const void *start, size_t size)
-{
-    enum {
-        CACHE_LINE_BYTES = 64
-    };
-    for (size_t offset = 0; offset < size; offset += CACHE_LINE_BYTES)
-        PREFETCH((const void *)((uintptr_t)start + offset)); // NOLINT(performance-no-int-to-ptr)
-    PREFETCH((const void *)((uintptr_t)start + size - 1));   // NOLINT(performance-no-int-to-ptr)
-}
-
 /* It lives in the item: the leaf that holds it. */
 typedef struct range_node *range_place;
 

@@ -88,18 +88,17 @@ void walsift_matcher_forget_table(route_matcher *m, uint32_t oid)
     matched_table *table = walsift_oid_map_remove(&m->tables, oid);
     if (!table)
         return;
+    matched_table_set_ready(m, table, false);
     LIST_FOREACH(route_binding, b, table->bindings, in_table) {
         for (size_t i = 0; i < b->route->count; i++)
             walsift_table_matcher_forget(&b->route->matchers[i], oid);
         walsift_route_binding_free(m, b);
     }
-    for (size_t i = 0; i < table->name_count; i++)
-        walsift_name_release(m, table->names[i]);
+    walsift_table_release_names(m, table);
     walsift_relation_release(table->relation);
     walsift_buffer_free(&table->facts);
     walsift_oid_map_clear(&table->holders);
     walsift_dealloc(m->options.allocator, table->column_uses);
-    walsift_dealloc(m->options.allocator, table->names);
     walsift_dealloc(m->options.allocator, table);
 }
 
@@ -136,12 +135,11 @@ static walsift_status find_entries(route_matcher *m, route_specs *route, const w
 {
     table_matcher **covering = walsift_grow(m->options.allocator, (void *)m->covering, &m->covering_capacity,
                                             route->count + 1, sizeof(table_matcher *));
-    if (!covering)
+    m->covering = covering ? covering : m->covering;
+    if (!covering || !walsift_route_list_candidates(m, route, relation, covering, count))
         return FAIL_NOMEM(error);
-    m->covering = covering;
     m->options.named_at = route->named_at;
-    return walsift_table_matchers_find(route->matchers, route->count, relation, &m->options, notices,
-                                       covering, count, error);
+    return walsift_table_matchers_find(relation, &m->options, notices, covering, count, error);
 }
 
 walsift_status walsift_matcher_covers(route_matcher *m, route_specs *route, const walsift_relation *relation,
@@ -221,7 +219,7 @@ static walsift_status bind_new_routes(route_matcher *m, matched_table *table, wa
 {
     if (m->only)
         return table->only ? WALSIFT_OK : add_binding(m, table, m->only, error);
-    if (!walsift_table_learn_names(m, table))
+    if (!walsift_table_learn_names(m, table, table->relation))
         return FAIL_NOMEM(error);
     for (size_t i = 0; i < table->name_count; i++) {
         LIST_FOREACH(named_entry, entry, table->names[i]->entries, link) {
@@ -282,7 +280,7 @@ walsift_status walsift_matcher_bind(route_matcher *m, const walsift_relation *re
     m->visits++;
     /* After a failure, the next attempt starts over. */
     table->stale = true;
-    table->ready_for = NULL;
+    matched_table_set_ready(m, table, false);
     if (whole)
         TRY(bind_again(m, table, relation, error));
     TRY(bind_new_routes(m, table, error));
@@ -339,7 +337,7 @@ void walsift_matcher_review_table(route_matcher *m, uint32_t oid)
     matched_table *table = oid_map_get(&m->tables, oid);
     if (table && table->virtual_columns != walsift_virtual_columns_checksum(m->options.catalog, oid)) {
         table->stale = true;
-        table->ready_for = NULL;
+        matched_table_set_ready(m, table, false);
     }
 }
 
@@ -372,6 +370,6 @@ void walsift_matcher_forget_sent(route_matcher *m)
     MAP_FOREACH(table, &m->tables.entries) {
         m->passes_all = false;
         table->generation++;
-        table->ready_for = NULL;
+        matched_table_set_ready(m, table, false);
     }
 }

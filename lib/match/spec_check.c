@@ -6,8 +6,7 @@
 walsift_status walsift_matcher_tie(route_matcher *m, const route_specs *route, table_matcher *t,
                                    walsift_error *error)
 {
-    const walsift_table_facts *named =
-        m->only ? NULL : walsift_table_matcher_named_table(t, m->options.catalog);
+    const walsift_table_facts *named = walsift_table_matcher_named_table(t, m->options.catalog);
     matched_table *table = named ? walsift_matcher_table(m, named->oid) : NULL;
     if (named && (!table || !walsift_table_add_name(m, table, named->schema, named->name)))
         return FAIL_NOMEM(error);

@@ -1,7 +1,6 @@
 #include "match/table_matcher.h"
 
 #include "base/catalog.h"
-#include "base/crc32c.h"
 #include "base/error.h"
 #include "expr/pattern.h"
 #include "match/subqueries.h"
@@ -56,7 +55,7 @@ static bool remember(table_matcher *t, uint32_t oid, const walsift_allocator *al
     t->oids = oids;
     size_t place = place_of(t, oid);
     memmove(oids + place + 1, oids + place, (t->oid_count++ - place) * sizeof *oids);
-    oids[place] = t->latest_oid = oid;
+    oids[place] = oid;
     return true;
 }
 
@@ -66,7 +65,6 @@ void walsift_table_matcher_forget(table_matcher *t, uint32_t oid)
         return;
     size_t place = place_of(t, oid);
     memmove(t->oids + place, t->oids + place + 1, (--t->oid_count - place) * sizeof *t->oids);
-    t->latest_oid = t->oid_count ? t->oids[0] : 0;
 }
 
 static bool is_like(const char *name, const char *pattern)
@@ -222,24 +220,6 @@ static walsift_status covers(table_matcher *t, const walsift_relation *relation,
     return WALSIFT_OK;
 }
 
-/* Never 0. */
-static uint32_t hash_name(const char *name)
-{
-    return walsift_crc32c(0, name, strlen(name)) | 1;
-}
-
-/* A cheap test for a table that only its own names and OID can bring under a spec. */
-static bool may_cover(table_matcher *t, uint32_t oid, const uint32_t name_hashes[2])
-{
-    if (UNLIKELY(t->name_hash == 0)) {
-        if (!t->entry->name)
-            return true;
-        t->name_hash = hash_name(t->entry->name);
-    }
-    return t->name_hash == name_hashes[0] || t->name_hash == name_hashes[1] || t->latest_oid == oid ||
-           t->oid_count > 1;
-}
-
 /*
  * One spec means what it means as a publication. A partition's own entry replaces its ancestor's, and changes
  * that come under a partitioned table follow the topmost entry. A whole schema adds to either.
@@ -258,25 +238,16 @@ static size_t add_covering(table_matcher **covering, size_t count, table_matcher
     return count + 1;
 }
 
-walsift_status walsift_table_matchers_find(table_matcher *matchers, size_t matcher_count,
-                                           const walsift_relation *relation,
+walsift_status walsift_table_matchers_find(const walsift_relation *relation,
                                            const walsift_program_options *options, notice_queue *notices,
                                            table_matcher **covering, size_t *count, walsift_error *error)
 {
-    const table_entry *entry = catalog_entry(options->catalog, relation->oid);
-    const walsift_table_facts *table = entry ? &entry->facts : NULL;
-    bool stands_alone =
-        !options->catalog ||
-        (table && table->ancestor_count == 0 && (table->flags & WALSIFT_TABLE_PUBLISHED) &&
-         !table->detach_xid &&
-         !(entry->history && (entry->history->names.first || entry->history->ancestor_count)));
-    uint32_t name_hashes[2] = { hash_name(relation->name), table ? hash_name(table->name) : 0 };
+    const walsift_table_facts *table = walsift_catalog_get_table(options->catalog, relation->oid);
     const walsift_spec_table *doubtful = NULL;
+    size_t candidates = *count;
     *count = 0;
-    for (size_t i = 0; i < matcher_count; i++) {
-        table_matcher *t = &matchers[i];
-        if (stands_alone && !may_cover(t, relation->oid, name_hashes))
-            continue;
+    for (size_t i = 0; i < candidates; i++) {
+        table_matcher *t = covering[i];
         coverage found;
         TRY(covers(t, relation, options, &found, error));
         if (found == COVERAGE_UNKNOWN)

@@ -19,9 +19,7 @@ typedef struct {
      */
     uint32_t *oids;
     size_t oid_count;
-    uint32_t name_hash;  /* Of the entry's name; 0 until it is needed. */
-    uint32_t latest_oid; /* One of `oids`, which spares a look at them while it is the only one. */
-    uint32_t depth;      /* How many ancestors the table has through which it last covered one. */
+    uint32_t depth; /* How many ancestors the table has through which it last covered one. */
     bool matched;
     bool resolved;         /* So the catalog says which tables are published. */
     bool checked;          /* It was tried on the tables that it covers, and has had its notices. */
@@ -53,11 +51,11 @@ void walsift_table_matcher_free(table_matcher *t, const walsift_allocator *alloc
 void walsift_table_matcher_forget(table_matcher *t, uint32_t oid);
 
 /*
- * Fills `covering` with the entries that apply to the table. It adds a notice for each that is only presumed
- * to. Where nobody can tell, it fails with WALSIFT_ERR_BIND. With `notices` NULL it does neither.
+ * Keeps, of the `*count` entries in `covering`, those that apply to the table. It adds a notice for each that
+ * is only presumed to. Where nobody can tell, it fails with WALSIFT_ERR_BIND. With `notices` NULL it does
+ * neither.
  */
-walsift_status walsift_table_matchers_find(table_matcher *matchers, size_t matcher_count,
-                                           const walsift_relation *relation,
+walsift_status walsift_table_matchers_find(const walsift_relation *relation,
                                            const walsift_program_options *options, notice_queue *notices,
                                            table_matcher **covering, size_t *count, walsift_error *error);
 

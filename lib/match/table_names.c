@@ -1,4 +1,4 @@
-/* Names only narrow down which routes to ask. A route's own entries decide whether it covers a table. */
+/* Names only narrow down which routes and entries to ask. Each entry decides whether it covers a table. */
 #include "base/catalog.h"
 #include "match/matcher.h"
 #include "pgoutput/relation.h"
@@ -101,9 +101,8 @@ static bool add_possible_parents(route_matcher *m, matched_table *table)
     return true;
 }
 
-bool walsift_table_learn_names(route_matcher *m, matched_table *table)
+bool walsift_table_learn_names(route_matcher *m, matched_table *table, const walsift_relation *relation)
 {
-    const walsift_relation *relation = table->relation;
     const walsift_table_facts *facts = walsift_catalog_get_table(m->options.catalog, relation->oid);
     if (!add_name_and_schema(m, table, relation->schema, relation->name) ||
         (m->has_patterns && !walsift_table_add_name(m, table, ANY_SCHEMA, NULL)))
@@ -121,4 +120,11 @@ bool walsift_table_learn_names(route_matcher *m, matched_table *table)
             return false;
     }
     return add_former_names(m, table) && walsift_table_add_name(m, table, facts->schema, facts->name);
+}
+
+void walsift_table_release_names(route_matcher *m, const matched_table *table)
+{
+    for (size_t i = 0; i < table->name_count; i++)
+        walsift_name_release(m, table->names[i]);
+    walsift_dealloc(m->options.allocator, table->names);
 }

@@ -1,5 +1,6 @@
 /* A line for each event, in the shape of wal2json's format version 2. */
 #include "output/keys.h"
+#include "output/put.h"
 #include "output/row.h"
 #include "output/schema_change.h"
 #include "output/table.h"
@@ -11,6 +12,8 @@ enum {
     SHOWN_EVENT_FLAGS = WALSIFT_FLAG_FETCHED | WALSIFT_FLAG_OUTDATED | WALSIFT_FLAG_UNCERTAIN |
                         WALSIFT_FLAG_UPDATE_ONLY | WALSIFT_FLAG_CASCADE | WALSIFT_FLAG_RESTART_IDENTITY
 };
+
+#define LINE_OPENING "{\"action\":\"?\""
 
 /* An `xid` of 0 stands for no transaction, and gives nulls. */
 static walsift_status make_transaction_keys(walsift_json *json, buffer *out, uint32_t xid, walsift_time time,
@@ -58,8 +61,11 @@ static walsift_status add_transaction_keys(walsift_json *json, const walsift_eve
 static inline walsift_status open_line(walsift_json *json, const walsift_event *event, char action,
                                        walsift_lsn lsn, walsift_error *error)
 {
-    buffer_add_text(&json->line, "{\"action\":\"");
-    buffer_add(&json->line, (char[]){ action, '"' }, 2);
+    char *at = reserve_room(&json->line, 0);
+    if (!at)
+        return FAIL_NOMEM(error);
+    PUT_LITERAL(at, LINE_OPENING)[-2] = action;
+    json->line.size += strlen(LINE_OPENING);
     if (json->flags & TRANSACTION_KEY_FLAGS)
         TRY(add_transaction_keys(json, event, error));
     if (json->flags & WALSIFT_JSON_LSNS)

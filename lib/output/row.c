@@ -113,7 +113,8 @@ ALWAYS_INLINE static inline char *put_list(char *at, const walsift_json *json, c
                                            const walsift_value *values, bool only_key,
                                            const line_details *closings, walsift_error *error)
 {
-    size_t count = table->relation->column_count;
+    const char *start = at;
+    size_t count = table->column_count;
     for (size_t i = 0; i < count; i++) {
         const json_column *column = &table->columns[i];
         if (only_key && !column->in_key)
@@ -131,7 +132,8 @@ ALWAYS_INLINE static inline char *put_list(char *at, const walsift_json *json, c
         }
         at = closings ? put_fragment(at, closings->columns[i].closing) : PUT_LITERAL(at, "},");
     }
-    return close_list(at, ']');
+    /* Reading the last comma back, as close_list() does, would wait for its store. */
+    return PUT_LITERAL(at - (at != start), "]");
 }
 
 static char *put_columns(char *at, const walsift_json *json, const json_table *table,
@@ -149,7 +151,7 @@ NOINLINE static char *put_described_columns(char *at, const walsift_json *json, 
 static char *put_unchanged_names(char *at, const json_table *table, const walsift_value *values)
 {
     at = PUT_LITERAL(at, ",\"unchanged\":[");
-    for (size_t i = 0; i < table->relation->column_count; i++) {
+    for (size_t i = 0; i < table->column_count; i++) {
         const json_column *column = &table->columns[i];
         if (values[i].kind == WALSIFT_VALUE_UNCHANGED) {
             at = put_bytes(at, (walsift_bytes){ column->opening.data + strlen(NAME_KEY), column->name_size });
@@ -168,7 +170,7 @@ static walsift_status nest_row(walsift_json *json, const json_table *table, text
     walsift_value *values = walsift_json_copy_row(json, table, row);
     if (!values)
         return FAIL_NOMEM(error);
-    for (size_t i = 0; i < table->relation->column_count; i++) {
+    for (size_t i = 0; i < table->column_count; i++) {
         if (table->columns[i].style != STYLE_NESTED || values[i].kind != WALSIFT_VALUE_TEXT)
             continue;
         walsift_status status = walsift_json_nest_value(json, details->columns[i].nested, &values[i], error);
@@ -192,7 +194,7 @@ static walsift_status drop_unchanged(walsift_json *json, const walsift_event *ev
     walsift_value *values = walsift_json_copy_row(json, table, shown);
     if (!values)
         return FAIL_NOMEM(error);
-    for (size_t i = 0; i < table->relation->column_count; i++) {
+    for (size_t i = 0; i < table->column_count; i++) {
         if (old ? same_value(&old[i], &values[i]) : table->columns[i].in_key)
             values[i].kind = WALSIFT_VALUE_NOT_SENT;
     }

@@ -1,6 +1,7 @@
 #include "output/table.h"
 
 #include "output/type_name.h"
+#include "types/scan.h"
 #include "types/type.h"
 
 enum {
@@ -31,25 +32,48 @@ void walsift_builder_end_fragment(table_builder *b, fragment *out)
     buffer_add(&b->fragments, (const void *)&out, sizeof(fragment *));
 }
 
-bool walsift_builder_seal(table_builder *b)
+/* Copies the fragments so far to `to`, with WRITE_SLACK bytes after them. */
+static void place_fragments(table_builder *b, char *to)
 {
-    char *slack = reserve_room(&b->text, 0);
-    b->text.failed |= b->fragments.failed;
-    if (!slack || b->text.failed)
-        return false;
-    memset(slack, 0, WRITE_SLACK);
-    const char *at = b->text.data;
+    memset(put_bytes(to, buffer_bytes(&b->text)), 0, WRITE_SLACK);
     fragment *const *all = (fragment *const *)(void *)b->fragments.data;
     for (size_t i = 0; i < b->fragments.size / sizeof(fragment *); i++) {
-        all[i]->data = at;
-        at += all[i]->size;
+        all[i]->data = to;
+        to += all[i]->size;
     }
-    json_table *table = b->table;
-    table->texts[table->texts[0] != NULL] = b->text.data;
-    table->fixed_size += b->text.size;
-    table->size += b->text.capacity;
-    b->text = (buffer){ .allocator = b->text.allocator };
-    b->fragments.size = b->start = 0;
+    b->table->fixed_size += b->text.size;
+    b->table->size += b->text.size + WRITE_SLACK;
+    b->text.size = b->fragments.size = b->start = 0;
+}
+
+/* NULL when out of memory, now or while the fragments were added. */
+static char *allocate_with_text(table_builder *b, size_t size)
+{
+    char *block = b->text.failed || b->fragments.failed
+                      ? NULL
+                      : walsift_alloc(&b->json->allocator, size + b->text.size + WRITE_SLACK);
+    b->text.failed = !block;
+    return block;
+}
+
+bool walsift_builder_seal(table_builder *b)
+{
+    b->table->sealed_text = allocate_with_text(b, 0);
+    if (b->table->sealed_text)
+        place_fragments(b, b->table->sealed_text);
+    return b->table->sealed_text;
+}
+
+/* Moves the table, which has `size` bytes, into one block with its text. */
+static bool finish_table(table_builder *b, size_t size)
+{
+    char *block = allocate_with_text(b, size);
+    if (!block)
+        return false;
+    place_fragments(b, block + size);
+    memcpy(block, b->table, size);
+    walsift_dealloc(&b->json->allocator, b->table);
+    b->table = (json_table *)(void *)block;
     return true;
 }
 
@@ -82,29 +106,32 @@ static void free_table(walsift_json *json, json_table *table)
     if (!table)
         return;
     json->table_bytes -= table->size;
+    oid_cache_forget(&json->recent_tables, relation_place(table->relation));
     walsift_relation_release(table->relation);
     walsift_dealloc(&json->allocator, table->details);
-    walsift_dealloc(&json->allocator, table->texts[0]);
-    walsift_dealloc(&json->allocator, table->texts[1]);
+    walsift_dealloc(&json->allocator, table->sealed_text);
     walsift_dealloc(&json->allocator, table);
 }
 
 void walsift_json_forget_tables(walsift_json *json)
 {
     json_table *table;
-    MAP_FOREACH(table, &json->tables.entries)
+    MAP_FOREACH(table, &json->tables)
         free_table(json, table);
-    walsift_oid_map_clear(&json->tables);
+    walsift_map_clear(&json->tables);
+    walsift_oid_cache_free(&json->recent_tables, &json->allocator);
 }
 
-walsift_status walsift_json_prepare_table(walsift_json *json, const walsift_relation *relation,
-                                          const json_table **out, walsift_error *error)
+/* `*kept` is the table's earlier form or NULL, and then the new one. */
+static walsift_status prepare_table(walsift_json *json, const walsift_relation *relation, json_table **kept,
+                                    walsift_error *error)
 {
     size_t size = sizeof(json_table) + relation->column_count * sizeof(json_column);
     json_table *table = walsift_alloc_zeroed(&json->allocator, 1, size);
     if (!table)
         return FAIL_NOMEM(error);
     table->relation = walsift_relation_retain(relation);
+    table->column_count = relation->column_count;
     table->facts_version = *json->facts_version;
     table->fixed_size = (size_t)relation->column_count * COLUMN_EXTRA;
     table->size = size;
@@ -112,16 +139,30 @@ walsift_status walsift_json_prepare_table(walsift_json *json, const walsift_rela
     table_builder b = { .json = json, .relation = relation, .table = table };
     b.text.allocator = b.fragments.allocator = &json->allocator;
     describe_table(&b);
-    json_table *replaced = oid_map_get(&json->tables, relation->oid);
-    bool is_kept =
-        !b.not_utf8 && walsift_builder_seal(&b) && walsift_oid_map_put(&json->tables, relation->oid, table);
+    bool is_kept = !b.not_utf8 && finish_table(&b, size) &&
+                   walsift_map_put(&json->tables, &relation->oid, sizeof relation->oid, b.table);
+    table = b.table;
     walsift_buffer_free(&b.text);
     walsift_buffer_free(&b.fragments);
     json->table_bytes += table->size;
-    free_table(json, is_kept ? replaced : table);
-    *out = is_kept ? table : NULL;
+    free_table(json, is_kept ? *kept : table);
+    *kept = is_kept ? table : NULL;
     if (b.not_utf8)
         return FAIL_SQL(error, WALSIFT_ERR_VALUE, "22021",
                         "a name in the table with OID %u is not UTF-8, which JSON needs", relation->oid);
     return is_kept ? WALSIFT_OK : FAIL_NOMEM(error);
+}
+
+walsift_status walsift_json_search_table(walsift_json *json, const walsift_relation *relation,
+                                         const json_table **out, walsift_error *error)
+{
+    json_table *table = walsift_map_get(&json->tables, &relation->oid, sizeof relation->oid);
+    if (!table || table->relation != relation || table->facts_version != *json->facts_version)
+        TRY(prepare_table(json, relation, &table, error));
+    if (!walsift_oid_cache_reserve(&json->recent_tables, walsift_map_count(&json->tables), &json->allocator))
+        return FAIL_NOMEM(error);
+    walsift_oid_cache_put(&json->recent_tables, relation_place(relation),
+                          (oid_slot){ (uintptr_t)relation, table });
+    *out = table;
+    return WALSIFT_OK;
 }

@@ -5,6 +5,13 @@
 #include "base/error.h"
 #include "output/writer.h"
 
+enum {
+    LEAST_RELATION_BYTES = 128,
+    /* A row of few columns reads so much of its columns and their text, and is done too soon to hide one miss
+     * after another. */
+    NARROW_TABLE_BYTES = 256
+};
+
 typedef enum {
     STYLE_STRING,
     STYLE_NUMBER,
@@ -30,14 +37,16 @@ typedef struct {
     bool binary_is_text; /* Its binary form is its text. */
 } json_column;
 
+/* What each row reads comes last, next to the columns. */
 typedef struct {
+    size_t size;       /* Of its allocations. */
+    char *sealed_text; /* That of walsift_builder_seal(). The other fragments follow the columns. */
     const walsift_relation *relation; /* Retained, so that no other definition can take its address. */
     uint64_t facts_version;
-    fragment names;    /* ,"schema":"public","table":"orders" */
-    size_t fixed_size; /* The most that one row of it takes, besides its values' bytes. */
-    void *details;     /* The format's own; NULL for lines that need none. */
-    size_t size;       /* Of its allocations. */
-    char *texts[2];    /* Those that its fragments lie in. */
+    fragment names;        /* ,"schema":"public","table":"orders" */
+    size_t fixed_size;     /* The most that one row of it takes, besides its values' bytes. */
+    void *details;         /* The format's own; NULL for lines that need none. */
+    uint32_t column_count; /* The relation's, here to spare each row a cache miss. */
     bool has_key;
     json_column columns[];
 } json_table;
@@ -68,18 +77,31 @@ void walsift_builder_end_fragment(table_builder *b, fragment *out);
 /* Makes the fragments so far readable. A format may call it once. False when out of memory. */
 bool walsift_builder_seal(table_builder *b);
 
-walsift_status walsift_json_prepare_table(walsift_json *json, const walsift_relation *relation,
-                                          const json_table **out, walsift_error *error);
+walsift_status walsift_json_search_table(walsift_json *json, const walsift_relation *relation,
+                                         const json_table **out, walsift_error *error);
 void walsift_json_forget_tables(walsift_json *json);
+
+/*
+ * Stands for the relation's OID in the cache, since reading that would be a cache miss among many tables. An
+ * allocator hands out addresses roughly in sequence too.
+ */
+static inline uint32_t relation_place(const walsift_relation *relation)
+{
+    return (uint32_t)((uintptr_t)relation / LEAST_RELATION_BYTES);
+}
 
 /* The result lasts until the next event. */
 static inline walsift_status json_find_table(walsift_json *json, const walsift_relation *relation,
                                              const json_table **out, walsift_error *error)
 {
-    *out = oid_map_get(&json->tables, relation->oid);
-    if (LIKELY(*out && (*out)->relation == relation && (*out)->facts_version == *json->facts_version))
-        return WALSIFT_OK;
-    return walsift_json_prepare_table(json, relation, out, error);
+    const oid_slot *slot = oid_cache_slot(&json->recent_tables, relation_place(relation));
+    if (UNLIKELY(slot->key != (uintptr_t)relation))
+        return walsift_json_search_table(json, relation, out, error);
+    const json_table *table = *out = slot->value;
+    prefetch_bytes(table->columns, NARROW_TABLE_BYTES);
+    return LIKELY(table->facts_version == *json->facts_version)
+               ? WALSIFT_OK
+               : walsift_json_search_table(json, relation, out, error);
 }
 
 #endif

@@ -30,7 +30,7 @@ walsift_status walsift_json_refuse_value(walsift_error *error, const json_table 
 walsift_value *walsift_json_copy_row(walsift_json *json, const json_table *table, text_row *row)
 {
     walsift_value *values =
-        walsift_arena_copy(&json->scratch, row->values, table->relation->column_count * sizeof *values);
+        walsift_arena_copy(&json->scratch, row->values, table->column_count * sizeof *values);
     row->values = values;
     return values;
 }
@@ -60,7 +60,7 @@ walsift_status walsift_json_convert_binary(walsift_json *json, const json_table 
 void walsift_json_measure_row(const json_table *table, text_row *row)
 {
     row->room = table->fixed_size;
-    for (size_t i = 0; i < table->relation->column_count; i++) {
+    for (size_t i = 0; i < table->column_count; i++) {
         const walsift_value *value = &row->values[i];
         row->room += value->size > SMALL_ROW / 16 ? walsift_json_escaped_bound(value->data, value->size)
                                                   : (uint64_t)value->size * ESCAPE_GROWTH;

@@ -40,7 +40,7 @@ static inline walsift_status read_row(walsift_json *json, const json_table *tabl
         return WALSIFT_OK;
 
     /* The low five bits tell the kinds apart. */
-    size_t count = table->relation->column_count;
+    size_t count = table->column_count;
     uint64_t size = 0;
     uint32_t kinds = 0;
     for (size_t i = 0; i < count; i++) {

@@ -50,7 +50,7 @@ static void add_list(const walsift_json *json, buffer *out, const json_table *ta
 {
     const change_details *details = table->details;
     buffer_add_text(out, "[");
-    for (size_t i = 0, separator = 0; i < table->relation->column_count; i++) {
+    for (size_t i = 0, separator = 0; i < table->column_count; i++) {
         fragment item = details->columns[i][list];
         if (item.size == 0 || !is_listed(json, table, part, values, i))
             continue;
@@ -176,7 +176,7 @@ static inline bool lacks_nothing(const walsift_json *json, const json_table *tab
 {
     if (part == NEW_ROW)
         return !row->lacks_values;
-    for (size_t i = 0; i < table->relation->column_count; i++) {
+    for (size_t i = 0; i < table->column_count; i++) {
         if (is_listed(json, table, part, row->values, i) != is_listed(json, table, part, NULL, i))
             return false;
     }
@@ -203,7 +203,7 @@ ALWAYS_INLINE static inline walsift_status add_row(walsift_json *json, const jso
     }
     const walsift_value *values = row->values;
     const char *first = at;
-    size_t count = table->relation->column_count, separator = is_pretty(json) ? 2 : 1;
+    size_t count = table->column_count, separator = is_pretty(json) ? 2 : 1;
     for (size_t i = 0; i < count; i++) {
         if (!is_listed(json, table, part, values, i))
             continue;

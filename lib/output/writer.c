@@ -71,7 +71,8 @@ walsift_status walsift_json_new(const walsift_json_options *options, walsift_jso
     json->line.allocator = json->spare.allocator = json->transaction_keys.text.allocator = &json->allocator;
     json->scratch.allocator = json->transaction.collections.allocator = &json->allocator;
     json->other_transactions.allocator = &json->allocator;
-    walsift_oid_map_init(&json->tables, &json->allocator);
+    json->tables.allocator = &json->allocator;
+    walsift_oid_cache_init(&json->recent_tables);
     walsift_status status = choose_format(json, &o, error);
     if (status == WALSIFT_OK)
         status = keep_list(json, o.message_prefixes, &json->message_prefixes, error);

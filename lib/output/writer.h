@@ -3,7 +3,8 @@
 #define WALSIFT_OUTPUT_WRITER_H
 
 #include "base/arena.h"
-#include "base/oid_map.h"
+#include "base/map.h"
+#include "base/oid_cache.h"
 #include "output/escape.h"
 
 #include <walsift/json.h>
@@ -26,7 +27,8 @@ struct walsift_json {
     const walsift_catalog *catalog;
     const uint64_t *facts_version; /* The catalog's, if prepared tables depend on it; else a constant. */
     buffer line;
-    oid_map tables; /* Of json_table. */
+    map tables;              /* Of json_table, by OID. */
+    oid_cache recent_tables; /* Some of those, by the address of their relation. */
     size_t table_bytes;
     arena scratch; /* For the text of binary values and times. */
     buffer spare;  /* For text that one function builds, and then moves. */

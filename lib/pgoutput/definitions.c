@@ -24,7 +24,7 @@ void walsift_definitions_init(definitions *d, const walsift_allocator *allocator
 {
     *d = (definitions){ 0 };
     walsift_oid_map_init(&d->committed, allocator);
-    walsift_head_cache_init(&d->heads);
+    walsift_oid_cache_init(&d->heads);
     walsift_oid_map_init(&d->streams, allocator);
     walsift_oid_map_init(&d->types, allocator);
 }
@@ -67,7 +67,7 @@ void walsift_definitions_free(definitions *d)
 {
     walsift_definitions_drop_streams(d);
     clear_relations(&d->committed);
-    walsift_head_cache_free(&d->heads, allocator_of(d));
+    walsift_oid_cache_free(&d->heads, allocator_of(d));
     clear_types(d);
     walsift_relation_release(d->replaced);
 }
@@ -96,9 +96,9 @@ static bool store(oid_map *relations, const walsift_relation *relation, uint64_t
 
 static bool store_committed(definitions *d, const walsift_relation *relation, uint64_t arrival)
 {
-    head_cache_forget(&d->heads, relation->oid);
-    return walsift_head_cache_reserve(&d->heads, walsift_map_count(&d->committed.entries) + 1,
-                                      allocator_of(d)) &&
+    oid_cache_forget(&d->heads, relation->oid);
+    return walsift_oid_cache_reserve(&d->heads, walsift_map_count(&d->committed.entries) + 1,
+                                     allocator_of(d)) &&
            store(&d->committed, relation, arrival);
 }
 
@@ -125,13 +125,13 @@ bool walsift_definitions_add(definitions *d, const walsift_relation **relation,
 void walsift_definitions_replace(definitions *d, const walsift_relation *relation)
 {
     const definition *known = oid_map_get(&d->committed, relation->oid);
-    head_cache_forget(&d->heads, relation->oid);
+    oid_cache_forget(&d->heads, relation->oid);
     store(&d->committed, relation, known->arrival);
 }
 
 void walsift_definitions_forget(definitions *d, uint32_t oid)
 {
-    head_cache_forget(&d->heads, oid);
+    oid_cache_forget(&d->heads, oid);
     definition *entry = walsift_oid_map_remove(&d->committed, oid);
     if (entry)
         walsift_relation_release(entry->relation);

@@ -23,7 +23,7 @@ typedef struct {
 
 typedef struct {
     oid_map committed;                /* OID to definition. */
-    head_cache heads;                 /* Some of those. */
+    oid_cache heads;                  /* Some of those, as head_cache.h has them. */
     oid_map streams;                  /* Top-level xid to that transaction's own relations. */
     oid_map types;                    /* OID to type_name. The server repeats them before each Relation. */
     struct stream_definitions *block; /* Those of the open stream block, or NULL. */

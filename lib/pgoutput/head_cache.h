@@ -6,7 +6,7 @@
 #ifndef WALSIFT_PGOUTPUT_HEAD_CACHE_H
 #define WALSIFT_PGOUTPUT_HEAD_CACHE_H
 
-#include "base/alloc.h"
+#include "base/oid_cache.h"
 
 #include <walsift/relation.h>
 
@@ -26,44 +26,23 @@ static inline uint32_t head_column_count(uint64_t head)
     return (uint16_t)head;
 }
 
-typedef struct {
-    uint64_t key;
-    const walsift_relation *relation; /* Borrowed. */
-} head_slot;
-
-/* It must not move after walsift_head_cache_init(). */
-typedef struct {
-    head_slot *slots;
-    uint32_t mask;
-    head_slot first;
-} head_cache;
-
-void walsift_head_cache_init(head_cache *cache);
-void walsift_head_cache_free(head_cache *cache, const walsift_allocator *allocator);
-
-/* Makes room for so many tables, and may forget all. False when out of memory. */
-bool walsift_head_cache_reserve(head_cache *cache, size_t table_count, const walsift_allocator *allocator);
-
 /* Without the message's tag, and never that of an empty slot. */
 static inline uint64_t head_key(uint64_t head)
 {
     return head << 8 | 1;
 }
 
-static inline void head_cache_put(head_cache *cache, const walsift_relation *relation)
+/* The cache borrows the relation. */
+static inline void head_cache_put(oid_cache *cache, const walsift_relation *relation)
 {
-    cache->slots[relation->oid & cache->mask] = (head_slot){ head_key(new_row_head(0, relation)), relation };
+    walsift_oid_cache_put(cache, relation->oid,
+                          (oid_slot){ head_key(new_row_head(0, relation)), (void *)relation });
 }
 
-static inline void head_cache_forget(head_cache *cache, uint32_t oid)
+static inline bool head_cache_find(const oid_cache *cache, uint64_t head, const walsift_relation **out)
 {
-    cache->slots[oid & cache->mask] = (head_slot){ 0 };
-}
-
-static inline bool head_cache_find(const head_cache *cache, uint64_t head, const walsift_relation **out)
-{
-    const head_slot *slot = &cache->slots[head_oid(head) & cache->mask];
-    *out = slot->relation;
+    const oid_slot *slot = oid_cache_slot(cache, head_oid(head));
+    *out = slot->value;
     return slot->key == head_key(head);
 }
 

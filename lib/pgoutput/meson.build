@@ -10,7 +10,6 @@ core_sources += files(
   'event.c',
   'message_length.c',
   'detect.c',
-  'head_cache.c',
   'key.c',
   'psql_text.c',
   'parser.c',

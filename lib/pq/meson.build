@@ -66,6 +66,7 @@ pq_base = static_library(
     '../base/error.c',
     '../base/list.c',
     '../base/map.c',
+    '../base/oid_cache.c',
     '../base/oid_map.c',
     '../base/options.c',
   ),

@@ -129,8 +129,10 @@ static inline void end_run(walsift_stream *stream)
 static inline bool looks_ahead(walsift_stream *stream)
 {
     const walsift_parser *parser = stream->parser;
-    return stream->ahead.space && parser_may_have_row(parser) && !stream->assembler->reordered &&
-           walsift_look_ahead(&stream->ahead, &stream->router->matcher.tables, parser->at, parser->quick_end);
+    const route_matcher *matcher = &stream->router->matcher;
+    return look_ahead_has_room(&stream->ahead, matcher) && parser_may_have_row(parser) &&
+           !stream->assembler->reordered &&
+           walsift_look_ahead(&stream->ahead, matcher, parser->at, parser->quick_end);
 }
 
 static NOINLINE walsift_status take_row_for_many(walsift_stream *stream, const walsift_event *row,

@@ -145,7 +145,7 @@ void walsift_stream_free(walsift_stream *stream)
     walsift_schema_log_free(&stream->schema);
     walsift_buffer_free(&stream->checkpoint.bytes);
     walsift_buffer_free(&stream->checkpoint.catalog);
-    walsift_dealloc(&stream->allocator, stream->ahead.space);
+    walsift_look_ahead_free(&stream->ahead, &stream->allocator);
     walsift_dealloc(&stream->allocator, stream->source.slot);
     walsift_dealloc(&stream->allocator, stream);
 }

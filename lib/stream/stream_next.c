@@ -545,8 +545,9 @@ static bool is_clear(const walsift_stream *stream)
 walsift_status walsift_stream_step(walsift_stream *stream, const walsift_event **out, walsift_error *error)
 {
     *out = NULL;
-    if (UNLIKELY(stream->router->matcher.has_ranges && !stream->ahead.space) &&
-        !(stream->ahead.space = walsift_alloc(&stream->allocator, sizeof *stream->ahead.space)))
+    const route_matcher *matcher = &stream->router->matcher;
+    if (UNLIKELY(matcher->has_ranges && !look_ahead_has_room(&stream->ahead, matcher)) &&
+        !walsift_look_ahead_reserve(&stream->ahead, matcher))
         return FAIL_NOMEM(error);
     walsift_status status = step(stream, out, error);
     if (stream->sync)

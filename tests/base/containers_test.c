@@ -60,6 +60,24 @@ static void compare_map_with_array(test_allocator *a)
     walsift_oid_map_clear(&m);
 }
 
+/* Few at a time keep the cache small, and so it runs out of slots again and again. */
+Test(base, an_oid_map_stays_right_while_its_oids_come_and_go)
+{
+    static char values[3000];
+    oid_map m;
+    walsift_oid_map_init(&m, &(walsift_allocator){ 0 });
+    for (uint32_t newest = 20; newest < COUNT_OF(values); newest++) {
+        cr_assert(walsift_oid_map_put(&m, newest * 3, &values[newest]));
+        walsift_oid_map_remove(&m, (newest - 10) * 3);
+        for (uint32_t i = newest - 20; i <= newest; i++) {
+            if (oid_map_get(&m, i * 3) != (i >= 20 && i > newest - 10 ? &values[i] : NULL))
+                fail_test("OID %u is wrong after %u", i * 3, newest * 3);
+        }
+        cr_assert_eq(oid_map_cached(&m, (newest - 10) * 3), NULL);
+    }
+    walsift_oid_map_clear(&m);
+}
+
 Test(base, an_oid_map_stays_right_whichever_allocation_fails)
 {
     for (size_t n = 1;; n++) {

@@ -182,15 +182,19 @@ Test(migration_kinds, a_table_that_leaves_the_publication_is_named)
     process_await(f.process, f.process->err_path, "public.t");
 }
 
-static feed running_feed(const char *tables, const char *spec)
+static feed running_feed_on(test_server *s, const char *tables, const char *spec)
 {
-    test_server *s = server_new(NULL);
     server_sql(s, "%s; CREATE PUBLICATION p FOR TABLE t WITH (publish_via_partition_root)", tables);
     feed f = feed_new(
         s, "s", format_text("walsift-tail --snapshot --table \"%s\" --file '%s'", spec, scratch_path("out")));
     feed_finish(&f);
     feed_start(&f);
     return f;
+}
+
+static feed running_feed(const char *tables, const char *spec)
+{
+    return running_feed_on(server_new(NULL), tables, spec);
 }
 
 /* A row with this id has to come. */
@@ -218,15 +222,28 @@ Test(migration_kinds, a_filter_follows_a_label_there_and_back_while_it_runs)
     expect_equal(&f, "m = 'ok'");
 }
 
-Test(migration_kinds, a_label_that_came_in_a_row_is_renamed_before_the_next_poll)
+static void rename_label_before_poll(const char *settings, const char *spec)
 {
     feed f =
-        running_feed("CREATE TYPE mood AS ENUM ('ok'); CREATE TABLE t (id int PRIMARY KEY, m mood)", "t");
+        running_feed_on(server_new(&(server_options){ .settings = settings }),
+                        "CREATE TYPE mood AS ENUM ('ok'); CREATE TABLE t (id int PRIMARY KEY, m mood)", spec);
     change(&f, "INSERT INTO t VALUES (41, 'ok')", 41);
     sleep_seconds(0.5); /* For the poll that follows the table's first Relation. */
-    change(&f, "ALTER TYPE mood ADD VALUE 'typo'; COMMIT; INSERT INTO t VALUES (42, 'typo')", 42);
+    change(&f, "ALTER TYPE mood ADD VALUE 'typo'; COMMIT; INSERT INTO t VALUES (40, 'ok'), (42, 'typo')", 42);
     server_sql(f.server, "ALTER TYPE mood RENAME VALUE 'typo' TO 'right'");
     expect_equal(&f, "true");
+}
+
+Test(migration_kinds, a_label_that_came_in_a_row_is_renamed_before_the_next_poll)
+{
+    rename_label_before_poll(NULL, "t");
+}
+
+/* A client that does not fetch, such as a synchronous standby, filters such rows in runs. */
+Test(migration_kinds, a_label_is_renamed_before_the_next_poll_under_an_integer_range)
+{
+    rename_label_before_poll("synchronous_standby_names = '*'\nsynchronous_commit = local",
+                             "t WHERE (id < 100)");
 }
 
 Test(migration_kinds, a_name_that_passes_to_another_column_is_told_of)

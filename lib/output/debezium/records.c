@@ -121,7 +121,7 @@ static inline walsift_status open_payload(record_writer *r, const json_table *ta
     *departures = NULL;
     if (opening.size == 0)
         return WALSIFT_OK;
-    size_t size = rows * table->relation->column_count;
+    size_t size = rows * table->column_count;
     if ((*departures = arena_alloc(&r->json->scratch, size)) == NULL)
         return FAIL_NOMEM(r->error);
     memset(*departures, AS_DECLARED, size);
@@ -134,7 +134,7 @@ static void close_payload(record_writer *r, const json_table *table, fragment op
                           const uint8_t *departures)
 {
     buffer *line = &r->json->line, *schema = &r->json->spare;
-    size_t count = table->relation->column_count, start = rows == 1 ? r->record->key_at : r->record->value_at;
+    size_t count = table->column_count, start = rows == 1 ? r->record->key_at : r->record->value_at;
     buffer_add_text(line, "}");
     if (!memchr(departures, AS_STRING, rows * count) && !memchr(departures, AS_OPTIONAL, rows * count))
         return;
@@ -178,7 +178,7 @@ static walsift_status write_envelope(record_writer *r, const json_table *table, 
     uint8_t *departures;
     TRY(open_with_key(r, table, after ? after : before));
     TRY(open_payload(r, table, details->value_opening, 2, &departures));
-    uint8_t *after_departures = departures ? departures + table->relation->column_count : NULL;
+    uint8_t *after_departures = departures ? departures + table->column_count : NULL;
     if (before) {
         buffer_add_text(&json->line, "{\"before\":");
         TRY(walsift_debezium_add_row(json, table, before, departures, r->error));

@@ -92,7 +92,7 @@ ALWAYS_INLINE static inline walsift_status add_object(walsift_json *json, const 
 walsift_status walsift_debezium_add_row(walsift_json *json, const json_table *table, const text_row *row,
                                         uint8_t *departures, walsift_error *error)
 {
-    return add_object(json, table, row, NULL, table->relation->column_count, departures, error);
+    return add_object(json, table, row, NULL, table->column_count, departures, error);
 }
 
 walsift_status walsift_debezium_add_key(walsift_json *json, const json_table *table, const text_row *row,

@@ -115,9 +115,9 @@ void walsift_debezium_add_envelope_schema(buffer *out, const json_table *table, 
                                           const uint8_t *after)
 {
     buffer_add_text(out, "{\"type\":\"struct\",\"fields\":[");
-    add_struct(out, table, NULL, table->relation->column_count, before);
+    add_struct(out, table, NULL, table->column_count, before);
     buffer_add_text(out, ".Value\"" AS("before") ",");
-    add_struct(out, table, NULL, table->relation->column_count, after);
+    add_struct(out, table, NULL, table->column_count, after);
     buffer_add_text(out, ".Value\"" AS("after") "," AFTER_ROWS "],\"optional\":false,\"name\":\"");
     add_fragment(out, ((const record_table *)table->details)->topic);
     buffer_add_text(out, ".Envelope\",\"version\":2}");

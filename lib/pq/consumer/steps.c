@@ -17,7 +17,7 @@ void walsift_steps_reset(step_maker *m)
     const walsift_relation *relation;
     MAP_FOREACH(relation, &m->defined.entries)
         walsift_relation_release(relation);
-    if (m->defined.cache)
+    if (m->defined.cache.slots)
         walsift_oid_map_clear(&m->defined);
     if (m->keyed)
         walsift_keyed_reset(m->keyed);
