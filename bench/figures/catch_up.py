@@ -33,7 +33,7 @@ def _times(bench: Bench, workload: Workload) -> dict[str, Usage]:
             "one": bench.tail(server, workload.name, end, "--catch-up", "-j", "1"),
             "two": bench.tail(server, workload.name, end, "--catch-up", "-j", "2"),
         }
-        return best_of(bench.rounds(3), commands, partial(local.drain, workload.name))
+        return best_of(bench.rounds(2), commands, partial(local.drain, workload.name))
 
 
 def _memory_for_large_backlog(bench: Bench) -> list[str]:

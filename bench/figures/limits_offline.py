@@ -117,6 +117,13 @@ DIMENSIONS = [
         routes=lambda n: "".join(f"t{table} WHERE (id = 1)\n" for table in range(n)),
     ),
     Dimension(
+        "Tables in one route's spec",
+        5_000,
+        tables,
+        lambda _: 1,
+        routes=lambda n: ",".join(f"t{table} WHERE (id = 1)" for table in range(n)) + "\n",
+    ),
+    Dimension(
         "Items of an `IN` list",
         10_000,
         lambda _: tables(1),

@@ -88,15 +88,17 @@ def _delays(bench: Bench, server: Server, reader: str, count: int) -> list[int]:
 
 @figure("latency", "from commit to event, beside a plain libpq loop")
 def latency(bench: Bench) -> None:
-    delays: dict[str, list[int]] = {"libpq": [], "walsift": []}
+    runs: dict[str, list[list[int]]] = {"libpq": [], "walsift": []}
     with start_server("synchronous_commit = on") as server:
         server.sql("CREATE TABLE latency (id int, label text)", "CREATE PUBLICATION latency FOR TABLE latency")
         for _ in range(bench.size(10)):
-            for reader, gathered in delays.items():
-                gathered += _delays(bench, server, reader, 200)
+            for reader, gathered in runs.items():
+                gathered.append(_delays(bench, server, reader, 200))
     table = []
-    for title, percentile in (("Median", 50), ("99th percentile", 99)):
-        plain, ours = (statistics.quantiles(each, n=100)[percentile - 1] for each in delays.values())
+    rows = (("Median", 50, 0), ("99th percentile", 99, 0), ("The same, without the first ten of a run", 99, 10))
+    for title, percentile, first in rows:
+        delays = ([delay for run in each for delay in run[first:]] for each in runs.values())
+        plain, ours = (statistics.quantiles(each, n=100)[percentile - 1] for each in delays)
         table.append([title, f"{plain:.0f}", f"{ours:.0f}", f"{ours / plain:.2f}"])
     header = ["", "libpq loop", "walsift", "Ratio (goal 1.1)"]
     print_table("From commit to event at 100 transactions a second, in µs", header, table)

@@ -29,7 +29,7 @@ def _row(bench: Bench, title: str, statement: str) -> list[str]:
         sent = {name: _bytes_sent(server, name) for name in commands}
         for name, command in commands.items():
             server.drain("derived", command, bench.work / f"{name}.jsonl")
-        costs = best_of(bench.rounds(3), commands, partial(server.drain, "derived"))
+        costs = best_of(bench.rounds(2), commands, partial(server.drain, "derived"))
     whole, derived = ((bench.work / f"{name}.jsonl").read_bytes() for name in commands)
     if not whole or whole != derived:
         raise SystemExit("the derived publication has changed the output")

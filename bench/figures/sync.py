@@ -97,6 +97,6 @@ def rows(bench: Bench) -> None:
                 "VACUUM (FREEZE, ANALYZE) big",
                 "CHECKPOINT",
             )
-            for name, cost in best_of(bench.rounds(3), commands, partial(server.copy, "s")).items():
+            for name, cost in best_of(bench.rounds(2), commands, partial(server.copy, "s")).items():
                 table.append([f"{want:,}", name, f"{cost.wall * 1000:,.0f}", f"{cost.mebibytes:.1f}"])
     print_table("Copying one table to /dev/null", ["Rows", "Program", "Time, ms", "Memory, MiB"], table)
