@@ -152,7 +152,8 @@ walsift_status walsift_catalog_new(const walsift_catalog_options *options, walsi
     if (!catalog)
         return FAIL_NOMEM(error);
     map empty = { .allocator = &catalog->allocator };
-    *catalog = (walsift_catalog){ allocator, NULL, empty, empty, empty, empty, empty, .generation = 1 };
+    *catalog =
+        (walsift_catalog){ allocator, NULL, empty, empty, empty, empty, empty, empty, .generation = 1 };
     *out = catalog;
     return WALSIFT_OK;
 }

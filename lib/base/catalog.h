@@ -31,6 +31,7 @@ typedef struct {
     uint32_t ancestor_count;
     uint32_t ancestors_until;
     uint32_t replaced_at; /* The generation that the facts being set get, if they differ. */
+    uint32_t oid;         /* Its table's. */
 } table_history;
 
 typedef struct {
@@ -53,7 +54,8 @@ struct walsift_catalog {
     map types;
     map collations;
     map tables;
-    map table_names; /* To the entries of `tables` that have not left. */
+    map table_names;    /* To the entries of `tables` that have not left. */
+    map renamed_tables; /* From an OID to each history that has former names. It borrows them. */
     map former_labels;
     uint32_t label_renames; /* Counts those that it has seen. */
     uint32_t generation;

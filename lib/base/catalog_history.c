@@ -14,7 +14,8 @@ static table_history *history_of(walsift_catalog *catalog, table_entry *table)
     if (!table->history &&
         (table->history = walsift_alloc(&catalog->allocator, sizeof *table->history)) != NULL)
         *table->history = (table_history){ .columns.allocator = &catalog->allocator,
-                                           .names.allocator = &catalog->allocator };
+                                           .names.allocator = &catalog->allocator,
+                                           .oid = table->facts.oid };
     return table->history;
 }
 
@@ -22,6 +23,8 @@ void walsift_table_history_free(walsift_catalog *catalog, table_history *history
 {
     if (!history)
         return;
+    if (walsift_map_get(&catalog->renamed_tables, &history->oid, sizeof history->oid) == history)
+        walsift_map_remove(&catalog->renamed_tables, &history->oid, sizeof history->oid);
     walsift_map_free_values(&history->columns);
     walsift_map_free_values(&history->names);
     walsift_dealloc(&catalog->allocator, history->ancestors);
@@ -71,7 +74,9 @@ bool walsift_history_add_name(walsift_catalog *catalog, table_entry *table, cons
         return false;
     former->until = until;
     memcpy(former->key, key, size);
-    return put(&table->history->names, key, size, former);
+    return put(&table->history->names, key, size, former) &&
+           walsift_map_put(&catalog->renamed_tables, &table->facts.oid, sizeof table->facts.oid,
+                           table->history);
 }
 
 bool walsift_history_set_ancestors(walsift_catalog *catalog, table_entry *table, const uint32_t *oids,

@@ -492,7 +492,9 @@ void walsift_matcher_review_table(route_matcher *m, uint32_t oid);
 /* Every route has to get every definition again. */
 void walsift_matcher_forget_sent(route_matcher *m);
 
-/* Whether fresher catalog facts could change what it does with this table. */
+/* Whether fresher catalog facts could change what it does with this table, or with this binding of the only
+ * route. */
+bool walsift_binding_needs_fresh_facts(const route_matcher *m, const binding *b);
 bool walsift_matcher_wants_facts(route_matcher *m, const walsift_relation *relation);
 
 /* Whether the route's specs cover a table, of which only the names and the OID have to be known. */

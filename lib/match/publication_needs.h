@@ -7,10 +7,6 @@
 #include "base/map.h"
 #include "match/binding.h"
 
-enum {
-    EVERY_ACTION = ROW_ACTIONS | WALSIFT_ACTION_TRUNCATE
-};
-
 /* One entry's row filter. */
 typedef struct {
     const walsift_spec_table *entry;

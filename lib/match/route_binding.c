@@ -154,7 +154,7 @@ walsift_status walsift_matcher_covers(route_matcher *m, route_specs *route, cons
 /* The binding has no actions afterwards if the route does not cover the table. */
 static walsift_status compile(route_matcher *m, route_binding *b, walsift_error *error)
 {
-    static const walsift_spec_table every_change = { .actions = (WALSIFT_ACTION_TRUNCATE << 1) - 1 };
+    static const walsift_spec_table every_change = { .actions = EVERY_ACTION };
     table_matcher everything = { .entry = &every_change };
     size_t count;
     TRY(find_entries(m, b->route, b->table->relation, &m->notices, &count, error));
@@ -296,13 +296,23 @@ walsift_status walsift_matcher_bind(route_matcher *m, const walsift_relation *re
     return WALSIFT_OK;
 }
 
+bool walsift_binding_needs_fresh_facts(const route_matcher *m, const binding *b)
+{
+    /* The server repeats a Relation unchanged for a table that gets or loses a parent, and so other entries.
+     */
+    bool passes_everything =
+        !b->condition_count && !b->kept_columns && !b->watching && b->actions == EVERY_ACTION;
+    return b->uses_facts || b->actions == 0 || b->partitioned || m->has_exceptions ||
+           (m->only->count > 1 && !passes_everything);
+}
+
 bool walsift_matcher_wants_facts(route_matcher *m, const walsift_relation *relation)
 {
     if (!m->only || m->only->count == 0)
         return !m->only;
     const matched_table *table = oid_map_get(&m->tables, relation->oid);
-    return !table || !table->only || table->relation != relation || table->only->binding.uses_facts ||
-           table->only->binding.actions == 0;
+    return !table || !table->only || table->relation != relation ||
+           walsift_binding_needs_fresh_facts(m, &table->only->binding);
 }
 
 static bool is_plain_text(uint32_t type_oid)

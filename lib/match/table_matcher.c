@@ -168,22 +168,40 @@ static bool fits_as_partition(const walsift_relation *relation, const walsift_ta
     return relation->column_count > 0 && (by_name || by_type);
 }
 
+/* Of the tables that an entry or its exception names or has named, one that the relation fits as a partition.
+ */
+static const walsift_table_facts *find_parent(const table_matcher *t, const walsift_spec_table *entry,
+                                              const walsift_relation *relation,
+                                              const walsift_program_options *options)
+{
+    const walsift_catalog *catalog = options->catalog;
+    if (!catalog || !entry->name ||
+        !walsift_lineage_is_unknown(catalog, relation->oid, relation_xid(relation)))
+        return NULL;
+    const walsift_table_facts *parent = walsift_catalog_find_table(catalog, entry->schema, entry->name);
+    if (fits_as_partition(relation, parent, catalog))
+        return parent;
+    const table_history *renamed;
+    MAP_FOREACH(renamed, &catalog->renamed_tables) {
+        parent = walsift_catalog_get_table(catalog, renamed->oid);
+        if (fits_as_partition(relation, parent, catalog) &&
+            (has_oid(t, renamed->oid) || entry_names(entry, renamed->oid, options)))
+            return parent;
+    }
+    return NULL;
+}
+
 /* A table that may have been a partition of one that is left out is left out too. */
 static walsift_status leaves_out(table_matcher *t, const walsift_relation *relation,
                                  const walsift_program_options *options, bool *out, walsift_error *error)
 {
-    const walsift_catalog *catalog = options->catalog;
     *out = is_left_out(t, relation->oid, relation_xid(relation), options);
     for (uint32_t k = 0; k < t->entry->except_table_count; k++) {
         const walsift_spec_table *excepted = t->entry->except_tables[k];
         bool by_name = walsift_entry_has_name(excepted, relation->schema, relation->name);
         if (by_name && excepted->name && !remember(t, relation->oid, options->allocator))
             return FAIL_NOMEM(error);
-        *out |=
-            by_name ||
-            (excepted->name && walsift_lineage_is_unknown(catalog, relation->oid, relation_xid(relation)) &&
-             fits_as_partition(
-                 relation, walsift_catalog_find_table(catalog, excepted->schema, excepted->name), catalog));
+        *out |= by_name || find_parent(t, excepted, relation, options);
     }
     return WALSIFT_OK;
 }
@@ -210,12 +228,13 @@ static walsift_status covers(table_matcher *t, const walsift_relation *relation,
     t->depth = itself     ? (table && table->ancestor_count ? table->ancestor_count : 1)
                : ancestor ? ancestor - 1
                           : 0;
+    bool may_guess = !itself && !ancestor && (!table || t->resolved) && !t->entry->only;
+    const walsift_table_facts *parent = may_guess ? find_parent(t, t->entry, relation, options) : NULL;
     if (itself || ancestor)
         *out = COVERAGE_CERTAIN;
-    else if ((!table || t->resolved) && walsift_lineage_is_unknown(catalog, relation->oid, xid) &&
-             !t->entry->only && fits_as_partition(relation, named, catalog))
-        *out = named->column_xid_count && !(named->flags & WALSIFT_TABLE_NAMED_ALONE) ? COVERAGE_UNKNOWN
-                                                                                      : COVERAGE_PRESUMED;
+    else if (parent)
+        *out = parent->column_xid_count && !(parent->flags & WALSIFT_TABLE_NAMED_ALONE) ? COVERAGE_UNKNOWN
+                                                                                        : COVERAGE_PRESUMED;
     t->matched |= *out != COVERAGE_NONE;
     return WALSIFT_OK;
 }

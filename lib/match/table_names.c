@@ -94,8 +94,7 @@ static bool add_possible_parents(route_matcher *m, matched_table *table)
 {
     for (const walsift_table_facts *facts = NULL;
          (facts = walsift_catalog_next_table(m->options.catalog, facts)) != NULL;) {
-        if ((facts->flags & WALSIFT_TABLE_PARTITIONED) &&
-            !walsift_table_add_name(m, table, facts->schema, facts->name))
+        if ((facts->flags & WALSIFT_TABLE_PARTITIONED) && !add_ancestor(m, table, facts->oid))
             return false;
     }
     return true;

@@ -113,8 +113,8 @@ bool walsift_stream_can_do_without_facts(walsift_stream *stream)
         !only_adds_columns(stream->catalog, stream->asked->relation))
         return false;
     const matched_table *table = oid_map_get(&m->tables, stream->asked->relation->oid);
-    return m->only->count == 0 || (table && table->only && !table->only->binding.uses_facts &&
-                                   table->only->binding.actions && !table->only->binding.partitioned);
+    return m->only->count == 0 ||
+           (table && table->only && !walsift_binding_needs_fresh_facts(m, &table->only->binding));
 }
 
 bool walsift_stream_covers(walsift_stream *stream, const walsift_table_facts *table)

@@ -22,6 +22,7 @@ if libpq.found() and not get_option('sqlite').disabled()
   live_sources += files(
     'derived_publication_live.c',
     'feed_fixture.c',
+    'lineage_live.c',
     'migration_kinds_live.c',
     'mirror_fixture.c',
     'mirror_delivery_live.c',
@@ -31,7 +32,7 @@ if libpq.found() and not get_option('sqlite').disabled()
     'operating_live.c',
     'route_join_live.c',
     'subquery_ddl_live.c',
-  'subquery_live.c',
+    'subquery_live.c',
     'tail_file_live.c',
   )
   if is_variable('libnats') and libnats.found()
