@@ -325,6 +325,19 @@ static void enter_recipients(walsift_router *router, bool is_message)
     router->newcomers = router->open_count - before;
 }
 
+/* Gives the newcomers the Begin, and at the next call the Origin. False once they have both. */
+static inline bool give_opening(walsift_router *router, const walsift_event **out)
+{
+    bool begins = router->step <= TO_BEGIN;
+    router->step = begins && router->newcomers && router->has_origin ? TO_GIVE_ORIGIN : TO_GIVE_GROUPS;
+    if (begins && !router->newcomers)
+        return false;
+    router->has_origin &= begins || !router->only;
+    give(router, begins ? &router->begin : &router->origin,
+         router->open + router->open_count - router->newcomers, router->newcomers, out);
+    return true;
+}
+
 /* A row, a Truncate, or a message inside a transaction. WALSIFT_AGAIN with the event in hand means go round.
  */
 static walsift_status take_change(walsift_router *router, const walsift_event **out, walsift_error *error)
@@ -340,19 +353,10 @@ static walsift_status take_change(walsift_router *router, const walsift_event **
         if (UNLIKELY(router->has_news))
             return WALSIFT_AGAIN;
     }
-    if (router->step <= TO_BEGIN) {
+    if (router->step <= TO_BEGIN)
         enter_recipients(router, is_message);
-        router->step = router->newcomers && router->has_origin ? TO_GIVE_ORIGIN : TO_GIVE_GROUPS;
-        if (router->newcomers)
-            return give(router, &router->begin, router->open + router->open_count - router->newcomers,
-                        router->newcomers, out);
-    }
-    if (router->step == TO_GIVE_ORIGIN) {
-        router->step = TO_GIVE_GROUPS;
-        router->has_origin = !router->only;
-        return give(router, &router->origin, router->open + router->open_count - router->newcomers,
-                    router->newcomers, out);
-    }
+    if (router->step < TO_GIVE_GROUPS && give_opening(router, out))
+        return WALSIFT_OK;
     if (has_definition(router, is_message ? NULL : &router->matcher.groups[router->groups_given]))
         return give_definition(router, out);
     if (!is_message)
@@ -469,6 +473,8 @@ static walsift_status take_table_event(walsift_router *router, const walsift_eve
 static walsift_status give_schema_change(walsift_router *router, const walsift_event **out,
                                          walsift_error *error)
 {
+    if (router->step < TO_GIVE_GROUPS && give_opening(router, out))
+        return WALSIFT_OK;
     while (router->groups_given < router->recipient_count) {
         walsift_route *route = router->recipients[router->groups_given];
         const walsift_event *event;
@@ -508,7 +514,12 @@ static walsift_status take_for_covering(walsift_router *router, const walsift_ev
     if (event->kind == WALSIFT_EVENT_SCHEMA_CHANGE) {
         router->recipient_count = count;
         router->groups_given = router->unlisted_count = 0;
-        router->step = TO_GIVE_GROUPS;
+        /* A Discard has to take it back for all of them or for none. */
+        size_t before = router->open_count;
+        for (size_t i = 0; before > 0 && i < count; i++)
+            enter(router, router->recipients[i]);
+        router->newcomers = router->open_count - before;
+        router->step = TO_BEGIN;
         return WALSIFT_AGAIN;
     }
     matched_table *table = has_left ? oid_map_get(&router->matcher.tables, relation->oid) : NULL;

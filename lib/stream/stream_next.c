@@ -100,10 +100,12 @@ static walsift_status pass_to_routes(walsift_stream *stream, const walsift_event
 static walsift_status announce(walsift_stream *stream, walsift_error *error)
 {
     const walsift_event *event = stream->announced, *change = NULL;
+    /* While the Begin is held back, the change comes before it, where no Discard or restart takes it back. */
+    bool is_inside = stream->in_transaction && stream->router->open_count > 0;
     /* A cohort that is ahead of the main one would take the others back and forth. */
     if (stream->announcing_is_due &&
         (stream->announced_for & (COHORT_BIT(MAIN_COHORT) | COHORT_BIT(UNCOPIED_COHORT))))
-        TRY(walsift_schema_log_see(&stream->schema, event, stream->in_transaction, &change, error));
+        TRY(walsift_schema_log_see(&stream->schema, event, is_inside, &change, error));
     stream->announcing_is_due = false;
     if (change)
         return hand_to_routes(stream, change, FOR_ALL_ROUTES);

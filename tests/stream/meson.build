@@ -5,6 +5,7 @@ unit_sources += files(
   'many_routes_test.c',
   'model_server.c',
   'route_checkpoint_test.c',
+  'schema_log_test.c',
   'scripted_stream.c',
   'stream_forget_test.c',
   'stream_test.c',
