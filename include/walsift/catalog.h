@@ -223,6 +223,13 @@ WALSIFT_API walsift_status walsift_catalog_note_relation(walsift_catalog *catalo
 WALSIFT_API uint32_t walsift_catalog_generation(const walsift_catalog *catalog);
 
 /**
+ * Whether the table has lost an ancestor since the stream gave this definition of it. Specs judge the
+ * definition by its own time, so a copy must not use it then. Both are only borrowed.
+ */
+WALSIFT_API bool walsift_catalog_was_detached(const walsift_catalog *catalog,
+                                              const walsift_relation *relation);
+
+/**
  * Forgets the history that only changes from before a generation need. Call it once the stream is
  * acknowledged past the position at which that generation's facts were read. Former names stay.
  */

@@ -109,6 +109,7 @@ typedef struct matched_table {
     bool has_unbound;     /* Some route outside `bound_for` does not fit `relation`. */
     cohort_set bound_for;
     uint32_t virtual_columns; /* Their checksum then. */
+    uint32_t ancestors;       /* Likewise. */
     uint32_t label_renames;   /* The catalog's, when it was last bound as a whole. */
 
     oid_map holders; /* The bindings that remember, by their route's number. */
@@ -486,7 +487,7 @@ walsift_status walsift_matcher_bind(route_matcher *m, const walsift_relation *re
 walsift_status walsift_matcher_define(route_matcher *m, const walsift_relation *relation, cohort_set audience,
                                       matched_table **out, walsift_error *error);
 
-/* The stream does not show a new expression of a virtual column, so this looks for one before binding. */
+/* A definition shows neither a new parent nor a virtual column's new expression, so this looks for those. */
 void walsift_matcher_review_table(route_matcher *m, uint32_t oid);
 
 /* Every route has to get every definition again. */

@@ -2,6 +2,7 @@
 #include "match/matcher.h"
 
 #include "base/catalog.h"
+#include "base/crc32c.h"
 #include "expr/keys.h"
 #include "pgoutput/relation.h"
 
@@ -232,6 +233,14 @@ static walsift_status bind_new_routes(route_matcher *m, matched_table *table, wa
     return WALSIFT_OK;
 }
 
+static uint32_t ancestors_checksum(const route_matcher *m, const walsift_relation *relation)
+{
+    uint32_t count;
+    const uint32_t *ancestors =
+        walsift_catalog_ancestors(m->options.catalog, relation->oid, relation_xid(relation), &count);
+    return count ? walsift_crc32c(0, ancestors, count * sizeof *ancestors) : 0;
+}
+
 static walsift_status bind_again(route_matcher *m, matched_table *table, const walsift_relation *relation,
                                  walsift_error *error)
 {
@@ -244,6 +253,7 @@ static walsift_status bind_again(route_matcher *m, matched_table *table, const w
          strcmp(table->relation->schema, relation->schema) != 0))
         m->outdated = table->oid;
     table->virtual_columns = walsift_virtual_columns_checksum(m->options.catalog, table->oid);
+    table->ancestors = ancestors_checksum(m, relation);
     walsift_relation_retain(relation);
     walsift_relation_release(table->relation);
     table->relation = relation;
@@ -345,7 +355,9 @@ static bool was_altered_since(const route_matcher *m, const matched_table *table
 void walsift_matcher_review_table(route_matcher *m, uint32_t oid)
 {
     matched_table *table = oid_map_get(&m->tables, oid);
-    if (table && table->virtual_columns != walsift_virtual_columns_checksum(m->options.catalog, oid)) {
+    if (table && table->relation &&
+        (table->virtual_columns != walsift_virtual_columns_checksum(m->options.catalog, oid) ||
+         table->ancestors != ancestors_checksum(m, table->relation))) {
         table->stale = true;
         matched_table_set_ready(m, table, false);
     }

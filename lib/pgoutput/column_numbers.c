@@ -158,3 +158,10 @@ walsift_status walsift_catalog_note_relation(walsift_catalog *catalog, const wal
     }
     return WALSIFT_OK;
 }
+
+bool walsift_catalog_was_detached(const walsift_catalog *catalog, const walsift_relation *relation)
+{
+    uint32_t count;
+    return walsift_catalog_ancestors(catalog, relation->oid, relation_xid(relation), &count) !=
+           walsift_catalog_ancestors(catalog, relation->oid, 0, &count);
+}

@@ -65,6 +65,26 @@ Test(lineage, a_running_stream_follows_a_table_to_its_new_parent)
     }
 }
 
+/* The rewrite would bring a new copy of the partition if it still counted. */
+Test(lineage, a_detached_partition_leaves_a_running_copy)
+{
+    test_server *s = server_new(NULL);
+    start_over(s, "ALL TABLES");
+    server_sql(s, "SELECT pg_drop_replication_slot('s'); INSERT INTO a VALUES (5), (505)");
+    const char *path = scratch_path("out");
+    feed f = feed_new(s, "s", format_text("walsift-tail --snapshot --table a --file '%s'", path));
+    feed_finish(&f);
+    feed_start(&f);
+    server_sql(s, "INSERT INTO a VALUES (1)");
+    process_await(f.process, path, "\"value\":1}");
+    server_sql(s, "ALTER TABLE a DETACH PARTITION low");
+    server_sql(s, "VACUUM FULL low");
+    process_await(f.process, path, "{\"action\":\"T\",\"schema\":\"public\",\"table\":\"low\"}");
+    feed_finish(&f);
+    cr_expect_str_eq(replayed_rows(path, true), "public.rest id=505\n");
+    cr_expect_eq(count_matches(file_read(path).data, "\"value\":5}"), 1);
+}
+
 Test(lineage, a_partition_that_is_gone_again_is_judged_by_its_renamed_root)
 {
     static const struct {

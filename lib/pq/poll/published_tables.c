@@ -231,7 +231,8 @@ walsift_status walsift_published_select(published_table *table, const client_con
     walsift_sync *sync = walsift_stream_sync(context->stream);
     /* Every route is bound anew for each other object, so a copy takes the one that the stream uses. */
     const walsift_sync_table *known = walsift_sync_get_table(sync, table->relation->oid);
-    if (known && known->relation != table->relation && is_same_definition(known->relation, table->relation)) {
+    if (known && known->relation != table->relation && is_same_definition(known->relation, table->relation) &&
+        !walsift_catalog_was_detached(context->catalog, known->relation)) {
         walsift_relation_release(table->relation);
         table->relation = walsift_relation_retain(known->relation);
     }
