@@ -1,5 +1,4 @@
-/* Finds by a table's names the entries of one route to ask, so that many tables with a spec each stay linear.
- */
+/* Finds by a table's names which entries of a route to ask, so that many of both stay linear. */
 #include "match/matcher.h"
 
 #include <stdlib.h>

@@ -151,8 +151,7 @@ typedef struct route_matcher {
     /* The fast path may give any row without finding its table. Once this is false, it stays so. */
     bool passes_all;
     uint64_t rows_kept, rows_dropped, rows_skipped, evaluations, matches;
-    uint64_t
-        withdrawn_rules; /* Grows whenever a table stops being ready, so that copies of rules can tell. */
+    uint64_t withdrawn_rules; /* Grows when a table stops being ready, which voids the copies of rules. */
     row_filter filter;
 
     /* The result of the last match. `groups` and the search have room for every route. */
@@ -493,9 +492,10 @@ void walsift_matcher_review_table(route_matcher *m, uint32_t oid);
 /* Every route has to get every definition again. */
 void walsift_matcher_forget_sent(route_matcher *m);
 
-/* Whether fresher catalog facts could change what it does with this table, or with this binding of the only
- * route. */
+/* Whether fresher catalog facts could change this binding of the only route. */
 bool walsift_binding_needs_fresh_facts(const route_matcher *m, const binding *b);
+
+/* Whether they could change what it does with this table. */
 bool walsift_matcher_wants_facts(route_matcher *m, const walsift_relation *relation);
 
 /* Whether the route's specs cover a table, of which only the names and the OID have to be known. */

@@ -308,8 +308,7 @@ walsift_status walsift_matcher_bind(route_matcher *m, const walsift_relation *re
 
 bool walsift_binding_needs_fresh_facts(const route_matcher *m, const binding *b)
 {
-    /* The server repeats a Relation unchanged for a table that gets or loses a parent, and so other entries.
-     */
+    /* A new or a lost parent can bring a table under other entries, and leaves its Relation the same. */
     bool passes_everything =
         !b->condition_count && !b->kept_columns && !b->watching && b->actions == EVERY_ACTION;
     return b->uses_facts || b->actions == 0 || b->partitioned || m->has_exceptions ||

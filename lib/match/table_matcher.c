@@ -168,8 +168,7 @@ static bool fits_as_partition(const walsift_relation *relation, const walsift_ta
     return relation->column_count > 0 && (by_name || by_type);
 }
 
-/* Of the tables that an entry or its exception names or has named, one that the relation fits as a partition.
- */
+/* A table that `entry` names or has named, and that the relation fits as a partition; else NULL. */
 static const walsift_table_facts *find_parent(const table_matcher *t, const walsift_spec_table *entry,
                                               const walsift_relation *relation,
                                               const walsift_program_options *options)
